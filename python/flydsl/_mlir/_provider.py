@@ -78,12 +78,12 @@ def install_finder() -> None:
 
 def new_context() -> Any:
     """Return a single-threaded `ir.Context` that has the kernel dialects loaded and allows unregistered ones."""
-    from flydsl._mlir import ir
     from flydsl._mlir._mlir_libs import get_dialect_registry
+    from flydsl._mlir.ir import Context
 
-    # `ir.Context.__init__` starts a thread pool and loads every dialect; its base class does neither.
-    context = ir.Context.__new__(ir.Context)
-    ir._Context.__init__(context)
+    # `Context.__init__` starts a thread pool and loads every dialect; its base class does neither.
+    context = Context.__new__(Context)
+    super(Context, context).__init__()
     context.append_dialect_registry(get_dialect_registry())
     for name in DIALECTS:
         context.dialects[name]
