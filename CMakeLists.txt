@@ -27,7 +27,7 @@ if(MSVC)
   add_compile_definitions(_CRT_SECURE_NO_WARNINGS)
 else()
   # The emulator's arithmetic must round as written, on every host.
-  add_compile_options(-Wall -Wextra -Wshadow -Wconversion -ffp-contract=off)
+  add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -ffp-contract=off)
   add_compile_options("-ffile-prefix-map=${PROJECT_SOURCE_DIR}=.")
   if(WIN32)
     add_link_options(-static LINKER:--no-insert-timestamp $<$<CONFIG:Release>:-s>)

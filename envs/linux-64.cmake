@@ -1,0 +1,6 @@
+# conda-forge's GCC, whose sysroot is glibc 2.28. FLYDSL_PREFIX is the environment that holds it.
+list(APPEND CMAKE_TRY_COMPILE_PLATFORM_VARIABLES FLYDSL_PREFIX)
+if(NOT FLYDSL_PREFIX)
+  set(FLYDSL_PREFIX "$ENV{CONDA_PREFIX}")
+endif()
+set(CMAKE_CXX_COMPILER "${FLYDSL_PREFIX}/bin/x86_64-conda-linux-gnu-g++")

@@ -1,0 +1,66 @@
+"""What the task scripts share. Only the standard library is used here, because the bootstrap imports it."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import NoReturn
+
+ROOT = Path(__file__).resolve().parent.parent
+ENVS = ROOT / "envs"
+BUILD = ROOT / "build"
+NATIVE = ROOT / "python" / "flydsl" / "_native"
+PLATFORM = "win-64" if sys.platform == "win32" else "linux-64"
+PRIVATE_PIXI = ROOT / ".pixi" / "bootstrap"
+
+
+class TaskError(Exception):
+    """A failure that the person who ran the task can cure; the message says how."""
+
+
+def run(*command: str | Path, env: Mapping[str, str] | None = None, cwd: Path = ROOT) -> None:
+    """Run a command that prints for itself, and stop the task if it fails."""
+    words = [str(word) for word in command]
+    try:
+        status = subprocess.run(words, env=env, cwd=cwd, check=False).returncode
+    except FileNotFoundError:
+        raise TaskError(f"`{words[0]}` was not found. Run this task through `pixi run`, which provides it.") from None
+    if status:
+        raise TaskError(f"`{' '.join(words)}` failed with status {status}.")
+
+
+def run_task(main: Callable[[], int | None]) -> NoReturn:
+    """Run a script's `main`, and end a curable failure with its message instead of a traceback."""
+    try:
+        sys.exit(main())
+    except TaskError as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def pixi_version() -> str:
+    """Return the pixi release that the bootstrap installs: the oldest that the manifest accepts."""
+    manifest = (ROOT / "pixi.toml").read_text(encoding="utf-8")
+    (version,) = re.findall(r'^requires-pixi = ">=([\d.]+)"', manifest, re.MULTILINE)
+    return version
+
+
+def is_suitable_pixi(program: str) -> bool:
+    """Tell a recent pixi from an old one, and from the unrelated program of that name on PyPI."""
+    try:
+        answer = subprocess.run([program, "--version"], capture_output=True, timeout=30, check=False).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+    match = re.match(rb"pixi (\d+)\.(\d+)\.(\d+)", answer)
+    return match is not None and [*map(int, match.groups())] >= [*map(int, pixi_version().split("."))]
+
+
+def find_pixi() -> str | None:
+    """Return the pixi that started us, else the one on PATH, else the bootstrap's: the first that suits."""
+    private = os.pathsep.join(str(PRIVATE_PIXI / folder) for folder in ("bin", "Library/bin", "Scripts"))
+    candidates = (os.environ.get("PIXI_EXE"), shutil.which("pixi"), shutil.which("pixi", path=private))
+    return next((program for program in candidates if program and is_suitable_pixi(program)), None)

@@ -1,0 +1,162 @@
+"""Regenerate the pins: the end of `pixi.toml`, and the wheel hashes in `envs/`.
+
+`pixi.lock` holds download addresses, so it is not committed. The pins name every file by version and hash instead, and
+solve to the same files behind any mirror.
+"""
+
+import argparse
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import rattler
+
+from common import ROOT, TaskError, find_pixi, run_task
+
+MARKER = "# Pins: `pixi run pin` writes everything below this line.\n"
+WHEEL_HASHES = Path("envs", "wheels.sha256")
+BOOTSTRAP_REQUIREMENTS = Path("envs", "bootstrap.txt")
+# The feature that holds each environment's pins. Environments that share one are in one solve group.
+FEATURES = {"default": "pins", "minimal": "pins", "peer": "peer-pins", "hip": "hip-pins"}
+SOLVE_INPUTS = ("pixi.toml", "pyproject.toml", "LICENSE", "README.md", "python/flydsl/__init__.py")
+
+
+@dataclass(frozen=True, order=True)
+class Package:
+    """One file of a solved environment. A conda package has a build string, and a wheel has none."""
+
+    name: str
+    version: str
+    build: str | None
+    sha256: str
+    url: str
+
+    @property
+    def file_name(self) -> str:
+        return unquote(urlsplit(self.url).path.rpartition("/")[2])
+
+
+def read_lock(workspace: Path) -> dict[tuple[str, str], list[Package]]:
+    """Return the packages of each (environment, platform) in a workspace's lock file, without our own."""
+    solution = {}
+    for name, environment in rattler.LockFile.from_path(workspace / "pixi.lock").environments():
+        for platform in environment.platforms():
+            packages = [
+                Package(record.name.normalized, str(record.version), record.build, record.sha256.hex(), record.url)
+                for record in environment.conda_repodata_records_for_platform(platform) or ()
+            ]
+            for wheel in environment.pypi_packages_for_platform(platform) or ():
+                if "//" in wheel.location:  # our own package is a path
+                    packages.append(Package(wheel.name, wheel.version, None, wheel.hashes.sha256.hex(), wheel.location))
+            solution[name, platform.name] = packages
+    return solution
+
+
+def pinned_wheel_hashes(workspace: Path = ROOT) -> dict[str, str]:
+    """Return the committed SHA-256 of each wheel, by file name."""
+    lines = (workspace / WHEEL_HASHES).read_text(encoding="utf-8").splitlines()
+    return {name: sha256 for sha256, name in (line.split() for line in lines if not line.startswith("#"))}
+
+
+def _declarations(workspace: Path) -> str:
+    """Return the hand-written part of the manifest."""
+    return (workspace / "pixi.toml").read_text(encoding="utf-8").partition(MARKER)[0] + MARKER
+
+
+def _table(heading: str, rows: set[tuple[str, str]]) -> str:
+    if len(dict(rows)) != len(rows):
+        names = [name for name, _ in rows]
+        clashes = sorted({name for name in names if names.count(name) > 1})
+        raise TaskError(f"[{heading}] would need two pins for {clashes}. Bound them to one version in pixi.toml.")
+    keys = {name: name if re.fullmatch(r"[\w-]+", name) else f'"{name}"' for name, _ in rows}
+    return f"\n[{heading}]\n" + "".join(f"{keys[name]} = {value}\n" for name, value in sorted(rows))
+
+
+def render(workspace: Path) -> dict[Path, str]:
+    """Return the text of each pin file, as the workspace's lock file would have it."""
+    tables: dict[str, set[tuple[str, str]]] = defaultdict(set)
+    wheels = set()
+    for (environment, platform), packages in read_lock(workspace).items():
+        if environment not in FEATURES:
+            raise TaskError(f"The environment `{environment}` has no pins. Add it to FEATURES in tasks/pin.py.")
+        feature = f"feature.{FEATURES[environment]}"
+        for package in packages:
+            if package.build is None:
+                tables[f"{feature}.pypi-options.dependency-overrides"].add((package.name, f'"=={package.version}"'))
+                wheels.add(package)
+            else:
+                pin = f'{{ version = "=={package.version}", build = "{package.build}", sha256 = "{package.sha256}" }}'
+                tables[f"{feature}.target.{platform}.constraints"].add((package.name, pin))
+    header = "# Written by `pixi run pin`.\n"
+    installers = sorted(wheel for wheel in wheels if wheel.name == "py-rattler")
+    requirement = [f"py-rattler=={installers[0].version}", *(f"--hash=sha256:{wheel.sha256}" for wheel in installers)]
+    return {
+        Path("pixi.toml"): _declarations(workspace) + "".join(_table(name, tables[name]) for name in sorted(tables)),
+        WHEEL_HASHES: header + "".join(f"{wheel.sha256}  {wheel.file_name}\n" for wheel in sorted(wheels)),
+        BOOTSTRAP_REQUIREMENTS: header + " \\\n    ".join(requirement) + "\n",
+    }
+
+
+def differences(workspace: Path) -> list[str]:
+    """Return the lines in which a workspace's pins and its lock file disagree."""
+    found = []
+    for path, text in render(workspace).items():
+        pinned, solved = (workspace / path).read_text(encoding="utf-8").splitlines(), text.splitlines()
+        if pinned != solved:
+            found.append(f"{path.as_posix()}:")
+            found += [f"  pinned: {line}" for line in pinned if line not in solved]
+            found += [f"  solved: {line}" for line in solved if line not in pinned]
+    return found
+
+
+def copy_workspace(destination: Path) -> None:
+    """Copy the pins and what a solve reads, but no lock file."""
+    for name in (*SOLVE_INPUTS, WHEEL_HASHES, BOOTSTRAP_REQUIREMENTS):
+        if (ROOT / name).exists():
+            (destination / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(ROOT / name, destination / name)
+
+
+def solve(workspace: Path) -> None:
+    """Bring the workspace's lock file up to date with its manifest."""
+    pixi = find_pixi()
+    if pixi is None:
+        raise TaskError("pixi was not found. Start this task with `python tasks/bootstrap.py run`.")
+    # A task inherits settings such as PIXI_FROZEN that are meant for the outer workspace alone.
+    outer = ("PIXI_PROJECT", "PIXI_ENVIRONMENT", "PIXI_FROZEN", "PIXI_LOCKED", "PIXI_IN_SHELL")
+    env = {name: value for name, value in os.environ.items() if not name.startswith(outer)}
+    command = [pixi, "lock", "--manifest-path", str(workspace / "pixi.toml")]
+    result = subprocess.run(command, env=env, capture_output=True, encoding="utf-8", errors="replace", check=False)
+    if result.returncode:
+        raise TaskError(f"The workspace does not solve:\n{result.stderr}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--upgrade", action="store_true", help="take the newest versions, instead of keeping these")
+    upgrade = parser.parse_args().upgrade
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        copy_workspace(scratch)
+        empty_features = "".join(f"\n[feature.{name}]\n" for name in sorted(set(FEATURES.values())))
+        (scratch / "pixi.toml").write_text(_declarations(ROOT) + empty_features, encoding="utf-8")
+        if not upgrade and (ROOT / "pixi.lock").exists():
+            shutil.copyfile(ROOT / "pixi.lock", scratch / "pixi.lock")
+        solve(scratch)
+        for path, text in render(scratch).items():
+            (ROOT / path).write_text(text, encoding="utf-8", newline="\n")
+        shutil.copyfile(scratch / "pixi.lock", ROOT / "pixi.lock")
+    solve(ROOT)
+    if found := differences(ROOT):
+        raise TaskError("\n".join(["The new pins do not solve to themselves.", *found]))
+    print(f"Pinned {len({package for packages in read_lock(ROOT).values() for package in packages})} files.")
+
+
+if __name__ == "__main__":
+    run_task(main)

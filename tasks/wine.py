@@ -1,0 +1,187 @@
+"""Run a command in the win-64 environment under Wine, after laying that environment out and building the DLLs.
+
+    pixi run wine python -m pytest tests/runtime
+
+Environment variables pass through. Each command gets a Wine server of its own, which ends with it, so any number of
+them can run at once.
+"""
+
+import argparse
+import asyncio
+import contextlib
+import os
+import shutil
+import signal
+import stat
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path, PureWindowsPath
+
+import rattler
+from filelock import FileLock
+
+import build
+import pin
+from common import BUILD, ROOT, TaskError, run, run_task
+
+HOME = BUILD / "wine"
+PREFIX = HOME / "env"  # the win-64 environment
+TEMPLATE = HOME / "windows"  # the registry and drive C:
+SEARCH_PATH = ("", "Library/bin", "Scripts", "Lib/site-packages/cmake/data/bin", "Lib/site-packages/bin")
+DEFAULT_TIMEOUT = 1800.0
+DLL_OVERRIDES = (
+    "winedbg.exe=d",  # a crash ends the program instead of waiting in a debugger
+    "mscoree,mshtml,winemenubuilder.exe=d",  # no offer to download .NET or a browser, no desktop entries
+    "wbemprox=d",  # Python's `platform` module can stall in Wine's WMI
+    "ucrtbase,msvcp140,msvcp140_1,msvcp140_2,msvcp140_atomic_wait,vcruntime140,vcruntime140_1=n,b",  # Microsoft's own
+)
+
+
+def windows_path(path: Path) -> str:
+    return str(PureWindowsPath("Z:", path.resolve()))
+
+
+@contextlib.contextmanager
+def _once(folder: Path, key: str) -> Iterator[bool]:
+    """Yield whether `folder` must be made anew for `key`, and remember the key if that succeeds."""
+    stamp = folder.with_suffix(".key")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):
+        stale = not (folder.exists() and stamp.exists() and stamp.read_text(encoding="utf-8") == key)
+        if stale:
+            stamp.unlink(missing_ok=True)
+            if folder.exists():
+                shutil.rmtree(folder)
+        yield stale
+        stamp.write_text(key, encoding="utf-8")
+
+
+def lay_out_environment() -> None:
+    """Install the default environment's win-64 packages. The installers check each file against its pinned hash."""
+    if not (ROOT / "pixi.lock").exists():
+        pin.solve(ROOT)
+    if found := pin.differences(ROOT):
+        raise TaskError("\n".join(["pixi.lock differs from the pins. Delete it, or run `pixi run pin`.", *found]))
+    packages = pin.read_lock(ROOT)["default", "win-64"]
+    with _once(PREFIX, "".join(sorted(package.sha256 for package in packages))) as stale:
+        if not stale:
+            return
+        print(f"Laying out the win-64 environment in {PREFIX}", file=sys.stderr, flush=True)
+        environment = rattler.LockFile.from_path(ROOT / "pixi.lock").default_environment()
+        (platform,) = (platform for platform in environment.platforms() if platform.name == "win-64")
+        records = environment.conda_repodata_records_for_platform(platform)
+        asyncio.run(rattler.install(records, PREFIX, platform=rattler.Platform("win-64"), show_progress=False))
+
+        requirements = HOME / "wheels.txt"
+        wheels = [f"{p.name} @ {p.url} --hash=sha256:{p.sha256}\n" for p in packages if p.build is None]
+        requirements.write_text("".join(wheels), encoding="utf-8")
+        (python,) = (package.version for package in packages if package.name == "python")
+        site_packages = PREFIX / "Lib" / "site-packages"
+        options = ["--quiet", "--no-deps", "--require-hashes", "--python-platform=windows", "--python", sys.executable]
+        run("uv", "pip", "install", *options, "--python-version", python, "--target", site_packages, "-r", requirements)
+        editable = os.path.relpath(ROOT / "python", site_packages)
+        (site_packages / "flydsl.pth").write_text(f"{editable}\n", encoding="utf-8")
+
+
+def _wine_environment(wine_prefix: Path) -> dict[str, str]:
+    linux_only = ("DISPLAY", "WAYLAND_DISPLAY", "PIXI_EXE")
+    return {
+        "WINEDEBUG": "-all",
+        **{name: value for name, value in build.build_environment().items() if name not in linux_only},
+        "LC_ALL": "C.UTF-8",  # Wine decodes file names by the locale
+        "WINEPREFIX": str(wine_prefix),
+        "WINEARCH": "win64",
+        "WINEDLLOVERRIDES": ";".join(DLL_OVERRIDES),
+        "WINEPATH": ";".join(windows_path(PREFIX / folder) for folder in SEARCH_PATH),
+        "CONDA_PREFIX": windows_path(PREFIX),
+        # pytest's bytecode holds absolute paths, so the two systems must not share it.
+        "PYTHONPYCACHEPREFIX": windows_path(HOME / "pyc"),
+    }
+
+
+def _copy_stream(source: int, sink: int, close: int) -> None:
+    with contextlib.suppress(OSError):  # the other end has gone
+        while data := os.read(source, 65536):
+            while data:
+                data = data[os.write(sink, data) :]
+    os.close(close)
+
+
+def _run_and_stop(command: Sequence[str], env: Mapping[str, str], timeout: float) -> int:
+    """Run a Wine command, then end its server and with it every process that the command left behind."""
+    # Windows Python cannot start under Wine with a file or /dev/null as a standard stream, so those get a pipe.
+    streams, relays = [0, 1, 2], []
+    for stream in range(3):
+        if not (os.isatty(stream) or stat.S_ISFIFO(os.fstat(stream).st_mode)):
+            reader, writer = os.pipe()
+            streams[stream], ends = (reader, (0, writer, writer)) if stream == 0 else (writer, (reader, stream, reader))
+            relay = threading.Thread(target=_copy_stream, args=ends, daemon=True)
+            relay.start()
+            relays += [relay] if stream else []
+    process = subprocess.Popen(["wine", *command], env=env, stdin=streams[0], stdout=streams[1], stderr=streams[2])
+    try:
+        return process.wait(timeout)
+    except subprocess.TimeoutExpired:
+        raise TaskError(f"`{' '.join(command)}` was stopped after {timeout:g} s; --timeout allows more.") from None
+    finally:
+        for option in ("-k", "-w"):
+            subprocess.run(["wineserver", option], env=env, capture_output=True, timeout=60, check=False)
+        process.kill()
+        process.wait()
+        for pipe in set(streams) - {0, 1, 2}:
+            os.close(pipe)
+        for relay in relays:
+            relay.join(10)
+
+
+def install_windows() -> None:
+    if not (shutil.which("wine") and shutil.which("wineserver")):
+        raise TaskError("Wine was not found. Install it, for instance with `apt-get install wine wine64`.")
+    version = subprocess.run(["wine", "--version"], capture_output=True, text=True, timeout=60, check=False).stdout
+    with _once(TEMPLATE, version) as stale:
+        # The first command in an empty prefix creates it.
+        if stale and _run_and_stop(["winecfg", "-v", "win10"], _wine_environment(TEMPLATE), 600):
+            raise TaskError(f"Wine could not create {TEMPLATE}. Set WINEDEBUG=err+all to see why.")
+
+
+def prepare(*, dlls: bool = True) -> None:
+    install_windows()
+    lay_out_environment()
+    if dlls:
+        build.build("win-64", PREFIX, BUILD / "win-64-cross")
+
+
+def run_windows(command: Sequence[str], env: Mapping[str, str] | None = None, timeout: float = DEFAULT_TIMEOUT) -> int:
+    """Run a Windows command in the prepared environment, and return its exit status."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that the clean-up runs
+    sys.stdout.flush()
+    # Wine has one server for each prefix. This one is a copy of the template's registry with links to its drives.
+    with tempfile.TemporaryDirectory(prefix="flydsl-wine-") as folder:
+        for entry in TEMPLATE.iterdir():
+            if entry.is_dir():
+                Path(folder, entry.name).symlink_to(entry)
+            else:
+                shutil.copy2(entry, folder)
+        return _run_and_stop(command, {**_wine_environment(Path(folder)), **(env or {})}, timeout)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--no-build", action="store_true", help="use the DLLs as they are")
+    parser.add_argument("--timeout", type=float, default=DEFAULT_TIMEOUT, help="in seconds (default: %(default)g)")
+    parser.add_argument("program")
+    parser.add_argument("arguments", nargs=argparse.REMAINDER)
+    options = parser.parse_args()
+    # The build's messages go to stderr: stdout is the command's alone.
+    stdout = os.dup(1)
+    os.dup2(2, 1)
+    prepare(dlls=not options.no_build)
+    os.dup2(stdout, 1)
+    return run_windows([options.program, *options.arguments], timeout=options.timeout)
+
+
+if __name__ == "__main__":
+    run_task(main)
