@@ -1,0 +1,60 @@
+"""Turns a `gpu.module` into an AMDGPU code object. MLIR's passes, LLVM and lld all run in worker processes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from flydsl.targets import Target
+from flydsl.toolchain import pool
+from flydsl.toolchain.errors import ToolchainError, explain, reports_error
+
+__all__ = ["Compiled", "ToolchainError", "compile_module", "prestart"]
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """A code object, and what was asked for beside it."""
+
+    code_object: bytes = field(repr=False)
+    assembly: str | None = field(default=None, repr=False)
+    llvm_ir: str | None = field(default=None, repr=False)  # after optimisation
+    lines: tuple[tuple[str, int], ...] = ()  # (file, line) by DWARF line number; number 0 is ("", 0), for no line
+    log: str = ""  # warnings, and whatever an LLVM option printed
+
+
+def _pool_key(llvm_options: Sequence[str]) -> tuple[str, ...]:
+    if isinstance(llvm_options, str) or not all(isinstance(option, str) for option in llvm_options):
+        raise TypeError(f"llvm_options must be strings, as in ['--enable-post-misched=0'], not {llvm_options!r}")
+    return tuple("--" + option.lstrip("-") for option in llvm_options)
+
+
+def prestart(llvm_options: Sequence[str] = ()) -> None:
+    """Start a worker, unless one is there, and return at once. It warms up while the caller traces."""
+    pool.shared().prestart(_pool_key(llvm_options))
+
+
+def compile_module(
+    mlir: str | bytes,
+    target: Target,
+    *,
+    llvm_options: Sequence[str] = (),
+    listings: bool = False,
+    line_table: bool = False,
+) -> Compiled:
+    """Compile the text or bytecode of a `builtin.module` that holds one `gpu.module`. Any thread may call this.
+
+    `listings` also returns the assembly and the LLVM IR. `line_table` adds DWARF line numbers that index
+    `Compiled.lines`. Every failure, a crash of LLVM included, raises `ToolchainError`.
+    """
+    if not isinstance(mlir, (str, bytes)):
+        raise TypeError(f"mlir must be a module's text or bytecode, not {type(mlir).__name__}")
+    if not isinstance(target, Target):
+        raise TypeError(f"target must be a Target, as from flydsl.targets.get_target('gfx942'), not {target!r}")
+    source = mlir.encode(errors="backslashreplace") if isinstance(mlir, str) else mlir
+    request = {"source": source, "arch": target.arch, "listings": listings, "line_table": line_table}
+    outcome = pool.shared().run(_pool_key(llvm_options), request)
+    # LLVM can report an error, in its log alone, and still hand over an object.
+    if "compiled" not in outcome.reply or reports_error(outcome.log):
+        raise explain(outcome, target)
+    return Compiled(**outcome.reply["compiled"], log=outcome.log)

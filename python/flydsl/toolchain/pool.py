@@ -1,0 +1,175 @@
+"""The parent's side of the workers. LLVM takes options once in a process, so each worker serves one set of them."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+
+from flydsl._mlir._provider import package_folder
+from flydsl.toolchain import wire
+
+Options = tuple[str, ...]
+
+SPARE_WORKERS = 2  # idle workers kept beyond one for each processor, for programs that switch between options
+KEPT_PYTHON_VARIABLES = ("PYTHONHOME", "PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    reply: wire.Message  # all the worker's messages about one request, merged
+    log: str  # its standard error
+    exit_status: int | None  # None if it lives
+
+
+class Worker:
+    """One process. It exits when its standard input closes, as that does when this process ends in any way."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        provider_root = package_folder().parents[1]
+        self.scratch = tempfile.mkdtemp(prefix="flydsl-")
+        self.log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115  (it lives as long as the process)
+        environment = {k: v for k, v in os.environ.items() if not k.startswith("PYTHON") or k in KEPT_PYTHON_VARIABLES}
+        environment.update(dict.fromkeys(("TMPDIR", "TMP", "TEMP"), self.scratch), PYTHONUTF8="1")
+        flags = 0
+        if sys.platform == "win32":
+            flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
+        script = Path(__file__).absolute().parent / "worker" / "start.py"
+        try:
+            self.process = subprocess.Popen(
+                [sys.executable, "-S", script, provider_root.absolute(), self.scratch, *options],
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self.log,
+                cwd=self.scratch,
+                env=environment,
+                start_new_session=True,  # with `flags`, out of reach of the terminal's Ctrl-C
+                creationflags=flags,
+            )
+        except BaseException:
+            self.log.close()
+            shutil.rmtree(self.scratch, ignore_errors=True)
+            raise
+        assert self.process.stdin and self.process.stdout
+        self.requests, self.replies = self.process.stdin, self.process.stdout
+
+    def ask(self, request: wire.Message) -> Outcome:
+        reply: wire.Message = {}
+        exit_status = None
+        try:
+            wire.send(self.requests.fileno(), request)
+            while "done" not in reply:
+                reply.update(wire.receive(self.replies.fileno()))
+        except (EOFError, OSError):
+            self.requests.close()
+            exit_status = self.process.wait()
+        # The worker shares the file's position, and writes nothing between requests.
+        self.log.seek(0)
+        log = self.log.read().decode(errors="replace").replace("\r\n", "\n")
+        self.log.seek(0)
+        self.log.truncate()
+        return Outcome(reply, log, exit_status)
+
+    def disconnect(self) -> None:
+        for file in (self.requests, self.replies, self.log):
+            file.close()
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.wait()
+        self.disconnect()
+        shutil.rmtree(self.scratch, ignore_errors=True)
+
+
+class Pool:
+    def __init__(self) -> None:
+        self.size = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        self.slots = threading.Semaphore(self.size)
+        self.lock = threading.RLock()
+        self.workers: set[Worker] = set()
+        self.idle: list[Worker] = []  # the longest unused first
+
+    def _start(self, options: Options) -> Worker:
+        worker = Worker(options)
+        self.workers.add(worker)
+        return worker
+
+    def _retire(self, worker: Worker) -> None:
+        with self.lock:
+            if worker in self.idle:
+                self.idle.remove(worker)
+            self.workers.discard(worker)
+            worker.stop()
+
+    def _take(self, options: Options) -> Worker:
+        with self.lock:
+            for worker in self.idle[::-1]:
+                if worker.process.poll() is not None:
+                    self._retire(worker)
+                elif worker.options == options:
+                    self.idle.remove(worker)
+                    return worker
+            return self._start(options)
+
+    def _rest(self, worker: Worker) -> None:
+        with self.lock:
+            self.idle.append(worker)
+            if len(self.idle) > self.size + SPARE_WORKERS:
+                self._retire(self.idle[0])
+
+    def prestart(self, options: Options) -> None:
+        with self.lock:
+            if not any(worker.options == options for worker in self.workers):
+                self._rest(self._start(options))
+
+    def run(self, options: Options, request: wire.Message) -> Outcome:
+        with self.slots:
+            worker = self._take(options)
+            outcome = None
+            try:
+                outcome = worker.ask(request)
+            finally:
+                # After Ctrl-C the worker still owes its answer, which the next caller must not get.
+                if outcome is None or outcome.exit_status is not None:
+                    self._retire(worker)
+                else:
+                    self._rest(worker)
+            return outcome
+
+    def stop_idle(self) -> None:
+        with self.lock:
+            while self.idle:
+                self._retire(self.idle[0])
+
+
+_pool = Pool()
+
+
+def shared() -> Pool:
+    return _pool
+
+
+def _disown_workers() -> None:
+    """In a forked child, let go of the parent's workers: a pipe held open here would keep them alive."""
+    global _pool  # noqa: PLW0603
+    for worker in _pool.workers:
+        worker.disconnect()
+        worker.process.returncode = 0  # not this process's child, so never to be waited for or signalled
+    _pool = Pool()
+
+
+atexit.register(lambda: _pool.stop_idle())
+if sys.platform != "win32":
+    os.register_at_fork(
+        before=lambda: _pool.lock.acquire(),
+        after_in_parent=lambda: _pool.lock.release(),
+        after_in_child=_disown_workers,
+    )

@@ -1,0 +1,33 @@
+"""Messages between a parent and its worker. Both run one interpreter and one copy of this package."""
+
+from __future__ import annotations
+
+import marshal
+import os
+from typing import Any
+
+Message = dict[str, Any]
+
+_HEADER_BYTES = 8
+
+
+def send(descriptor: int, message: Message) -> None:
+    body = marshal.dumps(message)
+    rest = memoryview(len(body).to_bytes(_HEADER_BYTES, "little") + body)
+    while rest:
+        rest = rest[os.write(descriptor, rest) :]
+
+
+def _read(descriptor: int, size: int) -> bytearray:
+    data = bytearray()
+    while len(data) < size:
+        piece = os.read(descriptor, size - len(data))
+        if not piece:
+            raise EOFError
+        data += piece
+    return data
+
+
+def receive(descriptor: int) -> Message:
+    """Wait for a message. Raises `EOFError` when the other side has gone."""
+    return marshal.loads(_read(descriptor, int.from_bytes(_read(descriptor, _HEADER_BYTES), "little")))
