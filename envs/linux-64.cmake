@@ -4,3 +4,6 @@ if(NOT FLYDSL_PREFIX)
   set(FLYDSL_PREFIX "$ENV{CONDA_PREFIX}")
 endif()
 set(CMAKE_CXX_COMPILER "${FLYDSL_PREFIX}/bin/x86_64-conda-linux-gnu-g++")
+
+# This GCC's specs file writes its own folder into every library's search path. Link with its built-in specs instead.
+set(CMAKE_SHARED_LINKER_FLAGS_INIT -specs=builtin.specs)

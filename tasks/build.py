@@ -43,11 +43,11 @@ def configure(folder: Path, options: list[str]) -> None:
 def publish(library: Path, folder: Path) -> None:
     """Put `library` into `folder` by rename, so that no process ever loads or holds half of a file."""
     destination = folder / library.name
-    if destination.exists() and filecmp.cmp(library, destination):
+    if destination.exists() and filecmp.cmp(library, destination, shallow=False):
         return
     folder.mkdir(parents=True, exist_ok=True)
     draft = folder / f"{library.name}.{os.getpid()}.new"
-    shutil.copy2(library, draft)
+    shutil.copy(library, draft)
     try:
         draft.replace(destination)
     except PermissionError:

@@ -15,6 +15,7 @@ BUILD = ROOT / "build"
 NATIVE = ROOT / "python" / "flydsl" / "_native"
 PLATFORM = "win-64" if sys.platform == "win32" else "linux-64"
 PRIVATE_PIXI = ROOT / ".pixi" / "bootstrap"
+NO_CACHE = {"FLYDSL_RUNTIME_ENABLE_CACHE": "0"}  # for checks that must really compile
 
 
 class TaskError(Exception):
@@ -63,4 +64,4 @@ def find_pixi() -> str | None:
     """Return the pixi that started us, else the one on PATH, else the bootstrap's: the first that suits."""
     private = os.pathsep.join(str(PRIVATE_PIXI / folder) for folder in ("bin", "Library/bin", "Scripts"))
     candidates = (os.environ.get("PIXI_EXE"), shutil.which("pixi"), shutil.which("pixi", path=private))
-    return next((program for program in candidates if program and is_suitable_pixi(program)), None)
+    return next((str(Path(found).absolute()) for found in candidates if found and is_suitable_pixi(found)), None)

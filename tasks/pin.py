@@ -58,12 +58,6 @@ def read_lock(workspace: Path) -> dict[tuple[str, str], list[Package]]:
     return solution
 
 
-def pinned_wheel_hashes(workspace: Path = ROOT) -> dict[str, str]:
-    """Return the committed SHA-256 of each wheel, by file name."""
-    lines = (workspace / WHEEL_HASHES).read_text(encoding="utf-8").splitlines()
-    return {name: sha256 for sha256, name in (line.split() for line in lines if not line.startswith("#"))}
-
-
 def _declarations(workspace: Path) -> str:
     """Return the hand-written part of the manifest."""
     return (workspace / "pixi.toml").read_text(encoding="utf-8").partition(MARKER)[0] + MARKER

@@ -59,6 +59,12 @@ def _once(folder: Path, key: str) -> Iterator[bool]:
         stamp.write_text(key, encoding="utf-8")
 
 
+def install_wheels(site_packages: Path, *what: str | Path) -> None:
+    """Install Windows wheels from Linux, for the version of Python that both platforms pin."""
+    options = ["--quiet", "--python-platform=windows", "--python", sys.executable]
+    run("uv", "pip", "install", *options, "--target", site_packages, *what)
+
+
 def lay_out_environment() -> None:
     """Install the default environment's win-64 packages. The installers check each file against its pinned hash."""
     if not (ROOT / "pixi.lock").exists():
@@ -78,10 +84,8 @@ def lay_out_environment() -> None:
         requirements = HOME / "wheels.txt"
         wheels = [f"{p.name} @ {p.url} --hash=sha256:{p.sha256}\n" for p in packages if p.build is None]
         requirements.write_text("".join(wheels), encoding="utf-8")
-        (python,) = (package.version for package in packages if package.name == "python")
         site_packages = PREFIX / "Lib" / "site-packages"
-        options = ["--quiet", "--no-deps", "--require-hashes", "--python-platform=windows", "--python", sys.executable]
-        run("uv", "pip", "install", *options, "--python-version", python, "--target", site_packages, "-r", requirements)
+        install_wheels(site_packages, "--no-deps", "--require-hashes", "-r", requirements)
         editable = os.path.relpath(ROOT / "python", site_packages)
         (site_packages / "flydsl.pth").write_text(f"{editable}\n", encoding="utf-8")
 
@@ -166,6 +170,12 @@ def run_windows(command: Sequence[str], env: Mapping[str, str] | None = None, ti
             else:
                 shutil.copy2(entry, folder)
         return _run_and_stop(command, {**_wine_environment(Path(folder)), **(env or {})}, timeout)
+
+
+def check(*command: str, env: Mapping[str, str] | None = None) -> None:
+    """Run a Windows command, and stop the task if it fails."""
+    if status := run_windows(command, env):
+        raise TaskError(f"`{' '.join(command)}` failed under Wine with status {status}.")
 
 
 def main() -> int:

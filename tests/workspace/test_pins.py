@@ -1,0 +1,89 @@
+"""The pins name every file that the workspace installs, and nothing but the pins decides a solve."""
+
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from common import ROOT, TaskError, find_pixi
+
+pytest.importorskip("rattler", reason="py-rattler does not load under Wine 8", exc_type=ImportError)
+import pin
+
+needs_pixi = pytest.mark.skipif(find_pixi() is None, reason="solving needs pixi: run this through `pixi run test`")
+
+
+def edit(path, pattern, replacement):
+    text, count = re.subn(pattern, replacement, path.read_text(encoding="utf-8"), count=1, flags=re.MULTILINE)
+    assert count == 1
+    path.write_text(text, encoding="utf-8", newline="\n")
+
+
+@pytest.fixture
+def unsolved(tmp_path):
+    pin.copy_workspace(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def solved(unsolved):
+    shutil.copyfile(ROOT / "pixi.lock", unsolved / "pixi.lock")
+    return unsolved
+
+
+def test_the_lock_in_use_equals_the_pins():
+    assert pin.differences(ROOT) == []
+
+
+@needs_pixi
+def test_a_fresh_solve_equals_the_pins(unsolved):
+    pin.solve(unsolved)
+    assert pin.differences(unsolved) == []
+    solution = pin.read_lock(unsolved)
+    for platform, compiler in (("linux-64", "gxx_linux-64"), ("win-64", "ziglang")):
+        names = {package.name for package in solution["default", platform]}
+        assert {"python", "iree-base-compiler", "cmake", "ninja", "pytest", compiler} <= names
+
+
+@needs_pixi
+def test_a_changed_conda_hash_does_not_solve(unsolved):
+    edit(unsolved / "pixi.toml", r'^(ucrt = .*sha256 = ")\w{8}', r"\g<1>00000000")
+    with pytest.raises(TaskError, match=r"(?s)platform 'win-64'.*Cannot solve"):
+        pin.solve(unsolved)
+
+
+@pytest.mark.parametrize(
+    ("file", "pattern", "replacement", "package"),
+    [
+        ("envs/wheels.sha256", r"^\w{8}(\w+  iree.*win_amd64)", r"00000000\1", "iree_base_compiler"),
+        ("envs/wheels.sha256", r"^\w{8}(\w+  iree.*manylinux)", r"00000000\1", "iree_base_compiler"),
+        ("pixi.toml", r'^(ucrt = .*sha256 = ")\w{8}', r"\g<1>00000000", "ucrt"),
+        ("pixi.toml", r"^gxx_impl_linux-64 = .*\n", "", "gxx_impl_linux-64"),
+        ("pixi.toml", r'^msgpack = "==.*', 'msgpack = "==1.0.0"', "msgpack"),
+    ],
+    ids=["windows wheel hash", "linux wheel hash", "conda hash", "missing pin", "wheel version"],
+)
+def test_a_changed_pin_is_noticed(solved, file, pattern, replacement, package):
+    edit(solved / file, pattern, replacement)
+    heading, *lines = pin.differences(solved)
+    assert heading == f"{file}:"
+    assert lines
+    assert all(package in line for line in lines)
+
+
+def test_the_smallest_environment_is_a_part_of_the_default_one():
+    solution = pin.read_lock(ROOT)
+    for platform in ("linux-64", "win-64"):
+        assert set(solution["minimal", platform]) < set(solution["default", platform])
+        assert not {"pytorch", "pytest", "clang", "mypy"} & {package.name for package in solution["minimal", platform]}
+
+
+@pytest.mark.skipif(shutil.which("git") is None or not (ROOT / ".git").exists(), reason="needs git and a clone")
+def test_no_committed_file_names_a_download_host():
+    urls = {package.url for packages in pin.read_lock(ROOT).values() for package in packages}
+    hosts = {url.split("/")[2] for url in urls}
+    assert hosts
+    patterns = [f"-e//{host}" for host in hosts]
+    search = subprocess.run(["git", "grep", "-lF", *patterns], cwd=ROOT, capture_output=True, text=True, check=False)
+    assert (search.returncode, search.stdout) == (1, "")
