@@ -5,5 +5,6 @@ if(NOT FLYDSL_PREFIX)
 endif()
 set(CMAKE_CXX_COMPILER "${FLYDSL_PREFIX}/bin/x86_64-conda-linux-gnu-g++")
 
-# This GCC's specs file writes its own folder into every library's search path. Link with its built-in specs instead.
+# This GCC's specs file writes its own folder, unquoted, into every search path. Link with its built-in specs instead.
 set(CMAKE_SHARED_LINKER_FLAGS_INIT -specs=builtin.specs)
+set(CMAKE_EXE_LINKER_FLAGS_INIT -specs=builtin.specs)
