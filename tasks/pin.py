@@ -23,7 +23,7 @@ MARKER = "# Pins: `pixi run pin` writes everything below this line.\n"
 WHEEL_HASHES = Path("envs", "wheels.sha256")
 BOOTSTRAP_REQUIREMENTS = Path("envs", "bootstrap.txt")
 # The feature that holds each environment's pins. Environments that share one are in one solve group.
-FEATURES = {"default": "pins", "minimal": "pins", "peer": "peer-pins", "hip": "hip-pins"}
+FEATURES = {"default": "pins", "minimal": "pins"} | {name: f"{name}-pins" for name in ("peer", "hip", "packaging")}
 SOLVE_INPUTS = ("pixi.toml", "pyproject.toml", "LICENSE", "README.md", "python/flydsl/__init__.py")
 
 
