@@ -46,6 +46,7 @@ class KernelInfo:
     wave_size: int
     kernarg_bytes: int
     args: tuple[KernelArg, ...]
+    required_block: tuple[int, ...] = ()  # the only block that the code is right for, if there is one
 
 
 def _slice(data: bytes, offset: int, size: int, what: str) -> bytes:
@@ -106,6 +107,7 @@ def _kernel(record: object) -> KernelInfo:
             KernelArg(_field(arg, ".offset"), _field(arg, ".size"), _field(arg, ".value_kind", str))
             for arg in _field(record, ".args", list, default=[])
         ),
+        required_block=tuple(_field(record, ".reqd_workgroup_size", list, default=[])),
     )
 
 
