@@ -1,0 +1,143 @@
+"""One description for NumPy arrays, torch tensors and DLPack objects. Neither NumPy nor torch is imported here."""
+
+from __future__ import annotations
+
+import functools
+import math
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from flydsl.runtime import dlpack
+
+
+@dataclass(slots=True)
+class ArrayView:
+    """Where an argument's elements are. The memory stays valid while this lives."""
+
+    name: str
+    address: int  # of the element at index (0, 0, ...)
+    dtype: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # in elements
+    gpu: int | None  # None for host memory
+    read_only: bool
+    nbytes_spanned: int  # from the lowest element to the end of the highest
+    owner: object = field(default=None, repr=False, compare=False)
+
+    @property
+    def lowest_address(self) -> int:
+        """Where the span starts: below `address` if a stride is negative."""
+        if not self.nbytes_spanned or min(self.strides, default=0) >= 0:
+            return self.address
+        below = sum((size - 1) * -stride for size, stride in zip(self.shape, self.strides, strict=True) if stride < 0)
+        return self.address - below * self.nbytes_spanned // _span(self.shape, self.strides)
+
+
+def _span(shape: tuple[int, ...], strides: tuple[int, ...]) -> int:
+    """The number of elements from the lowest to the highest.
+
+    >>> _span((2, 3), (10, 1)), _span((4,), (-2,)), _span((0, 3), (3, 1))
+    (13, 7, 0)
+    """
+    return 0 if 0 in shape else 1 + sum((size - 1) * abs(stride) for size, stride in zip(shape, strides, strict=True))
+
+
+def row_major_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+@functools.cache
+def _dtype_name(dtype: object) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def _describe_numpy(array: Any, name: str) -> ArrayView:
+    dtype, shape, size = array.dtype, array.shape, array.itemsize
+    if dtype.hasobject or dtype.kind in "SUT" or dtype.names is not None or size == 0:
+        raise TypeError(f"argument `{name}` has dtype {dtype}, but a kernel needs numbers. Convert it with `astype`.")
+    if not dtype.isnative:
+        raise TypeError(f"argument `{name}` is big-endian ({dtype.str}). Pass `{name}.astype('{dtype.name}')`.")
+    if array.size and any(stride % size and extent > 1 for extent, stride in zip(shape, array.strides, strict=True)):
+        raise ValueError(
+            f"argument `{name}` has strides of {array.strides} bytes, which are not whole elements of {size} bytes. "
+            f"Pass `{name}.copy()`."
+        )
+    strides = tuple(stride // size for stride in array.strides)
+    address, read_only = array.__array_interface__["data"]
+    span = _span(shape, strides) * size
+    return ArrayView(name, address, _dtype_name(dtype), shape, strides, None, read_only, span, array)
+
+
+def _torch_gpu(tensor: Any, name: str) -> int:
+    if not tensor.is_cuda:
+        raise ValueError(f"argument `{name}` is on the device '{tensor.device}'. Move it to 'cuda' or 'cpu'.")
+    if sys.modules["torch"].version.hip is None:
+        raise ValueError(
+            f"argument `{name}` is on a GPU that is not AMD's: this PyTorch was not built for ROCm. "
+            f"Install a ROCm build, or pass `{name}.cpu()` to use the emulator."
+        )
+    return tensor.get_device()
+
+
+def _describe_torch(tensor: Any, name: str) -> ArrayView:
+    # DLPack would refuse a tensor that needs gradients or is not on the current device.
+    gpu = None if tensor.is_cpu else _torch_gpu(tensor, name)
+    if tensor.is_neg() or tensor.is_conj():
+        raise ValueError(f"argument `{name}` is a lazily negated view. Pass `{name}.resolve_conj().resolve_neg()`.")
+    try:
+        address, shape, strides = tensor.data_ptr(), tuple(tensor.shape), tensor.stride()
+        span = tensor.nbytes if tensor.is_contiguous() else _span(shape, strides) * tensor.element_size()
+    except RuntimeError as error:
+        raise ValueError(f"argument `{name}` is not a plain strided tensor ({error}). Pass a dense one.") from None
+    if span and not address:
+        raise ValueError(f"argument `{name}`, a {type(tensor).__name__}, has no memory. Pass the tensor that it wraps.")
+    return ArrayView(name, address, _dtype_name(tensor.dtype), shape, strides, gpu, False, span, tensor)
+
+
+def _describe_dlpack(producer: Any, name: str) -> ArrayView:
+    try:
+        capsule = dlpack.request(producer)
+        tensor, read_only = dlpack.contents(capsule)
+    except BufferError as error:
+        raise ValueError(f"argument `{name}` cannot be read through DLPack: {error}") from error
+    if tensor.device_type not in (dlpack.CPU, dlpack.ROCM_HOST, dlpack.ROCM):
+        raise ValueError(
+            f"argument `{name}` is on a device of DLPack type {tensor.device_type}. "
+            f"Move it to an AMD GPU (type {dlpack.ROCM}) or to the CPU."
+        )
+    code = (tensor.code, tensor.bits, tensor.lanes)
+    if code not in dlpack.DTYPES:
+        raise TypeError(f"argument `{name}` has the DLPack dtype {code}. Use one of: {', '.join(dlpack.CODES)}.")
+    shape = tuple(tensor.shape[: tensor.ndim])
+    strides = tuple(tensor.strides[: tensor.ndim]) if tensor.strides else row_major_strides(shape)
+    address = (tensor.data or 0) + tensor.byte_offset
+    gpu = tensor.device_id if tensor.device_type == dlpack.ROCM else None
+    span = _span(shape, strides) * tensor.bits * tensor.lanes // 8
+    return ArrayView(name, address, dlpack.DTYPES[code], shape, strides, gpu, read_only, span, (producer, capsule))
+
+
+@functools.lru_cache(maxsize=256)
+def _reader(kind: type) -> Callable[[Any, str], ArrayView] | None:
+    for module, base, read in (("numpy", "ndarray", _describe_numpy), ("torch", "Tensor", _describe_torch)):
+        if issubclass(kind, getattr(sys.modules.get(module), base, ())):
+            return read
+    return getattr(kind, "_describe_array", _describe_dlpack) if hasattr(kind, "__dlpack__") else None
+
+
+def is_array(obj: object) -> bool:
+    """Whether `describe` takes objects of this kind."""
+    kind: type = type(obj)
+    return _reader(kind) is not None
+
+
+def describe(obj: object, name: str) -> ArrayView:
+    """Describe the argument `name` without copying it."""
+    kind: type = type(obj)
+    read = _reader(kind)
+    if read is None:
+        raise TypeError(
+            f"argument `{name}` must be a NumPy array, a torch tensor or a DLPack object, not {kind.__name__}"
+        )
+    return read(obj, name)

@@ -1,0 +1,125 @@
+"""Writes host programs, in the format that src/runtime/program.cpp reads and docs/runtime.md defines."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from enum import IntFlag
+
+MAGIC = b"FLYH"
+VERSION = 1
+
+# A type is an integer's width, from 1 to 64, or one of these.
+FLOAT_TYPES = {"f16": 65, "bf16": 66, "f32": 67, "f64": 68}
+
+# Both lists are in the order of their tables in src/runtime/program.h.
+OPCODES = """
+    ZeroExtend SignExtend Add Subtract Multiply MultiplyHighSigned MultiplyHighUnsigned And Or Xor
+    ShiftLeft ShiftRightSigned ShiftRightUnsigned MinSigned MinUnsigned MaxSigned MaxUnsigned
+    DivideSigned DivideUnsigned FloorDivideSigned CeilDivideSigned CeilDivideUnsigned RemainderSigned RemainderUnsigned
+    Require CompareSigned CompareUnsigned
+    FloatAdd FloatSubtract FloatMultiply FloatDivide FloatRemainder
+    FloatMinimum FloatMaximum FloatMinimumNumber FloatMaximumNumber FloatFlushDenormal FloatCompare
+    SignedToFloat UnsignedToFloat FloatToSigned FloatToUnsigned FloatToFloat
+    Select Jump JumpUnless Launch
+    CountLeadingZeros CountTrailingZeros CountOnes FloatFunction FloatMultiplyAdd
+""".split()  # noqa: SIM905
+FLOAT_FUNCTIONS = """
+    floor ceil trunc round roundeven sqrt rsqrt exp exp2 expm1 log log2 log10 log1p sin cos tan tanh erf powf atan2
+""".split()  # noqa: SIM905
+
+_INSTRUCTION = struct.Struct("<BBBIIII")
+
+Operand = tuple[int, int]  # a width and a register
+Argument = tuple[int, Sequence[int]]  # a width and the register of each lane
+
+
+class Relation(IntFlag):
+    """A comparison holds if it has the bit of the way in which its operands relate."""
+
+    LESS = 1
+    EQUAL = 2
+    GREATER = 4
+    UNORDERED = 8
+
+
+def _u32(value: int) -> bytes:
+    return value.to_bytes(4, "little")
+
+
+def _counted(items: Iterable[bytes]) -> bytes:
+    listed = list(items)
+    return _u32(len(listed)) + b"".join(listed)
+
+
+class Assembler:
+    """Collects one program. Its arguments are the first registers."""
+
+    def __init__(self, argument_count: int) -> None:
+        self._argument_count = argument_count
+        self._registers = [0] * max(argument_count, 1)  # an unused operand names register 0
+        self._constants: dict[int, int] = {}
+        self._strings: dict[str, int] = {}
+        self._sites: list[bytes] = []
+        self._instructions: list[list[int]] = []
+
+    def register(self, first_value: int = 0) -> int:
+        self._registers.append(first_value % 2**64)
+        return len(self._registers) - 1
+
+    def constant(self, value: int) -> int:
+        if value not in self._constants:
+            self._constants[value] = self.register(value)
+        return self._constants[value]
+
+    def string(self, text: str) -> int:
+        return self._strings.setdefault(text, len(self._strings))
+
+    def _append(
+        self, opcode: str, kind: int = 0, detail: int = 0, result: int = 0, a: int = 0, b: int = 0, c: int = 0
+    ) -> None:
+        self._instructions.append([OPCODES.index(opcode), kind, detail, result, a, b, c])
+
+    def compute(self, opcode: str, kind: int, a: int, b: int = 0, c: int = 0, *, detail: int = 0) -> int:
+        """Append an instruction, and return the new register that receives its result."""
+        result = self.register()
+        self._append(opcode, kind, detail, result, a, b, c)
+        return result
+
+    def assign(self, destinations: Sequence[int], sources: Sequence[int]) -> None:
+        """Copy registers all at once, so that a source may also be a destination."""
+        saved = [self.compute("ZeroExtend", 64, source) if source in destinations else source for source in sources]
+        for destination, source in zip(destinations, saved, strict=True):
+            self._append("ZeroExtend", 64, result=destination, a=source)
+
+    def here(self) -> int:
+        return len(self._instructions)
+
+    def jump(self, destination: int) -> None:
+        self._append("Jump", c=destination)
+
+    @contextmanager
+    def only_if(self, condition: int) -> Iterator[None]:
+        """Skip what is appended in the block unless bit 0 of `condition` is set."""
+        self._append("JumpUnless", a=condition)
+        skip = self._instructions[-1]
+        yield
+        skip[-1] = self.here()
+
+    def launch(self, kernel: str, settings: Sequence[Operand], arguments: Sequence[Argument]) -> None:
+        """Append a launch. `settings` are the grid, the block, the bytes of dynamic LDS and the stream: 8 in all."""
+        site = _u32(self.string(kernel)) + b"".join(bytes([width]) + _u32(source) for width, source in settings)
+        site += _counted(bytes([width]) + _counted(map(_u32, lanes)) for width, lanes in arguments)
+        self._append("Launch", c=len(self._sites))
+        self._sites.append(site)
+
+    def to_bytes(self) -> bytes:
+        texts = (text.encode(errors="backslashreplace") for text in self._strings)
+        sections = (
+            (value.to_bytes(8, "little") for value in self._registers),
+            (_u32(len(text)) + text for text in texts),
+            self._sites,
+            (_INSTRUCTION.pack(*fields) for fields in self._instructions),
+        )
+        return MAGIC + _u32(VERSION) + _u32(self._argument_count) + b"".join(map(_counted, sections))

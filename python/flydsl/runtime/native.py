@@ -1,0 +1,127 @@
+"""The C++ runtime library, as src/runtime/include/flydsl_runtime.h declares it."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import sys
+from ctypes import c_char_p, c_int, c_int32, c_size_t, c_uint32, c_void_p
+from pathlib import Path
+from typing import Any
+
+from flydsl.runtime.errors import DeviceError, LaunchError
+
+ABI_VERSION = 1
+FOLDER = Path(__file__).absolute().parents[1] / "_native"
+REBUILD = "Run `pixi run build` in a checkout, or else install flydsl again."
+
+
+class DriverInfo(ctypes.Structure):
+    _fields_ = (("path", c_char_p), ("version", c_int32))
+
+
+class DeviceInfo(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("target_id", c_char_p),
+        ("max_threads", c_uint32),
+        ("max_grid", c_uint32 * 3),
+        ("max_lds_bytes", c_uint32),
+    )
+
+
+class Kernel(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("argument_bytes", ctypes.POINTER(c_uint32)),
+        ("argument_count", c_uint32),
+        ("static_lds_bytes", c_uint32),
+        ("max_threads", c_uint32),
+        ("required_block", c_uint32 * 3),
+    )
+
+
+class HostRange(ctypes.Structure):
+    _fields_ = (("base", c_void_p), ("bytes", c_size_t), ("name", c_char_p), ("writable", c_int))
+
+
+PathVisitor = ctypes.CFUNCTYPE(None, c_char_p, c_void_p)
+
+# The parameters of each function: `p` is a pointer, `n` a size and `i` an int.
+_PARAMETER_TYPES = {"p": c_void_p, "n": c_size_t, "i": c_int}
+PARAMETERS = {
+    "loaded_libraries": "pp",
+    "driver_open": "ppp",
+    "driver_device_count": "pp",
+    "driver_current_device": "pp",
+    "driver_stream_device": "ppp",
+    "device_open": "pip",
+    "device_open_emulated": "ppp",
+    "device_get_info": "pp",
+    "device_synchronize": "p",
+    "memory_allocate": "pnp",
+    "memory_free": "pp",
+    "memory_upload": "pppn",
+    "memory_download": "pppn",
+    "memory_zero": "ppn",
+    "stream_create": "pp",
+    "stream_destroy": "pp",
+    "stream_synchronize": "pp",
+    "stream_wait": "ppp",
+    "event_create": "pp",
+    "event_destroy": "pp",
+    "event_record": "ppp",
+    "event_synchronize": "pp",
+    "event_elapsed": "pppp",
+    "executable_create": "ppnpnpnp",
+    "executable_destroy": "p",
+    "executable_load": "pp",
+    "run": "pppn",
+    "emulate": "pppnpn",
+}
+_EXCEPTIONS = {1: ValueError, 2: LaunchError, 3: DeviceError, 4: MemoryError}
+
+
+def library_path(part: str) -> Path:
+    """Where our library `part`, "runtime" or "emulator", belongs."""
+    return FOLDER / (f"flydsl_{part}.dll" if sys.platform == "win32" else f"libflydsl_{part}.so")
+
+
+def installed_library(part: str) -> Path:
+    path = library_path(part)
+    if not path.is_file():
+        raise DeviceError(f"the {part} library {path} is missing. {REBUILD}")
+    return path
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    path = installed_library("runtime")
+    try:
+        loaded = ctypes.CDLL(str(path))
+        version = loaded.flydsl_abi_version()
+        if version != ABI_VERSION:
+            raise DeviceError(f"{path} has ABI version {version}, but this package needs {ABI_VERSION}. {REBUILD}")
+        for name, parameters in PARAMETERS.items():
+            getattr(loaded, f"flydsl_{name}").argtypes = [_PARAMETER_TYPES[letter] for letter in parameters]
+    except (OSError, AttributeError) as error:
+        raise DeviceError(f"cannot use the runtime library {path}: {error}. {REBUILD}") from None
+    loaded.flydsl_last_error.restype = c_char_p
+    return loaded
+
+
+def failure(status: int) -> Exception:
+    """The exception for the status that a call on this thread has just returned."""
+    return _EXCEPTIONS[status](library().flydsl_last_error().decode(errors="replace"))
+
+
+def call(name: str, *arguments: object) -> None:
+    if status := getattr(library(), f"flydsl_{name}")(*arguments):
+        raise failure(status)
+
+
+def query(kind: type, name: str, *arguments: object) -> Any:
+    """Call a function whose last parameter receives a value of the C type `kind`, and return that value."""
+    result = kind()
+    call(name, *arguments, ctypes.byref(result))
+    return result.value or 0  # ctypes gives None for a null pointer

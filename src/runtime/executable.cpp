@@ -1,0 +1,229 @@
+#include "executable.h"
+
+#include <cstring>
+#include <utility>
+
+#include "error.h"
+
+namespace flydsl {
+namespace {
+
+constexpr const char* kAxes[] = {"x", "y", "z"};
+constexpr int64_t kMaxThreadsPerAxis = 0xffffffff;
+
+// HIP is given no length and trusts the ELF headers, so a cut image would make it read past the end.
+void check_image(std::string_view image) {
+  struct Table {
+    size_t offset_at, entry_size_at, entry_size;  // in the file header, where the count follows the entry size
+    size_t data_offset_at, data_size_at;          // in an entry
+  };
+  constexpr Table kSegments{0x20, 0x36, 56, 8, 32}, kSections{0x28, 0x3a, 64, 24, 32};
+  constexpr uint64_t kSectionWithoutData = 8;
+
+  const auto require = [&](uint64_t offset, uint64_t size) {
+    if (offset > image.size() || size > image.size() - offset) {
+      fail(FLYDSL_BAD_ARGUMENT, "the code object is damaged: its headers point beyond its ", image.size(), " bytes");
+    }
+  };
+  const auto field = [&](uint64_t offset, size_t size) {
+    require(offset, size);
+    uint64_t value = 0;
+    std::memcpy(&value, image.data() + offset, size);
+    return value;
+  };
+  if (!image.starts_with("\177ELF\2\1")) fail(FLYDSL_BAD_ARGUMENT, "the code object is not a 64-bit ELF file");
+  for (const Table* table : {&kSegments, &kSections}) {
+    const uint64_t start = field(table->offset_at, 8), count = field(table->entry_size_at + 2, 2);
+    const uint64_t stride = std::max<uint64_t>(field(table->entry_size_at, 2), table->entry_size);
+    require(start, count * stride);
+    for (uint64_t entry = start; entry < start + count * stride; entry += stride) {
+      if (table == &kSections && field(entry + 4, 4) == kSectionWithoutData) continue;
+      require(field(entry + table->data_offset_at, 8), field(entry + table->data_size_at, 8));
+    }
+  }
+}
+
+// HIP reads as many arguments, of such sizes, as the kernel declares, whatever the launcher passes.
+const flydsl_kernel& kernel_for(const LaunchSite& site, std::span<const flydsl_kernel> kernels) {
+  const auto kernel = std::ranges::find(kernels, site.kernel, &flydsl_kernel::name);
+  if (kernel == kernels.end()) fail(FLYDSL_BAD_ARGUMENT, "the code object has no kernel `", site.kernel, "`");
+  if (site.arguments.size() != kernel->argument_count) {
+    fail(FLYDSL_BAD_ARGUMENT, "kernel `", site.kernel, "` takes ", kernel->argument_count,
+         " arguments, but the host program passes ", site.arguments.size());
+  }
+  for (size_t i = 0; i < site.arguments.size(); ++i) {
+    if (site.arguments[i].bytes() != kernel->argument_bytes[i]) {
+      fail(FLYDSL_BAD_ARGUMENT, "argument ", i, " of kernel `", site.kernel, "` has ", kernel->argument_bytes[i],
+           " bytes, but the host program passes ", site.arguments[i].bytes());
+    }
+  }
+  return *kernel;
+}
+
+std::string triple(const std::array<int64_t, 3>& sizes) {
+  return text("(", sizes[0], ", ", sizes[1], ", ", sizes[2], ")");
+}
+
+// Lets emulated kernels touch host memory for a scope.
+class RegisteredRanges {
+ public:
+  RegisteredRanges(const Driver& driver, std::span<const flydsl_host_range> ranges) : driver_(driver), all_(ranges) {}
+  RegisteredRanges(const RegisteredRanges&) = delete;
+  RegisteredRanges& operator=(const RegisteredRanges&) = delete;
+
+  ~RegisteredRanges() {
+    while (count_ > 0) {
+      const flydsl_host_range& range = all_[--count_];
+      if (range.bytes != 0) driver_.api().emuUnregisterMemory(range.base, range.bytes);
+    }
+  }
+
+  // Apart from the constructor, so that a failure part of the way is undone too.
+  void add_all() {
+    for (; count_ < all_.size(); ++count_) {
+      const flydsl_host_range& range = all_[count_];
+      if (range.bytes == 0) continue;
+      const int code = driver_.api().emuRegisterMemory(range.base, range.bytes, range.writable, range.name);
+      if (code != hip::kSuccess) driver_.report(code, text("giving `", range.name, "` to the emulator"));
+    }
+  }
+
+ private:
+  const Driver& driver_;
+  std::span<const flydsl_host_range> all_;
+  size_t count_ = 0;
+};
+
+}  // namespace
+
+Executable::Executable(std::string arch, std::string_view code_object, std::span<const flydsl_kernel> kernels,
+                       std::string_view host_program)
+    : arch_(std::move(arch)), image_(code_object), program_(Program::parse(host_program)) {
+  for (const LaunchSite& site : program_.sites) {
+    const flydsl_kernel& kernel = kernel_for(site, kernels);
+    const uint32_t* block = kernel.required_block;
+    limits_.push_back({kernel.static_lds_bytes, kernel.max_threads, {block[0], block[1], block[2]}});
+  }
+  if (!program_.sites.empty()) check_image(image_);
+}
+
+void Executable::check_architecture(const Device& device) const {
+  if (device.arch != arch_) {
+    fail(FLYDSL_BAD_LAUNCH, "this code was compiled for ", arch_, " and cannot run on ", device.title(),
+         ". Compile it for ", device.arch,
+         device.emulated ? ", or emulate its architecture." : ", or choose another GPU, as HIP_VISIBLE_DEVICES can.");
+  }
+}
+
+void Executable::check_limits(const Device& device, const Launch& launch) const {
+  const KernelLimits& kernel = limits_[launch.site];
+  const auto refuse = [&](const auto&... parts) {
+    fail(FLYDSL_BAD_LAUNCH, "cannot launch kernel `", program_.sites[launch.site].kernel, "` on ", device.title(), ": ",
+         parts..., ". Nothing was launched.");
+  };
+  const auto check_axis = [&](const char* argument, size_t axis, int64_t value, uint32_t limit) {
+    if (value < 1 || value > limit)
+      refuse(argument, " ", kAxes[axis], " is ", value, ", but must be from 1 to ", limit);
+  };
+  for (size_t axis = 0; axis < 3; ++axis) {
+    const int64_t grid = launch.grid[axis], block = launch.block[axis];
+    check_axis("block", axis, block, device.max_threads);
+    check_axis("grid", axis, grid, device.max_grid[axis]);
+    if (grid > kMaxThreadsPerAxis / block) {
+      refuse("grid ", kAxes[axis], " is ", grid, ", but with block ", kAxes[axis], " of ", block, " the limit is ",
+             kMaxThreadsPerAxis / block, ", since an axis holds at most ", kMaxThreadsPerAxis, " threads");
+    }
+    if (kernel.required_block[axis] != 0 && block != kernel.required_block[axis]) {
+      refuse("block ", kAxes[axis], " is ", block, ", but the kernel was compiled for a block of exactly ",
+             triple(kernel.required_block));
+    }
+  }
+  const int64_t threads = launch.block[0] * launch.block[1] * launch.block[2];
+  if (threads > device.max_threads) {
+    refuse("block ", triple(launch.block), " has ", threads, " threads, but the limit is ", device.max_threads);
+  }
+  if (threads > kernel.max_threads) {
+    refuse("block ", triple(launch.block), " has ", threads, " threads, but the kernel was compiled for at most ",
+           kernel.max_threads);
+  }
+  // HIP itself compares only the dynamic part with the limit.
+  const int64_t free_lds = int64_t{device.max_lds_bytes} - kernel.static_lds_bytes;
+  if (launch.shared_bytes < 0 || launch.shared_bytes > free_lds) {
+    refuse("smem is ", launch.shared_bytes, " bytes, but must be from 0 to ", free_lds, " (the device has ",
+           device.max_lds_bytes, " bytes of LDS and the kernel itself uses ", kernel.static_lds_bytes, ")");
+  }
+}
+
+const Executable::Loaded& Executable::loaded_on(Device& device) {
+  const auto find = [&] {
+    const Loaded* entry = published_.load(std::memory_order_acquire);
+    while (entry != nullptr && entry->device != &device) entry = entry->next.get();
+    return entry;
+  };
+  if (const Loaded* found = find()) return *found;
+  const std::lock_guard lock(loading_mutex_);
+  if (const Loaded* found = find()) return *found;
+
+  auto entry = std::make_unique<Loaded>();
+  entry->device = &device;
+  entry->module = device.load(image_);
+  for (const LaunchSite& site : program_.sites) entry->functions.push_back(entry->module->function(site.kernel));
+  entry->next = std::move(loaded_);
+  loaded_ = std::move(entry);
+  published_.store(loaded_.get(), std::memory_order_release);
+  return *loaded_;
+}
+
+void Executable::submit(Device& device, Plan& plan) {
+  if (plan.launches().empty()) return;
+  for (const Launch& launch : plan.launches()) check_limits(device, launch);
+  const Loaded& loaded = loaded_on(device);
+  const CurrentDevice current(device);
+  std::pmr::vector<void*> parameters(plan.memory());
+  for (const Launch& launch : plan.launches()) {
+    const LaunchSite& site = program_.sites[launch.site];
+    parameters.clear();
+    uint64_t* word = plan.arguments(launch);
+    for (const Argument& argument : site.arguments) parameters.push_back(std::exchange(word, word + argument.words()));
+    void* stream = device.emulated ? nullptr : reinterpret_cast<void*>(launch.stream);
+    const auto size = [](int64_t checked) { return static_cast<unsigned>(checked); };
+    const int code = device.driver.api().hipModuleLaunchKernel(
+        loaded.functions[launch.site], size(launch.grid[0]), size(launch.grid[1]), size(launch.grid[2]),
+        size(launch.block[0]), size(launch.block[1]), size(launch.block[2]), size(launch.shared_bytes), stream,
+        parameters.data(), nullptr);
+    if (code != hip::kSuccess) {
+      device.driver.report(code, text("kernel `", site.kernel, "` on ", device.title()),
+                           code == hip::kErrorInvalidHandle ? ". The stream must belong to that device." : "");
+    }
+  }
+}
+
+void Executable::load(Device& device) {
+  check_architecture(device);
+  if (!program_.sites.empty()) loaded_on(device);
+}
+
+void Executable::run(Device& device, std::span<const uint64_t> slots) {
+  check_architecture(device);
+  Plan plan(program_, slots);
+  submit(device, plan);
+}
+
+void Executable::emulate(Device& device, std::span<const uint64_t> slots, std::span<const flydsl_host_range> ranges) {
+  if (!device.emulated) fail(FLYDSL_BAD_ARGUMENT, device.title(), " is not an emulated device");
+  const std::lock_guard lock(device.driver.emulation_mutex());
+  RegisteredRanges registered(device.driver, ranges);
+  registered.add_all();
+  const CurrentDevice current(device);
+  try {
+    run(device, slots);
+  } catch (...) {
+    device.driver.api().hipDeviceSynchronize();  // earlier launches must end before their memory goes
+    throw;
+  }
+  if (const int code = device.driver.api().hipDeviceSynchronize(); code != hip::kSuccess) {
+    device.driver.report(code, text("a kernel on ", device.title()));
+  }
+}
+
+}  // namespace flydsl

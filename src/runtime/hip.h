@@ -1,0 +1,71 @@
+// The part of HIP's C API that the runtime uses, declared here so that building needs no ROCm.
+#pragma once
+
+#include <cstddef>
+
+namespace flydsl::hip {
+
+constexpr int kSuccess = 0;
+constexpr int kErrorNoDevice = 100;
+constexpr int kErrorInvalidHandle = 400;
+
+enum DeviceAttribute { kMaxGridDimX = 29, kMaxThreadsPerBlock = 56, kMaxSharedMemoryPerBlock = 74 };
+enum CopyKind { kHostToDevice = 1, kDeviceToHost = 2 };
+constexpr unsigned kStreamNonBlocking = 1;
+
+// hipDeviceProp_tR0600 has 1472 bytes. The spare room costs nothing, and a longer struct could not overrun it.
+struct alignas(8) DeviceProperties {
+  char name[256];
+  char unused[904];
+  char gcn_arch_name[256];
+  char rest[4096];
+};
+static_assert(offsetof(DeviceProperties, gcn_arch_name) == 1160);
+
+// Rows are (result, name, parameters...).
+#define FLYDSL_HIP_REQUIRED(ROW)                                                                                      \
+  ROW(int, hipInit, unsigned)                                                                                         \
+  ROW(int, hipGetLastError, void)                                                                                     \
+  ROW(const char*, hipGetErrorName, int)                                                                              \
+  ROW(const char*, hipGetErrorString, int)                                                                            \
+  ROW(int, hipGetDeviceCount, int*)                                                                                   \
+  ROW(int, hipGetDevice, int*)                                                                                        \
+  ROW(int, hipSetDevice, int)                                                                                         \
+  ROW(int, hipGetDevicePropertiesR0600, DeviceProperties*, int)                                                       \
+  ROW(int, hipDeviceGetAttribute, int*, int, int)                                                                     \
+  ROW(int, hipDeviceSynchronize, void)                                                                                \
+  ROW(int, hipModuleLoadData, void**, const void*)                                                                    \
+  ROW(int, hipModuleUnload, void*)                                                                                    \
+  ROW(int, hipModuleGetFunction, void**, void*, const char*)                                                          \
+  ROW(int, hipModuleLaunchKernel, void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, \
+      void**, void**)                                                                                                 \
+  ROW(int, hipStreamCreateWithFlags, void**, unsigned)                                                                \
+  ROW(int, hipStreamDestroy, void*)                                                                                   \
+  ROW(int, hipStreamSynchronize, void*)                                                                               \
+  ROW(int, hipStreamWaitEvent, void*, void*, unsigned)                                                                \
+  ROW(int, hipEventCreateWithFlags, void**, unsigned)                                                                 \
+  ROW(int, hipEventDestroy, void*)                                                                                    \
+  ROW(int, hipEventRecord, void*, void*)                                                                              \
+  ROW(int, hipEventSynchronize, void*)                                                                                \
+  ROW(int, hipEventElapsedTime, float*, void*, void*)                                                                 \
+  ROW(int, hipMalloc, void**, size_t)                                                                                 \
+  ROW(int, hipFree, void*)                                                                                            \
+  ROW(int, hipMemcpy, void*, const void*, size_t, int)                                                                \
+  ROW(int, hipMemsetAsync, void*, int, size_t, void*)
+
+// Null where the library lacks them. Only our emulator has the `emu` functions.
+#define FLYDSL_HIP_OPTIONAL(ROW)                               \
+  ROW(int, hipStreamGetDevice, void*, int*)                    \
+  ROW(int, emuAddDevice, const char*, int*)                    \
+  ROW(int, emuRegisterMemory, void*, size_t, int, const char*) \
+  ROW(int, emuUnregisterMemory, void*, size_t)                 \
+  ROW(const char*, emuLastError, void)
+
+struct Api {
+#define FLYDSL_DECLARE(result, name, ...) result (*name)(__VA_ARGS__) = nullptr;
+  FLYDSL_HIP_REQUIRED(FLYDSL_DECLARE)
+  FLYDSL_HIP_OPTIONAL(FLYDSL_DECLARE)
+#undef FLYDSL_DECLARE
+};
+
+}  // namespace flydsl::hip
