@@ -1,8 +1,8 @@
 """MLIR's own Python bindings: `ir`, `passmanager`, `dialects.*` and `extras.*`. Nothing loads until it is imported."""
 
-from flydsl._mlir import _provider
+from flydsl._mlir import _aliases
 from flydsl._mlir._provider import new_context
 
 __all__ = ["new_context"]
 
-_provider.install_finder()
+_aliases.install_finder()

@@ -1,7 +1,4 @@
-"""Presents the provider's modules under the name `flydsl._mlir`.
-
-An alias is the provider's module object itself. Running a dialect's file twice would register its operations twice.
-"""
+"""Finds and loads the provider: the package that holds MLIR, its bindings, LLVM and lld."""
 
 from __future__ import annotations
 
@@ -11,69 +8,107 @@ import importlib.util
 import sys
 from importlib.machinery import ModuleSpec
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 DISTRIBUTION = "iree-base-compiler"
+RELEASE = "3.14.0"  # we use its private names, so no other will do
 PROVIDER = "iree.compiler"
-PREFIX = "flydsl._mlir."
-
-# Modules that exist as files in this package.
-OWN_FILES = frozenset({"_provider", "_windows", "dialects"})
-
-# Modules that the provider lacks, and the module of ours that stands in for each.
-STAND_INS = {
-    "dialects.fly": "flydsl.compat.fly",
-    "dialects.fly_rocdl": "flydsl.compat.fly_rocdl",
-}
+VENDOR = Path(__file__).parent / "_vendor"  # where the conda package flydsl-mlir keeps its copy
 
 DIALECTS = ("arith", "cf", "func", "gpu", "llvm", "math", "memref", "rocdl", "scf", "ub", "vector")
+
+CONFLICT = "One process can hold only one IREE compiler. Use yours in another process."
+INSTALL = f"Install the conda package flydsl-mlir, or run `pip install {DISTRIBUTION}=={RELEASE}`."
+
+
+def _installed_folder() -> Path | None:
+    try:
+        spec = importlib.util.find_spec(PROVIDER)
+    except ModuleNotFoundError:
+        return None
+    return None if spec is None or spec.origin is None else Path(spec.origin).parent
+
+
+def _release_in(folder: Path) -> str:
+    """Read a copy's version without loading its libraries. A release keeps the suffix of its candidate."""
+    file = folder / "version.py"
+    text = file.read_text(encoding="utf-8") if file.is_file() else ""
+    return text.partition('\nVERSION = "')[2].partition('"')[0].partition("rc")[0] or "of unknown version"
+
+
+def _private_folder() -> Path:
+    return VENDOR.joinpath(*PROVIDER.split("."))
 
 
 def package_folder() -> Path:
     """Return the provider's folder, without importing it."""
-    try:
-        spec = importlib.util.find_spec(PROVIDER)
-    except ModuleNotFoundError:
-        spec = None
-    if spec is None or spec.origin is None:
-        raise ImportError(f"compiling kernels needs MLIR and LLVM. Install the package {DISTRIBUTION}.")
-    return Path(spec.origin).parent
+    if (_private_folder() / "_mlir_libs").is_dir():
+        return _private_folder()
+    folder = _installed_folder()
+    if folder is None:
+        raise ImportError(f"compiling kernels needs MLIR and LLVM, and they are not installed. {INSTALL}")
+    if (release := _release_in(folder)) != RELEASE:
+        raise ImportError(f"flydsl needs {DISTRIBUTION} {RELEASE}, but {folder} is {release}. {INSTALL}")
+    return folder
+
+
+class _PrivateCopyGuard:
+    """The provider's libraries import it by its own name, so a private copy must take that name from the user."""
+
+    TOOLS = tuple(f"{PROVIDER}.{name}" for name in ("tools", "tf", "tflite"))
+
+    def refuse(self, name: str) -> ImportError:
+        return ImportError(f"cannot import {name}: flydsl has loaded its private copy of {PROVIDER}. {CONFLICT}")
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name in self.TOOLS:
+            raise self.refuse(name)
+
+    def missing_attribute(self, name: str) -> Any:
+        if name.startswith(("compile_", "Compiler", "InputType", "OutputFormat")):  # what it takes from `tools`
+            raise self.refuse(f"{PROVIDER}.{name}")
+        raise AttributeError(f"module {PROVIDER!r} has no attribute {name!r}")
+
+
+def _add_package(name: str, *folders: Path) -> Any:
+    spec = ModuleSpec(name, None, is_package=True)
+    spec.submodule_search_locations = list(map(str, folders))
+    return sys.modules.setdefault(name, importlib.util.module_from_spec(spec))
+
+
+def _import_private(folder: Path) -> None:
+    """Import the private copy without putting it on `sys.path`, which child processes may inherit."""
+    outer, _, inner = PROVIDER.partition(".")
+    shared = outer in sys.modules or importlib.util.find_spec(outer)  # as with the user's `iree.runtime`
+    parent = importlib.import_module(outer) if shared else _add_package(outer)
+    guard = _PrivateCopyGuard()
+    package = _add_package(PROVIDER, folder)
+    package.__getattr__ = guard.missing_attribute
+    setattr(parent, inner, package)
+    sys.meta_path.insert(0, guard)
 
 
 @functools.cache
 def load() -> None:
     """Import the provider. Its library must first be loaded through here, whichever module is wanted."""
+    if PROVIDER in sys.modules:
+        folder = Path(next(iter(sys.modules[PROVIDER].__path__)))
+        if (release := _release_in(folder)) != RELEASE:
+            raise ImportError(f"flydsl needs IREE {RELEASE}, but IREE {release} is loaded, from {folder}. {CONFLICT}")
+        return
     folder = package_folder()
     if sys.platform == "win32":
         from flydsl._mlir import _windows
 
         _windows.preload(folder / "_mlir_libs")
-    importlib.import_module(PROVIDER)
+    if folder == _private_folder():
+        _import_private(folder)
+    importlib.import_module(f"{PROVIDER}.ir")
 
 
-class _AliasFinder:
-    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        tail = name.removeprefix(PREFIX)
-        if tail == name or tail in OWN_FILES:
-            return None
-        load()
-        real = STAND_INS.get(tail, f"{PROVIDER}.{tail}")
-        if real not in sys.modules and importlib.util.find_spec(real) is None:
-            return None
-        return ModuleSpec(name, self, loader_state=real)  # type: ignore[arg-type]
-
-    def create_module(self, spec: ModuleSpec) -> None:
-        return None
-
-    def exec_module(self, module: ModuleType) -> None:
-        assert module.__spec__ is not None
-        sys.modules[module.__name__] = importlib.import_module(module.__spec__.loader_state)
-
-
-def install_finder() -> None:
-    """Go first: below an aliased package, the ordinary finder would find the provider's files and run them again."""
-    sys.meta_path.insert(0, _AliasFinder())
+def load_dialects(context: Any) -> None:
+    for name in DIALECTS:
+        context.get_dialect_descriptor(name)  # unlike `context.dialects[name]`, this imports no Python builders
 
 
 def new_context() -> Any:
@@ -85,7 +120,6 @@ def new_context() -> Any:
     context = Context.__new__(Context)
     super(Context, context).__init__()
     context.append_dialect_registry(get_dialect_registry())
-    for name in DIALECTS:
-        context.dialects[name]
+    load_dialects(context)
     context.allow_unregistered_dialects = True
     return context

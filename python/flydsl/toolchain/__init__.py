@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from flydsl.targets import Target
 from flydsl.toolchain import pool
 from flydsl.toolchain.errors import ToolchainError, explain, reports_error
+from flydsl.toolchain.wire import Request
 
 __all__ = ["Compiled", "ToolchainError", "compile_module", "prestart"]
 
@@ -52,9 +53,14 @@ def compile_module(
     if not isinstance(target, Target):
         raise TypeError(f"target must be a Target, as from flydsl.targets.get_target('gfx942'), not {target!r}")
     source = mlir.encode(errors="backslashreplace") if isinstance(mlir, str) else mlir
-    request = {"source": source, "arch": target.arch, "listings": listings, "line_table": line_table}
-    outcome = pool.shared().run(_pool_key(llvm_options), request)
+    options = _pool_key(llvm_options)
+    request = Request(source, target.arch, target.family.wave_size, target.family.fp8, listings, line_table)
+    outcome = pool.shared().run(options, request._asdict())
     # LLVM can report an error, in its log alone, and still hand over an object.
-    if "compiled" not in outcome.reply or reports_error(outcome.log):
+    if not reports_error(outcome.log):
+        if "compiled" in outcome.reply:
+            return Compiled(**outcome.reply["compiled"], lines=outcome.reply["lines"], log=outcome.log)
         raise explain(outcome, target)
-    return Compiled(**outcome.reply["compiled"], log=outcome.log)
+    # LLVM names no line, so ask again.
+    inquiry = request._replace(listings=False, line_table=True, complaint=outcome.log)
+    raise explain(outcome, target, pool.shared().run(options, inquiry._asdict()))

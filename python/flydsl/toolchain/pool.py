@@ -166,10 +166,10 @@ def _disown_workers() -> None:
     _pool = Pool()
 
 
-atexit.register(lambda: _pool.stop_idle())
+atexit.register(lambda: shared().stop_idle())
 if sys.platform != "win32":
     os.register_at_fork(
-        before=lambda: _pool.lock.acquire(),
-        after_in_parent=lambda: _pool.lock.release(),
+        before=lambda: shared().lock.acquire(),
+        after_in_parent=lambda: shared().lock.release(),
         after_in_child=_disown_workers,
     )

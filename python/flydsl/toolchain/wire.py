@@ -4,11 +4,29 @@ from __future__ import annotations
 
 import marshal
 import os
-from typing import Any
+from typing import Any, NamedTuple
 
 Message = dict[str, Any]
 
 _HEADER_BYTES = 8
+
+
+class Chip(NamedTuple):
+    """What a worker knows of the target. Importing the table of targets would add a quarter to its start."""
+
+    arch: str
+    wave_size: int
+    fp8: str | None
+
+
+class Request(NamedTuple):
+    source: bytes
+    arch: str
+    wave_size: int
+    fp8: str | None
+    listings: bool = False
+    line_table: bool = False
+    complaint: str = ""  # what LLVM printed about this source before: find the operations that it means
 
 
 def send(descriptor: int, message: Message) -> None:

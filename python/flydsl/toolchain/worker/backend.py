@@ -11,17 +11,16 @@ from pathlib import Path
 from typing import Any
 
 from flydsl._mlir import ir
-from flydsl._mlir._provider import DIALECTS
+from flydsl._mlir._provider import load_dialects
 from flydsl._mlir.api import Session, ctypes_dl
-from flydsl.targets import DEFAULT_ARCH, TARGETS, Target
-from flydsl.toolchain.wire import Message
-from flydsl.toolchain.worker import legalize, locations, symbols
+from flydsl.toolchain.wire import Chip, Message, Request
+from flydsl.toolchain.worker import blame, legalize, locations, symbols
 from flydsl.toolchain.worker.building import Refusal, body
 
 # Otherwise the first sight of each dialect imports its Python builders, which takes longer than a compile.
 ir._globals.dialect_search_modules = []
 
-# The provider compiles only what stands inside its own executable. Of this description it uses `arch` and the wave size.
+# The provider compiles only what stands inside its own executable. Of all this it uses `arch` and the wave size.
 SHELL = """
 hal.executable public @e { hal.executable.variant public @v target(<"rocm", "rocm-hsaco-fb", {
   iree_codegen.target_info = #iree_gpu.target<arch = "%s", features = "", wgp = <
@@ -31,14 +30,20 @@ hal.executable public @e { hal.executable.variant public @v target(<"rocm", "roc
 }>) { builtin.module {} } }
 """
 LOWERING = "convert-scf-to-cf,iree-convert-to-rocdl,reconcile-unrealized-casts"
+# Passes that must run first if the module's text has the pattern.
+EXPANSIONS = {
+    r"memref\.(?:subview|collapse_shape|expand_shape|extract_strided_metadata)": "expand-strided-metadata,lower-affine",
+    r"affine\.": "lower-affine",
+}
 FLAGS = ("--iree-rocm-container-type=hsaco", "--iree-rocm-llvm-slp-vec")
 LISTINGS = {"assembly": "*.rocmasm", "llvm_ir": "*.optimized.ll"}
-BYTECODE_MAGIC = b"ML\xefR"
-WARM_UP = b"gpu.module @m { gpu.func @k() kernel { gpu.return } }"
+WARM_UP = Request(b"gpu.module @m { gpu.func @k() kernel { gpu.return } }", "gfx942", 64, None)
 
 # A context never frees an attribute, and each code object becomes one.
 COMPILES_PER_SESSION = 64
 
+_HIDES_TYPES = re.compile(rb"\AML\xefR|\A![\w.]+ *=|\n *![\w.]+ *=")  # bytecode, or text with a type alias
+_PREAMBLE = re.compile(r"\A(?:;.*\n)+\n")  # the provider's advice on how to repeat its run
 _KERNEL_IN_TEXT = re.compile(rb'gpu\.func @"?([^\s"(]+)')
 
 
@@ -55,12 +60,10 @@ class Backend:
 
     def warm_up(self) -> None:
         options, self.pending_options = self.pending_options, []
-        self.answer(lambda _: None, WARM_UP, DEFAULT_ARCH, listings=False, line_table=False)
+        self.answer(lambda _: None, WARM_UP)
         self.pending_options = options
 
-    def answer(
-        self, report: Callable[[Message], None], source: bytes, arch: str, listings: bool, line_table: bool
-    ) -> Message:
+    def answer(self, report: Callable[[Message], None], request: Request) -> Message:
         """Compile one module. What the parent must know even if this process dies goes to `report` first."""
         self._renew_session()
         diagnostics: list[locations.Diagnostic] = []
@@ -72,11 +75,11 @@ class Backend:
 
         with self.session.context as context, ir.Location.unknown(), context.attach_diagnostic_handler(collect):
             try:
-                return {"compiled": self._compile(report, source, TARGETS[arch], listings, line_table)}
+                return self._compile(report, request)
             except ir.MLIRError as error:
                 diagnostics += map(locations.describe, error.error_diagnostics)
             except Refusal as refusal:
-                diagnostics.append((locations.place(refusal.location), str(refusal)))
+                diagnostics = [(locations.place(refusal.location), str(refusal))]
             except _Failed:
                 pass
         return {"diagnostics": locations.worth_showing(diagnostics)}
@@ -86,43 +89,47 @@ class Backend:
             self.session = Session()
             self.session.set_flags(*FLAGS)
             self.session.context.enable_multithreading(False)
-            for name in DIALECTS:  # a pass aborts if it needs a dialect that is not loaded
-                self.session.context.dialects[name]
+            load_dialects(self.session.context)  # a pass aborts if it needs a dialect that is not loaded
         self.compiles += 1
 
-    def _compile(
-        self, report: Callable[[Message], None], source: bytes, target: Target, listings: bool, line_table: bool
-    ) -> Message:
+    def _compile(self, report: Callable[[Message], None], request: Request) -> Message:
+        source, chip = request.source, Chip(request.arch, request.wave_size, request.fp8)
         report({"kernels": [name.decode(errors="replace") for name in _KERNEL_IN_TEXT.findall(source)]})
         module = ir.Module.parse(source)
         kernels = symbols.only_gpu_module(module.operation)
         report({"kernels": symbols.kernel_names(kernels)})
+        if request.complaint and (suspects := blame.suspects(kernels, request.complaint)):
+            return {"suspects": suspects}
         if self.pending_options:  # an unknown one ends the process
             ctypes_dl._initializeGlobalCL("llvm", *self.pending_options)
             self.pending_options = []
-        text = str(module) if source.startswith(BYTECODE_MAGIC) else source.decode(errors="replace")
+        text = str(module) if _HIDES_TYPES.search(source) else source.decode(errors="replace")
 
-        shell = ir.Module.parse(SHELL % (target.arch, target.family.wave_size))
-        executable = shell.body.operations[0]
-        inner = body(body(executable).operations[0]).operations[0]
+        shell = ir.Module.parse(SHELL % (chip.arch, chip.wave_size))
+        inner = body(body(body(shell.operation).operations[0]).operations[0]).operations[0].operation
         body(inner).append(kernels)
+        symbols.prepare(kernels)
+        legalize.legalize(kernels, text, chip)
+        self._lower(shell, text)
+        symbols.finish(inner, chip)
+        report({"lines": locations.number_lines(inner) if request.line_table else ()})
+        compiled: Message = {}
+        with self._listings(compiled, request.listings):
+            try:
+                self._serialize(shell)
+            except _Failed:
+                blame.refuse_unlowered(shell.operation)
+                raise
+        compiled["code_object"] = bytes(memoryview(body(shell.body.operations[0]).operations[0].attributes["data"]))
+        return {"compiled": compiled}
+
+    def _lower(self, shell: Any, text: str) -> None:
+        passes = [name for pattern, name in EXPANSIONS.items() if re.search(pattern, text)] + [LOWERING]
         with self.session.invocation() as invocation:
             invocation.import_module(shell.operation)
-
-            def run(passes: str) -> None:
-                pipeline = f"hal.executable(hal.executable.variant(builtin.module({passes})))"
-                if not invocation.execute_text_pass_pipeline(pipeline):
-                    raise _Failed
-
-            symbols.prepare(kernels)
-            legalize.legalize(kernels, text, target, run)
-            run(LOWERING)
-            symbols.finish(inner, target)
-            compiled: Message = {"lines": locations.number_lines(inner) if line_table else ()}
-        with self._listings(compiled, listings):
-            self._serialize(shell)
-        compiled["code_object"] = bytes(memoryview(body(shell.body.operations[0]).operations[0].attributes["data"]))
-        return compiled
+            pipeline = f"hal.executable(hal.executable.variant(builtin.module({','.join(passes)})))"
+            if not invocation.execute_text_pass_pipeline(pipeline):
+                raise _Failed
 
     def _serialize(self, shell: Any) -> None:
         """Run LLVM and lld, which leaves the code object in place of the executable's contents."""
@@ -138,9 +145,11 @@ class Backend:
     def _listings(self, compiled: Message, wanted: bool) -> Iterator[None]:
         """Have the provider write its listings to the working folder, which is ours alone, and collect them."""
         self.session.set_flags(f"--iree-hal-dump-executable-intermediates-to={os.curdir if wanted else ''}")
-        yield
-        if wanted:
-            for name, pattern in LISTINGS.items():
+        try:
+            yield
+            for name, pattern in LISTINGS.items() if wanted else ():
                 (file,) = self.scratch.glob(pattern)
-                compiled[name] = file.read_text(encoding="utf-8", errors="replace")
+                compiled[name] = _PREAMBLE.sub("", file.read_text(encoding="utf-8", errors="replace"))
+        finally:
+            for file in self.scratch.iterdir():
                 file.unlink()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from flydsl._mlir import ir
@@ -17,6 +18,37 @@ class Refusal(Exception):
 
 def body(operation: Any) -> Any:
     return operation.regions[0].blocks[0]
+
+
+def find(root: Any, wanted: Callable[[Any], object]) -> list[Any]:
+    """Return the wanted operations below `root`, each before those that it holds."""
+    found = []
+
+    def visit(operation: Any) -> Any:
+        if wanted(operation):
+            found.append(operation)
+        return ir.WalkResult.ADVANCE
+
+    root.walk(visit, ir.WalkOrder.PRE_ORDER)
+    return found
+
+
+def rewrite(operation: Any, rule: Callable[[Any], Any]) -> None:
+    """Let `rule` build in front of an operation. What it returns replaces the operation, unless that is None."""
+    with ir.InsertionPoint(operation), operation.location:
+        values = rule(operation)
+    if values is not None:
+        for old, new in zip(operation.results, [values] if isinstance(values, ir.Value) else values, strict=True):
+            old.replace_all_uses_with(new)
+        operation.erase()
+
+
+def types_of(operation: Any) -> list[Any]:
+    return [value.type for value in (*operation.operands, *operation.results)]
+
+
+def attributes_of(operation: Any) -> dict[str, Any]:
+    return {name: operation.attributes[name] for name in operation.attributes}
 
 
 def attribute(operation: Any, name: str) -> Any:
@@ -43,8 +75,9 @@ def emit(name: str, result: Any, *operands: Any, **attributes: Any) -> Any:
     return create(name, [result], *operands, **attributes).result
 
 
-def element(value_type: Any) -> Any:
-    return value_type.element_type if isinstance(value_type, ir.VectorType) else value_type
+def element(value_type: Any) -> str:
+    """Return the name of a scalar type, or of a vector's element."""
+    return str(value_type.element_type if isinstance(value_type, ir.VectorType) else value_type)
 
 
 def like(value_type: Any, element_name: str) -> Any:
@@ -53,31 +86,52 @@ def like(value_type: Any, element_name: str) -> Any:
     return ir.VectorType.get(value_type.shape, scalar) if isinstance(value_type, ir.VectorType) else scalar
 
 
+def cast(name: str, value: Any, element_name: str) -> Any:
+    """Apply an `arith` conversion, unless the value has that element type already."""
+    if element(value.type) == element_name:
+        return value
+    return emit(f"arith.{name}", like(value.type, element_name), value)
+
+
 def constant(value_type: Any, number: int | float) -> Any:
-    text = f"dense<{number}>" if isinstance(value_type, ir.VectorType) else number
+    text = f"{number:.17e}" if isinstance(number, float) else str(number)
+    text = f"dense<{text}>" if isinstance(value_type, ir.VectorType) else text
     return emit("arith.constant", value_type, value=f"{text} : {value_type}")
 
 
+def _values(*operands: Any) -> list[Any]:
+    """Turn the Python numbers among `operands` into constants of the other operands' type."""
+    kind = next(operand.type for operand in operands if isinstance(operand, ir.Value))
+    return [operand if isinstance(operand, ir.Value) else constant(kind, operand) for operand in operands]
+
+
 def binary(name: str, left: Any, right: Any) -> Any:
-    """Apply an `arith` operation. `right` may be a Python number."""
-    return emit(f"arith.{name}", left.type, left, right if isinstance(right, ir.Value) else constant(left.type, right))
+    """Apply an `arith` operation. Here and below, one operand may be a Python number."""
+    left, right = _values(left, right)
+    return emit(f"arith.{name}", left.type, left, right)
 
 
-_PREDICATES = {
-    "eq": ("cmpi", 0),
-    "ne": ("cmpi", 1),
-    "slt": ("cmpi", 2),
-    "ult": ("cmpi", 6),
-    "ogt": ("cmpf", 2),
-    "olt": ("cmpf", 4),
-}
+_PREDICATES = {"eq": 0, "ne": 1, "slt": 2, "sge": 5, "ult": 6, "ugt": 8}
 
 
 def compare(predicate: str, left: Any, right: Any) -> Any:
-    name, number = _PREDICATES[predicate]
-    right = right if isinstance(right, ir.Value) else constant(left.type, right)
-    return emit(f"arith.{name}", like(left.type, "i1"), left, right, predicate=f"{number} : i64")
+    left, right = _values(left, right)
+    return emit("arith.cmpi", like(left.type, "i1"), left, right, predicate=f"{_PREDICATES[predicate]} : i64")
 
 
 def select(condition: Any, if_true: Any, if_false: Any) -> Any:
+    if_true, if_false = _values(if_true, if_false)
     return emit("arith.select", if_true.type, condition, if_true, if_false)
+
+
+def lane(vector: Any, index: int) -> Any:
+    return emit("vector.extract", vector.type.element_type, vector, static_position=ir.DenseI64ArrayAttr.get([index]))
+
+
+def by_lane(function: Callable[..., Any], operands: Sequence[Any]) -> Any:
+    """Apply a function of scalars to scalars or to vectors. Its result has the type of its first operand."""
+    kind = operands[0].type
+    if not isinstance(kind, ir.VectorType):
+        return function(*operands)
+    lanes = [function(*(lane(operand, index) for operand in operands)) for index in range(kind.shape[0])]
+    return emit("vector.from_elements", kind, *lanes)

@@ -1,12 +1,123 @@
-"""Rewrites the operations that the provider would compile wrongly, or die of, into ones that it compiles well."""
+"""Rewrites the operations that the provider would compile wrongly, or die of, into ones that it compiles well.
+
+Visiting an operation from Python is slow, so the module's text decides first which rules can apply at all.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+import functools
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
-from flydsl.targets import Target
+from flydsl.toolchain.wire import Chip
+from flydsl.toolchain.worker import arithmetic, floats, memory, vectors
+from flydsl.toolchain.worker.building import Refusal, attribute, binary, emit, find, rewrite
+
+NARROW_FLOAT = r"f[468]E\d"
+ROUNDING_MODE = "|".join(("roundingmode", *floats.ROUNDING_MODES))
+NAN_KEEPING = "maximumf|minimumf"
+
+# What to do in place of the operations that have no lowering.
+CURES = {
+    "cf.assert": "Print with `gpu.printf` under a condition.",
+    "gpu.cluster_block_id": "Use the `rocdl.cluster` operations.",
+    "gpu.cluster_dim": "Use the `rocdl.cluster` operations.",
+    "gpu.cluster_id": "Use the `rocdl.cluster` operations.",
+    "gpu.rotate": "Use `gpu.shuffle`.",
+    "gpu.subgroup_reduce": "Combine the lanes with `gpu.shuffle`.",
+    "memref.alloc": "A kernel has no heap. Use `memref.alloca`, or a global in LDS.",
+    "vector.contract": "Use a matrix instruction, or `vector.fma` and `vector.reduction`.",
+}
 
 
-def legalize(gpu_module: Any, text: str, target: Target, run: Callable[[str], None]) -> None:
-    pass
+class Rule(NamedTuple):
+    operations: Sequence[str]  # a name that ends in a dot stands for a whole dialect
+    apply: Callable[[Any, Chip], Any]  # returns the values that replace the operation, or None to keep it
+    only_with: str = ""  # a pattern; the rule changes nothing in a module whose text lacks it
+
+
+def _refuse(operation: Any, chip: Chip) -> None:
+    raise Refusal(operation, f"`{operation.name}` is not supported. {CURES[operation.name]}")
+
+
+def _block_reduction(operation: Any, chip: Chip) -> None:
+    if re.search(NAN_KEEPING, str(attribute(operation, "op"))):
+        raise Refusal(operation, "`gpu.all_reduce` would drop a NaN. Use `maxnumf` or `minnumf`, or `gpu.shuffle`.")
+
+
+def _wave_count(operation: Any, chip: Chip) -> Any:
+    x, y, z = (emit("gpu.block_dim", "index", dimension=f"#gpu.dim<{axis}>") for axis in "xyz")
+    return binary("divui", binary("addi", binary("muli", binary("muli", x, y), z), chip.wave_size - 1), chip.wave_size)
+
+
+_ROUNDED = ("arith.addf", "arith.subf", "arith.mulf", "arith.divf", "math.fma")
+_ACCESSES = (
+    "memref.load",
+    "memref.store",
+    "vector.load",
+    "vector.store",
+    "vector.transfer_read",
+    "vector.transfer_write",
+)
+
+# A stage may build operations that a later one rewrites. Each stage that can apply costs one walk.
+STAGES = (
+    (
+        Rule(("arith.", "math.", "vector.fma", "vector.reduction"), arithmetic.narrow_arithmetic, NARROW_FLOAT),
+        Rule(("llvm.alloca", "llvm.getelementptr", "llvm.mlir.global"), memory.element_type, NARROW_FLOAT),
+    ),
+    (
+        Rule(tuple(CURES), _refuse),
+        Rule(("gpu.all_reduce",), _block_reduction, NAN_KEEPING),
+        Rule(("gpu.num_subgroups",), _wave_count),
+        Rule(arithmetic.CONVERSIONS, arithmetic.conversion, f"{NARROW_FLOAT}|{ROUNDING_MODE}"),
+        Rule(arithmetic.SCALED_CONVERSIONS, arithmetic.scaled_conversion),
+        Rule(_ROUNDED, arithmetic.rounded_arithmetic, ROUNDING_MODE),
+        Rule(("arith.maximumf", "arith.minimumf"), arithmetic.extremum),
+        Rule(("vector.reduction",), arithmetic.extremum_reduction, NAN_KEEPING),
+        Rule(("math.exp", "math.log"), arithmetic.bf16_function, "bf16"),
+        Rule(("math.clampf",), arithmetic.clamp),
+        Rule(("math.ipowi",), arithmetic.integer_power),
+        Rule(("math.sincos",), arithmetic.sine_and_cosine),
+        Rule(tuple(arithmetic.FLOAT_CLASSES), arithmetic.float_class),
+        Rule(tuple(arithmetic.APPROXIMATIONS), arithmetic.approximation, "<fast>|afn"),
+        Rule(("llvm.load",), memory.narrow_load, NARROW_FLOAT),
+        Rule(("llvm.store",), memory.narrow_store, NARROW_FLOAT),
+        Rule(("llvm.alloca",), memory.stack_pointer, memory.OTHER_STACK_POINTER),
+        Rule(("memref.alloca",), memory.stack_memref),
+        Rule(_ACCESSES, memory.sub_byte_access, f"memref(?:<[^>]*)?{memory.SUB_BYTE_ELEMENT}"),
+        Rule(("llvm.atomicrmw",), memory.unsafe_atomic, memory.UNSAFE_ATOMICS),
+    ),
+)
+
+
+def applicable(text: str) -> list[dict[str, Rule]]:
+    """Return the stages that a module needs, each as its rules by operation."""
+    holds = functools.cache(lambda pattern: re.search(pattern, text) is not None)
+
+    def mentions(name: str) -> bool:
+        return name in text and (name.endswith(".") or holds(rf"{re.escape(name)}(?![\w.])"))
+
+    stages = [
+        {name: rule for rule in stage for name in rule.operations if mentions(name) and holds(rule.only_with)}
+        for stage in STAGES
+    ]
+    return [rules for rules in stages if rules]
+
+
+def _run_stage(gpu_module: Any, rules: dict[str, Rule], chip: Chip) -> None:
+    @functools.cache
+    def rule_for(name: str) -> Any:
+        return rules.get(name) or rules.get(name[: name.index(".") + 1])
+
+    for operation in find(gpu_module, lambda operation: rule_for(operation.name)):
+        rewrite(operation, lambda operation: rule_for(operation.name).apply(operation, chip))
+
+
+def legalize(gpu_module: Any, text: str, chip: Chip) -> None:
+    if vectors.IN_TEXT.search(text):
+        vectors.flatten(gpu_module)
+        text = str(gpu_module)
+    for rules in applicable(text):
+        _run_stage(gpu_module, rules, chip)

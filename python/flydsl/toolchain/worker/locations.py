@@ -11,9 +11,10 @@ Place = tuple[str, int]
 Diagnostic = tuple[Place | None, str]
 
 # The provider adds these after every failure.
-ECHOES = ("failed to serialize executable",)
+ECHOES = ("failed to serialize executable", "iree-lld execute fail", "failed to translate the MLIR LLVM dialect")
 
-SUBPROGRAM = """#llvm.di_subprogram<id = distinct[1]<>, name = %s, file = <"lines" in "">, scope = #llvm.di_file<"lines" in "">,
+SUBPROGRAM = """#llvm.di_subprogram<id = distinct[1]<>, name = %s,
+  file = <"lines" in "">, scope = #llvm.di_file<"lines" in "">,
   compileUnit = <id = distinct[0]<>, sourceLanguage = DW_LANG_C, file = <"lines" in "">, isOptimized = true,
     emissionKind = LineTablesOnly>,
   subprogramFlags = "Definition|Optimized", type = <>>"""

@@ -74,4 +74,4 @@ def serve(scratch: str, options: list[str]) -> None:
     if options or requests.empty():
         backend.warm_up()
     while True:
-        report({**backend.answer(report, **requests.get()), "done": True})
+        report({**backend.answer(report, wire.Request(**requests.get())), "done": True})

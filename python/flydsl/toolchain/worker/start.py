@@ -5,12 +5,20 @@ It sees the standard library, the parent's copy of flydsl and the parent's copy 
 
 import os
 import sys
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 
 
-def _empty_package(name: str, *folders: str) -> None:
-    sys.modules[name] = package = ModuleType(name)
-    package.__path__ = list(folders)
+def _stand_in(name: str, **contents: object) -> None:
+    sys.modules[name] = module = ModuleType(name)
+    vars(module).update(contents)
+
+
+def _ignore(*arguments: object, **keywords: object) -> None:
+    pass
+
+
+def _warn(message: str, **keywords: object) -> None:
+    print(message, sys.exc_info()[1], file=sys.stderr)
 
 
 def main() -> None:
@@ -18,9 +26,11 @@ def main() -> None:
     here = sys.path.pop(0)
     sys.path.append(provider_root)
     # A new process waits for these imports, and compiling needs none of them.
-    _empty_package("flydsl", os.path.normpath(f"{here}/../.."))
-    _empty_package("flydsl.toolchain", os.path.normpath(f"{here}/.."))
-    _empty_package("iree.compiler.tools")
+    _stand_in("flydsl", __path__=[os.path.normpath(f"{here}/../..")])
+    _stand_in("flydsl.toolchain", __path__=[os.path.normpath(f"{here}/..")])
+    _stand_in("iree.compiler.tools")
+    _stand_in("logging", debug=_ignore, getLogger=lambda name: SimpleNamespace(debug=_ignore, warning=_warn))
+    _stand_in("platform", system=lambda: "Windows" if sys.platform == "win32" else "Linux")
     sys.modules["numpy"] = None  # type: ignore[assignment]
 
     from flydsl.toolchain.worker.server import serve

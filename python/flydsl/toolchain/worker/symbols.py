@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from flydsl._mlir import ir
-from flydsl.targets import Target
+from flydsl.toolchain.wire import Chip
 from flydsl.toolchain.worker.building import Refusal, attribute, body, pop_attribute
 
 MAX_BLOCK_SIZE = 1024
@@ -88,6 +88,8 @@ def prepare(gpu_module: Any) -> None:
     if not kernel_names(gpu_module):
         raise Refusal(gpu_module, "the `gpu.module` holds no kernel")
     for function in body(gpu_module):
+        if function.operation.name == "func.func":  # the provider takes a public one for an entry point of its own
+            function.attributes["sym_visibility"] = ir.StringAttr.get("private")
         if function.operation.name != "gpu.func":
             continue
         function.attributes["llvm.passthrough"] = _passthrough_attribute(_pop_passthrough(function))
@@ -144,17 +146,17 @@ def _settle_denormals(function: Any, entries: Passthrough) -> None:
     function.attributes["denormal_fpenv"] = ir.Attribute.parse(f"#llvm.denormal_fpenv<{fields}>")
 
 
-def _settle_features(function: Any, entries: Passthrough, target: Target) -> None:
+def _settle_features(function: Any, entries: Passthrough, chip: Chip) -> None:
     features = [feature.strip() for feature in (entries.get("target-features") or "").split(",") if feature]
     features += re.findall(r'"([^"]+)"', str(pop_attribute(function, "target_features")))
-    waves = target.family.wave_size
+    waves = chip.wave_size
     if {f"-wavefrontsize{waves}", f"+wavefrontsize{96 - waves}"} & set(features):
-        raise Refusal(function, f"kernels for {target.arch} run in waves of {waves}; another size is not supported")
+        raise Refusal(function, f"kernels for {chip.arch} run in waves of {waves}; another size is not supported")
     # These replace the provider's own features, which turn `v_fma_mix` off on gfx9.
     entries["target-features"] = ",".join([f"+wavefrontsize{waves}", *features])
 
 
-def _finish_function(function: Any, target: Target) -> None:
+def _finish_function(function: Any, chip: Chip) -> None:
     entries = _pop_passthrough(function)
     # The provider inlines every function, and aborts on one that forbids it.
     pop_attribute(function, "no_inline")
@@ -165,15 +167,14 @@ def _finish_function(function: Any, target: Target) -> None:
     else:
         function.attributes["linkage"] = ir.Attribute.parse("#llvm.linkage<internal>")
     _settle_denormals(function, entries)
-    _settle_features(function, entries, target)
+    _settle_features(function, entries, chip)
     function.attributes["passthrough"] = _passthrough_attribute(entries)
 
 
 def _finish_global(variable: Any) -> None:
     """An empty array in LDS is dynamic LDS, but only if it is external: LLVM takes an internal one at its word."""
-    if variable.attributes["addr_space"].value != LDS_SPACE or "array<0 x" not in str(
-        variable.attributes["global_type"]
-    ):
+    is_empty = "array<0 x" in str(variable.attributes["global_type"])
+    if variable.attributes["addr_space"].value != LDS_SPACE or not is_empty:
         return
     variable.attributes["linkage"] = ir.Attribute.parse("#llvm.linkage<external>")
     asked = attribute(variable, "alignment")
@@ -181,13 +182,13 @@ def _finish_global(variable: Any) -> None:
     variable.attributes["alignment"] = ir.Attribute.parse(f"{alignment} : i64")
 
 
-def finish(module: Any, target: Target) -> None:
+def finish(module: Any, chip: Chip) -> None:
     """Dissolve the lowered `gpu.module` into `module`, as the back end wants it."""
     gpu_module = only_gpu_module(module)
     for symbol in list(body(gpu_module)):
         symbol.move_before(gpu_module)
         if symbol.operation.name == "llvm.func" and len(symbol.regions[0].blocks):
-            _finish_function(symbol, target)
+            _finish_function(symbol, chip)
         elif symbol.operation.name == "llvm.mlir.global":
             _finish_global(symbol)
     gpu_module.erase()

@@ -1,0 +1,168 @@
+"""Rules for the `arith`, `math` and reduction operations that the provider gets wrong, or leaves unlowered."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from flydsl._mlir import ir
+from flydsl.toolchain.wire import Chip
+from flydsl.toolchain.worker import floats
+from flydsl.toolchain.worker.building import (
+    Refusal,
+    attribute,
+    attributes_of,
+    binary,
+    by_lane,
+    cast,
+    compare,
+    constant,
+    element,
+    emit,
+    like,
+    pop_attribute,
+    select,
+    types_of,
+)
+
+CONVERSIONS = ("arith.extf", "arith.truncf", "arith.convertf")
+SCALED_CONVERSIONS = ("arith.scaling_extf", "arith.scaling_truncf")
+# These only move a value's bits, or have a rule of their own.
+NOT_ARITHMETIC = frozenset({"arith.bitcast", "arith.constant", "arith.select", *CONVERSIONS, *SCALED_CONVERSIONS})
+
+NAN_KEEPING = {"maximumf": "maximum", "minimumf": "minimum"}
+APPROXIMATIONS = {"math.exp2": "rocdl.exp2", "math.rsqrt": "rocdl.rsq"}
+FLOAT_CLASSES = {"math.isinf": 0x204, "math.isnormal": 0x108}  # masks of `llvm.is.fpclass`
+
+
+def _flags(operation: Any) -> str:
+    return str(attribute(operation, "fastmath") or "<none>").partition("<")[2].rstrip(">")
+
+
+def _llvm_flags(operation: Any) -> str:
+    return f"#llvm.fastmath<{_flags(operation)}>"
+
+
+def _rounding_mode(operation: Any) -> str:
+    mode = attribute(operation, "roundingmode")
+    if mode is None:
+        return floats.NEAREST_EVEN
+    if isinstance(mode, ir.IntegerAttr):
+        return floats.ROUNDING_MODES[mode.value]
+    return str(mode).partition("<")[2].rstrip(">")
+
+
+def _convert(operation: Any, value: Any, chip: Chip) -> Any:
+    source, target = element(value.type), element(operation.result.type)
+    if not {source, target} <= floats.KNOWN or (source, target) == ("f64", floats.SCALE):
+        raise Refusal(operation, f"{source} cannot be converted to {target} on a GPU. Go through f32.")
+    return floats.convert(value, target, chip, _rounding_mode(operation))
+
+
+def conversion(operation: Any, chip: Chip) -> Any:
+    """The provider knows only the target's own fp8 types, and ignores a rounding mode or dies of it."""
+    is_narrow = any(element(kind) in floats.NARROW_WIDTHS for kind in types_of(operation))
+    if is_narrow or attribute(operation, "roundingmode") is not None:
+        return _convert(operation, operation.operands[0], chip)
+    return None
+
+
+def scaled_conversion(operation: Any, chip: Chip) -> Any:
+    value, scale = operation.operands
+    if "f64" in (element(value.type), element(scale.type)):
+        raise Refusal(operation, f"`{operation.name}` does not take f64. Go through f32.")
+    if element(scale.type) != floats.SCALE:  # only its exponent counts
+        magnitude = emit("math.absf", like(scale.type, "f32"), floats.widen(scale, chip))
+        scale = floats.convert(magnitude, floats.SCALE, chip, floats.TOWARD_ZERO)
+    step = "mulf" if operation.name == "arith.scaling_extf" else "divf"
+    return _convert(operation, binary(step, floats.widen(value, chip), floats.widen(scale, chip)), chip)
+
+
+def rounded_arithmetic(operation: Any, chip: Chip) -> None:
+    """The provider ignores a rounding mode on anything but a conversion."""
+    if (mode := _rounding_mode(operation)) != floats.NEAREST_EVEN:
+        raise Refusal(operation, f"`{operation.name}` always rounds to nearest even; `{mode}` is for conversions.")
+    pop_attribute(operation, "roundingmode")
+
+
+def _in_f32(operation: Any, chip: Chip, names: Any) -> list[Any] | None:
+    """Repeat an operation with f32 in place of the types in `names`, and round its results."""
+    if not any(element(kind) in names for kind in types_of(operation)):
+        return None
+    operands = [floats.widen(value, chip) if element(value.type) in names else value for value in operation.operands]
+    kinds = [like(old.type, "f32") if element(old.type) in names else old.type for old in operation.results]
+    wide = ir.Operation.create(operation.name, kinds, operands, attributes_of(operation))
+    return [
+        new if new.type == old.type else floats.convert(new, element(old.type), chip)
+        for old, new in zip(operation.results, wide.results, strict=True)
+    ]
+
+
+def narrow_arithmetic(operation: Any, chip: Chip) -> Any:
+    return None if operation.name in NOT_ARITHMETIC else _in_f32(operation, chip, floats.NARROW_WIDTHS)
+
+
+def bf16_function(operation: Any, chip: Chip) -> Any:
+    return _in_f32(operation, chip, ("bf16",))
+
+
+def _extremum(kind: str, left: Any, right: Any, flags: str) -> Any:
+    return emit(f"llvm.intr.{NAN_KEEPING[kind]}", left.type, left, right, fastmathFlags=flags)
+
+
+def extremum(operation: Any, chip: Chip) -> Any:
+    """The provider would make these `maxnum` and `minnum`, which drop a NaN."""
+    left, right = operation.operands
+    return _extremum(operation.name.removeprefix("arith."), left, right, _llvm_flags(operation))
+
+
+def extremum_reduction(operation: Any, chip: Chip) -> Any:
+    kind = next((each for each in NAN_KEEPING if each in str(operation.attributes["kind"])), None)
+    if kind is None:
+        return None
+    vector, *start = operation.operands
+    flags = _llvm_flags(operation)
+    result = emit(f"llvm.intr.vector.reduce.f{NAN_KEEPING[kind]}", operation.result.type, vector, fastmathFlags=flags)
+    return _extremum(kind, result, start[0], flags) if start else result
+
+
+def clamp(operation: Any, chip: Chip) -> Any:
+    """Only the scalar f32 form lowers, to one instruction. As there, a NaN gives the lower bound."""
+    kind = operation.result.type
+    if str(kind) == "f32":
+        return None
+    if element(kind) == "f32":
+        return by_lane(functools.partial(emit, "math.clampf", "f32"), operation.operands)
+    value, low, high = operation.operands
+    return binary("minnumf", binary("maxnumf", value, low), high)
+
+
+def integer_power(operation: Any, chip: Chip) -> Any:
+    """Square and multiply, once for each bit. LLVM folds away the steps that a known exponent does not need."""
+    base, exponent = operation.operands
+    width = int(element(base.type).removeprefix("i"))
+    result, square = constant(base.type, 1), base
+    for bit in range(width):
+        is_set = cast("trunci", binary("shrui", exponent, bit), "i1")
+        result = select(is_set, binary("muli", result, square), result)
+        square = binary("muli", square, square)
+    is_unit = binary("ori", compare("eq", base, 1), compare("eq", base, -1))
+    return select(binary("ori", compare("sge", exponent, 0), is_unit), result, 0)
+
+
+def float_class(operation: Any, chip: Chip) -> Any:
+    mask = f"{FLOAT_CLASSES[operation.name]} : i32"
+    return emit("llvm.intr.is.fpclass", operation.result.type, operation.operands[0], bit=mask)
+
+
+def sine_and_cosine(operation: Any, chip: Chip) -> Any:
+    """The provider would use the hardware's approximations, which do not exist for f64."""
+    (angle,) = operation.operands
+    return [emit(name, angle.type, angle, **attributes_of(operation)) for name in ("math.sin", "math.cos")]
+
+
+def approximation(operation: Any, chip: Chip) -> Any:
+    """Where approximation is allowed, use the bare instruction, without the steps that rescue denormals."""
+    if element(operation.result.type) != "f32" or not {"fast", "afn"} & set(_flags(operation).split(",")):
+        return None
+    return by_lane(functools.partial(emit, APPROXIMATIONS[operation.name], "f32"), operation.operands)
