@@ -84,7 +84,9 @@ _EXCEPTIONS = {1: ValueError, 2: LaunchError, 3: DeviceError, 4: MemoryError}
 
 def library_path(part: str) -> Path:
     """Where our library `part`, "runtime" or "emulator", belongs."""
-    return FOLDER / (f"flydsl_{part}.dll" if sys.platform == "win32" else f"libflydsl_{part}.so")
+    name = f"flydsl_{part}.dll" if sys.platform == "win32" else f"libflydsl_{part}.so"
+    from_conda = Path(sys.base_prefix, "Library/bin" if sys.platform == "win32" else "lib", name)  # package libflydsl
+    return from_conda if not FOLDER.is_dir() and from_conda.is_file() else FOLDER / name
 
 
 def installed_library(part: str) -> Path:
