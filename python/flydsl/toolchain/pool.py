@@ -166,10 +166,18 @@ def _disown_workers() -> None:
     _pool = Pool()
 
 
+def _before_fork() -> None:
+    _pool.lock.acquire()
+
+
+def _after_fork() -> None:
+    _pool.lock.release()
+
+
 atexit.register(lambda: shared().stop_idle())
 if sys.platform != "win32":
     os.register_at_fork(
-        before=lambda: shared().lock.acquire(),
-        after_in_parent=lambda: shared().lock.release(),
+        before=_before_fork,
+        after_in_parent=_after_fork,
         after_in_child=_disown_workers,
     )

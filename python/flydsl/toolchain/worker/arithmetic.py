@@ -19,6 +19,7 @@ from flydsl.toolchain.worker.building import (
     constant,
     element,
     emit,
+    intrinsic,
     like,
     pop_attribute,
     select,
@@ -31,7 +32,9 @@ SCALED_CONVERSIONS = ("arith.scaling_extf", "arith.scaling_truncf")
 NOT_ARITHMETIC = frozenset({"arith.bitcast", "arith.constant", "arith.select", *CONVERSIONS, *SCALED_CONVERSIONS})
 
 NAN_KEEPING = {"maximumf": "maximum", "minimumf": "minimum"}
+SIMPLE_FUNCTIONS = ("math.ceil", "math.exp2", "math.floor", "math.log2", "math.rsqrt")
 APPROXIMATIONS = {"math.exp2": "rocdl.exp2", "math.rsqrt": "rocdl.rsq"}
+ORDERED_LESS = "4 : i64"
 FLOAT_CLASSES = {"math.isinf": 0x204, "math.isnormal": 0x108}  # masks of `llvm.is.fpclass`
 
 
@@ -161,8 +164,23 @@ def sine_and_cosine(operation: Any, chip: Chip) -> Any:
     return [emit(name, angle.type, angle, **attributes_of(operation)) for name in ("math.sin", "math.cos")]
 
 
-def approximation(operation: Any, chip: Chip) -> Any:
-    """Where approximation is allowed, use the bare instruction, without the steps that rescue denormals."""
-    if element(operation.result.type) != "f32" or not {"fast", "afn"} & set(_flags(operation).split(",")):
+def _reciprocal_root(value: Any) -> Any:
+    """The instruction takes a denormal for zero, so scale one up."""
+    is_tiny = emit("arith.cmpf", "i1", value, constant(value.type, 2.0**-126), predicate=ORDERED_LESS)
+    root = emit("rocdl.rsq", "f32", select(is_tiny, binary("mulf", value, 2.0**24), value))
+    return select(is_tiny, binary("mulf", root, 2.0**12), root)
+
+
+def simple_function(operation: Any, chip: Chip) -> Any:
+    """The provider would link a device library for these, which takes longer than a small kernel does.
+
+    Where approximation is allowed, use the bare instruction, without the steps that rescue denormals.
+    """
+    name, kind = operation.name, operation.result.type
+    if element(kind) != "f32":
         return None
-    return by_lane(functools.partial(emit, APPROXIMATIONS[operation.name], "f32"), operation.operands)
+    if name in APPROXIMATIONS and {"fast", "afn"} & set(_flags(operation).split(",")):
+        return by_lane(functools.partial(emit, APPROXIMATIONS[name], "f32"), operation.operands)
+    if name == "math.rsqrt":
+        return by_lane(_reciprocal_root, operation.operands)
+    return intrinsic(name.replace("math.", "llvm."), kind, *operation.operands)

@@ -37,12 +37,13 @@ EXPANSIONS = {
 }
 FLAGS = ("--iree-rocm-container-type=hsaco", "--iree-rocm-llvm-slp-vec")
 LISTINGS = {"assembly": "*.rocmasm", "llvm_ir": "*.optimized.ll"}
+BYTECODE_MAGIC = b"ML\xefR"
 WARM_UP = Request(b"gpu.module @m { gpu.func @k() kernel { gpu.return } }", "gfx942", 64, None)
 
 # A context never frees an attribute, and each code object becomes one.
 COMPILES_PER_SESSION = 64
 
-_HIDES_TYPES = re.compile(rb"\AML\xefR|\A![\w.]+ *=|\n *![\w.]+ *=")  # bytecode, or text with a type alias
+_TYPE_ALIAS = re.compile(rb"![\w$]+\s*=")
 _PREAMBLE = re.compile(r"\A(?:;.*\n)+\n")  # the provider's advice on how to repeat its run
 _KERNEL_IN_TEXT = re.compile(rb'gpu\.func @"?([^\s"(]+)')
 
@@ -103,7 +104,8 @@ class Backend:
         if self.pending_options:  # an unknown one ends the process
             ctypes_dl._initializeGlobalCL("llvm", *self.pending_options)
             self.pending_options = []
-        text = str(module) if _HIDES_TYPES.search(source) else source.decode(errors="replace")
+        hides_types = source.startswith(BYTECODE_MAGIC) or _TYPE_ALIAS.search(source)
+        text = str(module) if hides_types else source.decode(errors="replace")
 
         shell = ir.Module.parse(SHELL % (chip.arch, chip.wave_size))
         inner = body(body(body(shell.operation).operations[0]).operations[0]).operations[0].operation
@@ -123,18 +125,27 @@ class Backend:
         compiled["code_object"] = bytes(memoryview(body(shell.body.operations[0]).operations[0].attributes["data"]))
         return {"compiled": compiled}
 
+    @contextlib.contextmanager
+    def _invocation(self, shell: Any) -> Iterator[Any]:
+        """Verify the module once, not after each of some forty passes."""
+        with self.session.invocation() as invocation:
+            try:
+                invocation.import_module(shell.operation)
+            except RuntimeError as error:
+                raise _Failed from error
+            ctypes_dl._dylib.ireeCompilerInvocationSetVerifyIR(ctypes.c_void_p(invocation._inv_p), False)
+            yield invocation
+
     def _lower(self, shell: Any, text: str) -> None:
         passes = [name for pattern, name in EXPANSIONS.items() if re.search(pattern, text)] + [LOWERING]
-        with self.session.invocation() as invocation:
-            invocation.import_module(shell.operation)
-            pipeline = f"hal.executable(hal.executable.variant(builtin.module({','.join(passes)})))"
+        pipeline = f"hal.executable(hal.executable.variant(builtin.module({','.join(passes)})))"
+        with self._invocation(shell) as invocation:
             if not invocation.execute_text_pass_pipeline(pipeline):
                 raise _Failed
 
     def _serialize(self, shell: Any) -> None:
         """Run LLVM and lld, which leaves the code object in place of the executable's contents."""
-        with self.session.invocation() as invocation:
-            invocation.import_module(shell.operation)
+        with self._invocation(shell) as invocation:
             handle = ctypes.c_void_p(invocation._inv_p)
             ctypes_dl._dylib.ireeCompilerInvocationSetCompileFromPhase(handle, b"executable-targets")
             ctypes_dl._dylib.ireeCompilerInvocationSetCompileToPhase(handle, b"hal")

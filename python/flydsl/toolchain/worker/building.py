@@ -43,6 +43,12 @@ def rewrite(operation: Any, rule: Callable[[Any], Any]) -> None:
         operation.erase()
 
 
+def enclosing_function(operation: Any) -> Any:
+    while not operation.name.endswith(".func"):
+        operation = operation.parent
+    return operation
+
+
 def types_of(operation: Any) -> list[Any]:
     return [value.type for value in (*operation.operands, *operation.results)]
 
@@ -73,6 +79,11 @@ def create(name: str, results: list[Any], *operands: Any, **attributes: Any) -> 
 def emit(name: str, result: Any, *operands: Any, **attributes: Any) -> Any:
     """Insert an operation that has one result, and return that."""
     return create(name, [result], *operands, **attributes).result
+
+
+def intrinsic(name: str, result: Any, *operands: Any) -> Any:
+    sizes = {"op_bundle_sizes": "array<i32>", "operandSegmentSizes": f"array<i32: {len(operands)}, 0>"}
+    return emit("llvm.call_intrinsic", result, *operands, intrin=f'"{name}"', **sizes)
 
 
 def element(value_type: Any) -> str:
@@ -111,7 +122,7 @@ def binary(name: str, left: Any, right: Any) -> Any:
     return emit(f"arith.{name}", left.type, left, right)
 
 
-_PREDICATES = {"eq": 0, "ne": 1, "slt": 2, "sge": 5, "ult": 6, "ugt": 8}
+_PREDICATES = {"eq": 0, "slt": 2, "sge": 5, "ult": 6, "ugt": 8}
 
 
 def compare(predicate: str, left: Any, right: Any) -> Any:

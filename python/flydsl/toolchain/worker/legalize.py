@@ -11,8 +11,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from flydsl.toolchain.wire import Chip
-from flydsl.toolchain.worker import arithmetic, floats, memory, vectors
-from flydsl.toolchain.worker.building import Refusal, attribute, binary, emit, find, rewrite
+from flydsl.toolchain.worker import arithmetic, floats, launch, memory, vectors
+from flydsl.toolchain.worker.building import Refusal, find, rewrite
 
 NARROW_FLOAT = r"f[468]E\d"
 ROUNDING_MODE = "|".join(("roundingmode", *floats.ROUNDING_MODES))
@@ -34,21 +34,11 @@ CURES = {
 class Rule(NamedTuple):
     operations: Sequence[str]  # a name that ends in a dot stands for a whole dialect
     apply: Callable[[Any, Chip], Any]  # returns the values that replace the operation, or None to keep it
-    only_with: str = ""  # a pattern; the rule changes nothing in a module whose text lacks it
+    only_with: str = ""  # patterns, parted by `|`; the rule changes nothing in a module whose text has none
 
 
 def _refuse(operation: Any, chip: Chip) -> None:
     raise Refusal(operation, f"`{operation.name}` is not supported. {CURES[operation.name]}")
-
-
-def _block_reduction(operation: Any, chip: Chip) -> None:
-    if re.search(NAN_KEEPING, str(attribute(operation, "op"))):
-        raise Refusal(operation, "`gpu.all_reduce` would drop a NaN. Use `maxnumf` or `minnumf`, or `gpu.shuffle`.")
-
-
-def _wave_count(operation: Any, chip: Chip) -> Any:
-    x, y, z = (emit("gpu.block_dim", "index", dimension=f"#gpu.dim<{axis}>") for axis in "xyz")
-    return binary("divui", binary("addi", binary("muli", binary("muli", x, y), z), chip.wave_size - 1), chip.wave_size)
 
 
 _ROUNDED = ("arith.addf", "arith.subf", "arith.mulf", "arith.divf", "math.fma")
@@ -69,8 +59,9 @@ STAGES = (
     ),
     (
         Rule(tuple(CURES), _refuse),
-        Rule(("gpu.all_reduce",), _block_reduction, NAN_KEEPING),
-        Rule(("gpu.num_subgroups",), _wave_count),
+        Rule(("gpu.all_reduce",), launch.block_reduction, NAN_KEEPING),
+        Rule(("gpu.num_subgroups",), launch.wave_count),
+        Rule(tuple(launch.HIDDEN_SIZES), launch.size),
         Rule(arithmetic.CONVERSIONS, arithmetic.conversion, f"{NARROW_FLOAT}|{ROUNDING_MODE}"),
         Rule(arithmetic.SCALED_CONVERSIONS, arithmetic.scaled_conversion),
         Rule(_ROUNDED, arithmetic.rounded_arithmetic, ROUNDING_MODE),
@@ -81,12 +72,12 @@ STAGES = (
         Rule(("math.ipowi",), arithmetic.integer_power),
         Rule(("math.sincos",), arithmetic.sine_and_cosine),
         Rule(tuple(arithmetic.FLOAT_CLASSES), arithmetic.float_class),
-        Rule(tuple(arithmetic.APPROXIMATIONS), arithmetic.approximation, "<fast>|afn"),
+        Rule(arithmetic.SIMPLE_FUNCTIONS, arithmetic.simple_function),
         Rule(("llvm.load",), memory.narrow_load, NARROW_FLOAT),
         Rule(("llvm.store",), memory.narrow_store, NARROW_FLOAT),
         Rule(("llvm.alloca",), memory.stack_pointer, memory.OTHER_STACK_POINTER),
         Rule(("memref.alloca",), memory.stack_memref),
-        Rule(_ACCESSES, memory.sub_byte_access, f"memref(?:<[^>]*)?{memory.SUB_BYTE_ELEMENT}"),
+        Rule(_ACCESSES, memory.sub_byte_access, memory.SUB_BYTE_MEMREF),
         Rule(("llvm.atomicrmw",), memory.unsafe_atomic, memory.UNSAFE_ATOMICS),
     ),
 )
@@ -94,10 +85,13 @@ STAGES = (
 
 def applicable(text: str) -> list[dict[str, Rule]]:
     """Return the stages that a module needs, each as its rules by operation."""
-    holds = functools.cache(lambda pattern: re.search(pattern, text) is not None)
+
+    @functools.cache
+    def holds(patterns: str) -> bool:
+        return any(re.search(pattern, text) for pattern in patterns.split("|"))  # many times faster than one search
 
     def mentions(name: str) -> bool:
-        return name in text and (name.endswith(".") or holds(rf"{re.escape(name)}(?![\w.])"))
+        return holds(re.escape(name) + ("" if name.endswith(".") else r"(?![\w.])"))
 
     stages = [
         {name: rule for rule in stage for name in rule.operations if mentions(name) and holds(rule.only_with)}

@@ -8,12 +8,21 @@ from typing import Any
 from flydsl._mlir import ir
 from flydsl.toolchain.wire import Chip
 from flydsl.toolchain.worker import floats
-from flydsl.toolchain.worker.building import Refusal, attribute, attributes_of, cast, element, emit, types_of
+from flydsl.toolchain.worker.building import (
+    Refusal,
+    attribute,
+    attributes_of,
+    cast,
+    element,
+    emit,
+    enclosing_function,
+    types_of,
+)
 
 PRIVATE_SPACE = 5
 OTHER_STACK_POINTER = rf"llvm\.alloca(?![^\n]*-> !llvm\.ptr<{PRIVATE_SPACE}>)"
-SUB_BYTE_ELEMENT = r"[<x ](?:f[46]E\w+|[su]?i[2-7])\b"
-UNSAFE_ATOMICS = r"unsafe[-_]fp[-_]atomics"
+SUB_BYTE_MEMREF = r"memref<[\d?x]*f[46]E|memref<[\d?x]*[su]?i[2-7]\b"
+UNSAFE_ATOMICS = r"unsafe.fp.atomics"
 NATIVE_ATOMIC_PROMISES = ("rocdl.no_fine_grained_memory", "rocdl.no_remote_memory", "rocdl.ignore_denormal_mode")
 
 _NARROW_TYPE = re.compile(r"f([468])E\d\w+")
@@ -58,7 +67,7 @@ def narrow_store(operation: Any, chip: Chip) -> None:
 def sub_byte_access(operation: Any, chip: Chip) -> None:
     """The provider would step through such a `memref` by whole bytes, but pack the elements of a vector."""
     for kind in types_of(operation):
-        if isinstance(kind, ir.MemRefType) and re.fullmatch(SUB_BYTE_ELEMENT, f"<{kind.element_type}"):
+        if re.match(SUB_BYTE_MEMREF, str(kind)):
             raise _refuse_sub_byte(operation, str(kind.element_type))
 
 
@@ -87,9 +96,7 @@ def stack_memref(operation: Any, chip: Chip) -> Any:
 
 def unsafe_atomic(operation: Any, chip: Chip) -> None:
     """LLVM no longer reads the function's permission to use the float atomics. It wants promises on each one."""
-    function = operation.parent
-    while not function.name.endswith(".func"):
-        function = function.parent
+    function = enclosing_function(operation)
     flag = attribute(function, "rocdl.unsafe_fp_atomics")
     listed = '"amdgpu-unsafe-fp-atomics", "true"' in str(attribute(function, "llvm.passthrough"))
     if (listed or (flag is not None and str(flag) != "false")) and element(operation.result.type) in floats.KNOWN:

@@ -15,7 +15,7 @@ from flydsl.toolchain.worker.building import Refusal, emit, find, lane, rewrite,
 Shape = Sequence[int]
 Index = Sequence[int]
 
-IN_TEXT = re.compile(r"vector<(?:\d+x\d+x|[a-z])|vector\.multi_reduction")
+IN_TEXT = re.compile(r"vector(?:<\d+x\d+x|<[a-z]|\.multi_reduction)")
 
 # What these do does not depend on the shape.
 SHAPELESS = ("arith.", "math.", "scf.", "cf.", "ub.")

@@ -1,0 +1,41 @@
+"""Rules for the operations that ask about the launch, or combine its threads."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from flydsl.toolchain.wire import Chip
+from flydsl.toolchain.worker.building import Refusal, attribute, binary, emit, enclosing_function, intrinsic
+
+AXES = "xyz"
+
+# Where code object v5 keeps each size among the hidden arguments: the type, and the index of x in elements of it.
+HIDDEN_SIZES = {"gpu.grid_dim": ("i32", 0, "known_grid_size"), "gpu.block_dim": ("i16", 6, "known_block_size")}
+
+
+def _size(name: str, axis: int, function: Any) -> Any:
+    kind, first, known_as = HIDDEN_SIZES[name]
+    if (known := attribute(function, known_as)) is not None:
+        return emit("arith.constant", "index", value=f"{known[axis]} : index")
+    hidden = intrinsic("llvm.amdgcn.implicitarg.ptr", "!llvm.ptr<4>")
+    address = emit(
+        "llvm.getelementptr", hidden.type, hidden, elem_type=kind, rawConstantIndices=f"array<i32: {first + axis}>"
+    )
+    return emit("arith.index_castui", "index", emit("llvm.load", kind, address))
+
+
+def size(operation: Any, chip: Chip) -> Any:
+    """The provider would link a device library for this one load, which takes longer than a small kernel does."""
+    axis = AXES.index(str(operation.attributes["dimension"])[-2])
+    return _size(operation.name, axis, enclosing_function(operation))
+
+
+def wave_count(operation: Any, chip: Chip) -> Any:
+    x, y, z = (_size("gpu.block_dim", axis, enclosing_function(operation)) for axis in range(3))
+    return binary("divui", binary("addi", binary("muli", binary("muli", x, y), z), chip.wave_size - 1), chip.wave_size)
+
+
+def block_reduction(operation: Any, chip: Chip) -> None:
+    if re.search("maximumf|minimumf", str(attribute(operation, "op"))):
+        raise Refusal(operation, "`gpu.all_reduce` would drop a NaN. Use `maxnumf` or `minnumf`, or `gpu.shuffle`.")
