@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from flydsl.runtime import dlpack
+from flydsl.runtime import dlpack, selection
 
 
 @dataclass(slots=True)
@@ -78,6 +78,7 @@ def _torch_gpu(tensor: Any, name: str) -> int:
             f"argument `{name}` is on a GPU that is not AMD's: this PyTorch was not built for ROCm. "
             f"Install a ROCm build, or pass `{name}.cpu()` to use the emulator."
         )
+    selection.require_torchs_copy()
     return tensor.get_device()
 
 

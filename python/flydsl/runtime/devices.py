@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from flydsl.runtime import hip, native
+from flydsl.runtime import hip, native, selection
 from flydsl.runtime.arrays import ArrayView
 from flydsl.runtime.errors import DeviceError, LaunchError
 from flydsl.runtime.handles import stream_handle
@@ -79,9 +79,11 @@ def gpu(index: int) -> Device:
     """The GPU that HIP and torch know by this number."""
     if index in _GPUS:
         return _GPUS[index]
-    found = hip.search()
+    found = selection.refreshed()
     if found.library is None:
-        raise DeviceError(f"there is no GPU {index}: no HIP library sees a GPU. Run `flydsl doctor` to learn why.")
+        reasons = "".join(f"\n  {verdict.candidate.path}: {verdict.reason}" for verdict in found.verdicts)
+        problem = "no HIP library sees a GPU" if reasons else "no HIP library was found"
+        raise DeviceError(f"there is no GPU {index}: {problem}. `flydsl doctor` tells what to do.{reasons}")
     if not 0 <= index < found.device_count:
         raise DeviceError(
             f"there is no GPU {index}: {found.library.path} sees {found.device_count}. Check HIP_VISIBLE_DEVICES."
@@ -91,12 +93,12 @@ def gpu(index: int) -> Device:
 
 def gpus() -> list[Device]:
     """Every GPU that HIP shows. A machine with no GPU, or with no HIP, has none."""
-    return [gpu(index) for index in range(hip.search().device_count)]
+    return [gpu(index) for index in range(selection.refreshed().device_count)]
 
 
 def current_gpu() -> Device | None:
     """This thread's current GPU, as `torch.cuda.set_device` or `hipSetDevice` chose it."""
-    library = hip.search().library
+    library = selection.current().library
     return None if library is None else gpu(library.current_device())
 
 
@@ -186,13 +188,13 @@ def _device_without_arrays(stream: object) -> Device:
         return emulator()
     if isinstance(owner := getattr(stream, "device", None), Device):
         return emulator() if owner.emulated else owner
-    handle, library = stream_handle(stream), hip.search().library
+    handle, library = stream_handle(stream), selection.current().library
     if library is None:
         return emulator()
-    if handle > _LAST_SPECIAL_STREAM or hasattr(stream, "device_index"):
-        index = getattr(stream, "device_index", None)
-        return gpu(library.stream_device(handle) if index is None else index)
-    return gpu(library.current_device())
+    index = getattr(stream, "device_index", None)
+    if index is None:
+        index = library.stream_device(handle) if handle > _LAST_SPECIAL_STREAM else library.current_device()
+    return gpu(index)
 
 
 def choose(arrays: Sequence[ArrayView], stream: object = None) -> Device:

@@ -14,6 +14,7 @@ from flydsl.runtime import native
 OVERRIDE = "FLYDSL_HIP_LIBRARY"
 LOADED = "already loaded"
 
+
 _WINDOWS = sys.platform == "win32"
 _CASE = re.IGNORECASE if _WINDOWS else 0
 # A wheel that bundles the library may add a hash to its name.
@@ -102,18 +103,32 @@ def same_file(first: Path, second: Path) -> bool:
         return first == second
 
 
+def _in_wheels() -> Iterator[Path]:
+    return _under(_packages(r"_rocm_sdk_core\w*"))
+
+
+def _in_torch() -> Iterator[Path]:
+    return _libraries(package / "lib" for package in _packages("torch"))
+
+
+def belongs_to_torch(path: Path) -> bool:
+    """Whether PyTorch is installed and brings this library with it."""
+    return any(_packages("torch")) and any(same_file(path, own) for own in (*_in_wheels(), *_in_torch()))
+
+
 def loaded() -> list[Path]:
-    """The HIP libraries in this process, earliest first."""
+    """The HIP libraries in this process: PyTorch's, and then the others, earliest first."""
     paths = []
     native.call("loaded_libraries", native.PathVisitor(lambda path, _: paths.append(Path(os.fsdecode(path)))), None)
-    return [path for path in paths if re.fullmatch(_LIBRARY_NAME, path.name, _CASE)]
+    copies = [path for path in paths if re.fullmatch(_LIBRARY_NAME, path.name, _CASE)]
+    return sorted(copies, key=lambda path: not belongs_to_torch(path))
 
 
 def _sources() -> Iterator[tuple[str, Iterable[Path]]]:
     yield OVERRIDE, _variable(OVERRIDE)
     yield LOADED, loaded()
-    yield "the rocm_sdk wheels", _under(_packages(r"_rocm_sdk_core\w*"))
-    yield "PyTorch's folder", _libraries(package / "lib" for package in _packages("torch"))
+    yield "the rocm_sdk wheels", _in_wheels()
+    yield "PyTorch's folder", _in_torch()
     prefixes = [Path(sys.prefix), *_variable("CONDA_PREFIX")]
     yield "the conda prefix", _under(prefix / "Library" if _WINDOWS else prefix for prefix in prefixes)
     for name in _sdk_variables():

@@ -1,16 +1,20 @@
-"""Opening HIP libraries, and choosing the one that this process uses."""
+"""A HIP library, opened here or tried in another process."""
 
 from __future__ import annotations
 
 import ctypes
+import json
 import os
-import threading
-from dataclasses import dataclass
+import sys
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from flydsl.runtime import discovery, native
-from flydsl.runtime.discovery import Candidate
+from flydsl.runtime import native
 from flydsl.runtime.errors import DeviceError
+
+PROBE_SECONDS = 60
+_PROBE = "import sys; sys.path.append(sys.argv[1]); from flydsl.runtime.hip import _answer_probe; _answer_probe()"
+_ANSWER = b"flydsl-probe:"  # HIP's own logging shares the child's output
 
 
 class HipLibrary:
@@ -39,56 +43,52 @@ class HipLibrary:
 
 
 @dataclass(frozen=True)
-class Verdict:
-    """Why a candidate was taken or passed over."""
+class Trial:
+    """What came of opening a library and starting HIP."""
 
-    candidate: Candidate
-    reason: str
-    taken: bool = False
-    broken: bool = False
     version: str | None = None
+    device_count: int = 0
+    error: str | None = None
+
+    def __str__(self) -> str:
+        return self.error or f"it sees {self.device_count or 'no'} GPU{'s' * (self.device_count > 1)}"
 
 
-@dataclass(frozen=True)
-class Search:
-    library: HipLibrary | None
-    device_count: int
-    verdicts: tuple[Verdict, ...]
-
-
-def _try(candidate: Candidate) -> tuple[HipLibrary | None, int, Verdict]:
+def try_here(path: Path) -> tuple[HipLibrary | None, Trial]:
     try:
-        library = HipLibrary(candidate.path.absolute())
-        count = library.device_count()
+        library = HipLibrary(path)
+        return library, Trial(library.version, library.device_count())
     except DeviceError as error:
-        return None, 0, Verdict(candidate, str(error), broken=True)
-    reason = f"it sees {count} GPU{'s' * (count > 1)}" if count else "it sees no GPU"
-    return library, count, Verdict(candidate, reason, taken=count > 0, version=library.version)
+        return None, Trial(error=str(error))
 
 
-def _search() -> Search:
-    library, count, verdicts, settled = None, 0, [], ""
-    for candidate in discovery.candidates():
-        if settled:
-            verdicts.append(Verdict(candidate, f"not tried, since {settled}"))
-            continue
-        library, count, verdict = _try(candidate)
-        verdicts.append(verdict)
-        if count:
-            settled = "an earlier one was taken"
-        elif candidate.source in (discovery.OVERRIDE, discovery.LOADED):
-            settled = "an earlier one is binding"
-    return Search(library if count else None, count, tuple(verdicts))
+def try_apart(path: Path) -> Trial | None:
+    """Try a library in a child process, which leaves nothing loaded in ours. None if no Python can be started."""
+    import subprocess
+
+    if not sys.executable or getattr(sys, "frozen", False):
+        return None
+    command = [sys.executable, "-I", "-S", "-c", _PROBE, str(native.FOLDER.parents[1]), str(path)]
+    try:
+        child = subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=PROBE_SECONDS,
+            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+            check=False,
+        )
+    except subprocess.TimeoutExpired:
+        return Trial(error=f"{path} did not start within {PROBE_SECONDS} seconds")
+    except OSError:
+        return None
+    _, answered, answer = child.stdout.partition(_ANSWER)
+    if answered:
+        return Trial(**json.loads(answer.splitlines()[0]))
+    last_words = "".join(child.stderr.decode(errors="replace").strip().splitlines()[-1:])
+    return Trial(error=f"{path} ended the process that tried it, with status {child.returncode}. {last_words}".strip())
 
 
-_lock = threading.Lock()
-_found: Search | None = None
-
-
-def search() -> Search:
-    """Find this process's HIP library, once."""
-    global _found  # noqa: PLW0603
-    with _lock:
-        if _found is None:
-            _found = _search()
-        return _found
+def _answer_probe() -> None:
+    _, trial = try_here(Path(sys.argv[2]))
+    os.write(sys.stdout.fileno(), _ANSWER + json.dumps(asdict(trial)).encode() + b"\n")
