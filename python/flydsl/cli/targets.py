@@ -1,0 +1,56 @@
+"""`flydsl targets`."""
+
+from __future__ import annotations
+
+import argparse
+import json
+from typing import Any
+
+from flydsl.cli import text
+from flydsl.targets import TARGETS, Target
+
+# What the matrix instructions of each family multiply.
+MATRIX_TYPES = {
+    "cdna1": "f32 f16 bf16 i8",
+    "cdna2": "f64 f32 f16 bf16 i8",
+    "cdna3": "f64 f32 xf32 f16 bf16 fp8 i8",
+    "cdna4": "f64 f32 f16 bf16 fp8 fp6 fp4 i8",
+    "cdna5": "f32 f16 bf16 fp8 fp6 fp4 i8",
+    "rdna2": "",
+    "rdna3": "f16 bf16 i8 i4",
+    "rdna3.5": "f16 bf16 i8 i4",
+    "rdna4": "f16 bf16 fp8 i8 i4",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def _facts(target: Target) -> dict[str, Any]:
+    family = target.family
+    return {
+        "arch": target.arch,
+        "family": family.title,
+        "products": target.products,
+        "wave_size": family.wave_size,
+        "lds_bytes": family.lds_bytes,
+        "matrix_unit": family.matrix,
+        "matrix_types": MATRIX_TYPES[family.name].split(),
+        "fp8": family.fp8,
+        "emulated": family.emulated,
+    }
+
+
+def _row(facts: dict[str, Any]) -> tuple[object, ...]:
+    unit = (facts["matrix_unit"] or "none").partition("-")[0]
+    matrix = " ".join([unit, *facts["matrix_types"]]).replace("fp8", f"fp8({facts['fp8']})")
+    lds, emulated = text.size(facts["lds_bytes"]), "yes" if facts["emulated"] else "no"
+    return facts["arch"], facts["family"], facts["wave_size"], lds, emulated, facts["products"], matrix
+
+
+def run(options: argparse.Namespace) -> int:
+    targets = [_facts(target) for target in TARGETS.values()]
+    heading = ("arch", "family", "wave", "LDS", "emulated", "products", "matrix")
+    print(json.dumps(targets, indent=2) if options.json else text.table([heading, *map(_row, targets)]))
+    return 0
