@@ -40,6 +40,7 @@ from .division import (
     zipped_divide,
     zipped_product,
 )
+from .drawing import draw, draw_tv
 from .integers import Arithmetic, Dynamic, LayoutError
 from .inttuple import (
     Basis,
@@ -82,6 +83,7 @@ from .tiling import (
     make_layout_tv,
     make_tiled_copy_for,
     make_tiled_copy_tv,
+    transposing_copy_atom_layout,
 )
 from .values import ComposedLayout, CoordSwizzle, Layout, Swizzle, Tile, is_static
 
@@ -120,6 +122,8 @@ __all__ = [
     "crd2idx",
     "depth",
     "dice",
+    "draw",
+    "draw_tv",
     "elem_less",
     "equal",
     "flat_divide",
@@ -180,6 +184,7 @@ __all__ = [
     "tile_to_shape",
     "tiled_divide",
     "tiled_product",
+    "transposing_copy_atom_layout",
     "unflatten",
     "zipped_divide",
     "zipped_product",

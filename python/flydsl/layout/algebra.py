@@ -24,6 +24,7 @@ from .values import (
     from_leaves,
     is_static,
     memoised,
+    normal_form,
     on_outermost,
     require_layout,
 )
@@ -61,13 +62,18 @@ def _simplify(leaves: Leaves) -> Leaves:
 def coalesce(layout: L, pattern: IntTuple = None) -> L:
     """Return the same function of one index with the fewest modes. With a `pattern`, do so inside each of its leaves.
 
+    A lone leaf keeps its parentheses.
+
     >>> layout = Layout(((2, 4), (1, 3)), ((1, 2), (7, 8)))
     >>> coalesce(layout), coalesce(layout, (1, 1))
     (24:1, (8,3):(1,8))
     """
 
     def within(part: Layout, guide: IntTuple) -> Layout:
-        return concat(by_mode(part, guide, within)) if isinstance(guide, tuple) else from_leaves(_simplify(part.leaves))
+        if isinstance(guide, tuple):
+            return concat(by_mode(part, guide, within))
+        leaves = part.leaves
+        return part if len(leaves) == 1 and leaves[0][0] != 1 else from_leaves(_simplify(leaves))
 
     return on_outermost(layout, "coalesce", lambda plain: within(plain, make_int_tuple(pattern)))
 
@@ -143,8 +149,7 @@ def _compose(layout: Layout, tiler: Any) -> Layout:
     if tiler is None:
         return layout
     if isinstance(tiler, tuple):
-        modes = by_mode(layout, tiler, _compose)
-        return concat(modes) if isinstance(layout.shape, tuple) else modes[0]
+        return normal_form(concat(by_mode(layout, tiler, _compose)))
     tiler = tiler if isinstance(tiler, Layout) else Layout(tiler, 1)
     return _Composer(layout, tiler).compose(tiler)
 
@@ -199,14 +204,15 @@ def complement(layout: L, codomain_size: IntTuple = None) -> L:
                 )
             covered = integers.mul(stride, extent)
         bound = cosize(plain) if codomain_size is None else int_tuple_product(make_int_tuple(codomain_size))
-        return from_leaves(_simplify([*gaps, (integers.div_up(bound, covered), covered)]))
+        rest = (integers.div_up(bound, covered), covered)
+        return from_leaves(_simplify([*gaps, rest])) if gaps else Layout(*rest)
 
     return on_outermost(layout, "complement", fill)
 
 
 def _with_positions(layout: Layout) -> list[Any]:
     """Return the extent, the stride and the step of the 1-D coordinate for each coalesced leaf."""
-    flat = coalesce(layout)
+    flat = from_leaves(_simplify(layout.leaves))
     return [(*leaf, position) for leaf, position in zip(flat.leaves, column_major_strides(flat.shape), strict=True)]
 
 
@@ -263,7 +269,7 @@ def left_inverse(layout: AnyLayout) -> Any:
         if isinstance(span, int) and (leaf[1] % below[1] or (isinstance(below[0], int) and span < below[0])):
             raise LayoutError(
                 f"{layout} has no left inverse: the stride {leaf[1]} does not step over whole copies of the mode "
-                f"{below[0]}:{below[1]}. Use modes that do not overlap, with each stride a multiple of the next smaller."
+                f"{below[0]}:{below[1]}. Use modes that do not overlap, each stride a multiple of the next smaller."
             )
         leaves.append((span, below[2]))
         below = leaf

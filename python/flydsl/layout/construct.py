@@ -18,7 +18,7 @@ from .inttuple import (
     match,
     unflatten,
 )
-from .values import AnyLayout, ComposedLayout, Layout, Tile, concat, memoised, outermost, require_layout
+from .values import AnyLayout, ComposedLayout, Layout, Tile, concat, memoised, normal_form, outermost, require_layout
 
 
 def make_layout(shape: IntTuple, stride: IntTuple) -> Layout:
@@ -74,8 +74,9 @@ def make_ordered_layout(shape: IntTuple, order: IntTuple) -> Layout:
     ((4,8):(8,1), (4,(2,3)):(1,(4,8)))
     """
     shape = make_int_tuple(shape)
-    keys, parts = zip(*match(make_int_tuple(order), shape, "order", shape), strict=True)
-    starts = _compact_strides([int_tuple_product(part) for part in parts], list(keys))
+    ordered = list(match(make_int_tuple(order), shape, "order", shape))
+    parts = [part for _, part in ordered]
+    starts = _compact_strides([int_tuple_product(part) for part in parts], [key for key, _ in ordered])
     strides = [
         integers.mul(start, step)
         for start, part in zip(starts, parts, strict=True)
@@ -124,6 +125,8 @@ def make_layout_like(ref: AnyLayout) -> Layout:
 def make_fragment_layout_like(tensor: AnyLayout) -> Layout:
     """Return a compact layout for registers: the first mode varies fastest, and the others keep their order.
 
+    Of two modes, a nested second one is spread out into modes of its own.
+
     >>> make_fragment_layout_like(Layout((4, 3, 5), (8, 200, 32)))
     (4,3,5):(1,20,4)
     """
@@ -133,15 +136,15 @@ def make_fragment_layout_like(tensor: AnyLayout) -> Layout:
             f"a fragment lives in registers, so its shape must be known, but it is {format_int_tuple(layout.shape)}. "
             "Slice the run-time modes away first."
         )
-    first, *others = layout.modes
-    if not others:
+    if len(layout.modes) < 2:
         return make_ordered_layout(layout.shape, 0)
+    first, *others = layout.modes
     rest = concat(others)
     values = int_tuple_product(first.shape)
     strides = column_major_strides(first.shape)
     strides += [values * step for step in _compact_strides(list(flatten(rest.shape)), list(flatten(rest.stride)))]
-    kept = [0 if n == 1 else step for n, step in zip(flatten(layout.shape), strides, strict=True)]
-    return Layout(layout.shape, unflatten(kept, layout.shape))
+    first, *others = map(normal_form, Layout(layout.shape, unflatten(strides, layout.shape)).modes)
+    return concat((first, *(others[0].modes if len(others) == 1 else others)))
 
 
 def get_shape(layout: AnyLayout) -> IntTuple:

@@ -12,7 +12,7 @@ from .coordinates import cosize
 from .integers import LayoutError
 from .inttuple import IntTuple, ceil_div, format_int_tuple, int_tuple_product_each, make_int_tuple, wrap
 from .modes import append, rank, size
-from .values import UNIT, L, Layout, Tile, as_tiler, concat, memoised, on_outermost, require_layout
+from .values import UNIT, L, Layout, Tile, as_tiler, concat, memoised, normal_form, on_outermost, require_layout
 
 Tiler = Layout | Tile | tuple[Any, ...] | int
 _Split = Callable[[Layout, Layout], Layout]
@@ -25,7 +25,7 @@ def _divide(layout: Layout, tile: Layout) -> Layout:
 
 def _repeat(layout: Layout, pattern: Layout) -> Layout:
     places = complement(layout, integers.mul(size(layout), cosize(pattern)))
-    return concat((layout, composition(places, pattern)))
+    return concat((normal_form(layout), composition(places, pattern)))
 
 
 def _split_modes(split: _Split, layout: Layout, tiler: Any) -> Layout:
@@ -162,7 +162,7 @@ def _interleave(layout: L, tiler: Layout, operation: str) -> L:
     def pair_up(block: Layout) -> Layout:
         count = max(rank(block), rank(require_layout(tiler, operation)))
         inside, across = _repeat(append(block, UNIT, n=count), append(tiler, UNIT, n=count)).modes
-        pairs = zip(inside.modes, across.modes if count > 1 else (across,), strict=True)
+        pairs = zip(inside.modes, across.modes, strict=True) if count > 1 else [(inside, across)]
         modes = [concat(pair if operation == "blocked_product" else reversed(pair)) for pair in pairs]
         return concat(modes) if count > 1 else modes[0]
 

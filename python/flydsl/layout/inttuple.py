@@ -322,11 +322,11 @@ def _divide_shape(leaf_op: Callable[[Integer, Integer], Integer], lhs: IntTuple,
     if isinstance(rhs, tuple):
         _require_rank(lhs, rhs)
         return tuple(_divide_shape(leaf_op, a, b) for a, b in zip(lhs, rhs, strict=False)) + lhs[len(rhs) :]
-    modes = []
-    for mode in lhs:
-        modes.append(_divide_shape(leaf_op, mode, rhs))
-        rhs = leaf_op(rhs, int_tuple_product(mode))
-    return tuple(modes)
+    quotients = []
+    for extent in map(as_integer, flatten(lhs)):
+        quotients.append(leaf_op(extent, as_integer(rhs)))
+        rhs = leaf_op(rhs, extent)
+    return unflatten(quotients, lhs)
 
 
 def ceil_div(lhs: IntTuple, rhs: IntTuple) -> IntTuple:

@@ -100,7 +100,8 @@ def select(int_tuple: Any, indices: Sequence[int]) -> Any:
     >>> select((4, (2, 3), 5), [2, 0])
     (5, 4)
     """
-    return _rearrange(int_tuple, "select", lambda value: unwrap(_mode(value, index) for index in indices))
+    chosen = wrap(make_int_tuple(tuple(indices) if isinstance(indices, range) else indices))
+    return _rearrange(int_tuple, "select", lambda value: unwrap(_mode(value, index) for index in chosen))
 
 
 def take(int_tuple: Any, begin: int, end: int) -> Any:
@@ -129,11 +130,12 @@ def group(int_tuple: Any, begin: int, end: int) -> Any:
 
 
 def _extend(base: Any, elem: Any, n: int | None, operation: str) -> Any:
-    count = 1 if n is None else n - rank(base)
-    if count < 0:
+    if n is not None and (not isinstance(n, int) or n < rank(base)):
         raise LayoutError(
-            f"cannot {operation} up to rank {n}: {format_int_tuple(base)} has rank {rank(base)}. Use a larger `n`."
+            f"cannot {operation} up to rank {n}: {format_int_tuple(base)} has rank {rank(base)}. "
+            "Use a known `n` of at least that."
         )
+    count = 1 if n is None else n - rank(base)
 
     def join(old: IntTuple, new: IntTuple) -> IntTuple:
         return wrap(old) + (new,) * count if operation == "append" else (new,) * count + wrap(old)
@@ -169,7 +171,10 @@ def filter_modes(src: Any, coord: IntTuple, *, marked: bool) -> Any:
     coord = make_int_tuple(coord)
 
     def keep(value: IntTuple) -> IntTuple:
-        return unwrap(part for entry, part in match(coord, value, "coordinate", src) if (entry is None) == marked)
+        kept = tuple(part for entry, part in match(coord, value, "coordinate", src) if (entry is None) == marked)
+        while isinstance(coord, tuple) and len(kept) == 1 and isinstance(kept[0], tuple):
+            kept = kept[0]
+        return unwrap(kept)
 
     result = _rearrange(src, "slice", keep)
     if isinstance(result, (Layout, ComposedLayout)) and result.shape == ():

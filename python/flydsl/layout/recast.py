@@ -12,7 +12,7 @@ from .values import ComposedLayout, L, Layout, Swizzle, memoised, require_layout
 
 
 def _rebuild(layout: Layout, leaves: list[tuple[Any, Any]]) -> Layout:
-    return Layout(*(unflatten(side, layout.shape) for side in zip(*leaves, strict=True)))
+    return Layout(*(unflatten((leaf[side] for leaf in leaves), layout.shape) for side in (0, 1)))
 
 
 def _narrow(layout: Layout, factor: int) -> Layout:

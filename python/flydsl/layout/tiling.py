@@ -15,7 +15,7 @@ from .coordinates import get_flat_coord, slice_and_offset
 from .division import logical_divide, logical_product, raked_product, tiled_product, zipped_divide
 from .integers import Integer, LayoutError
 from .inttuple import IntTuple, flatten, int_tuple_product_each, make_int_tuple, map_leaves, wrap
-from .modes import append, rank, size
+from .modes import append, rank, size, take
 from .recast import join_elements
 from .values import (
     UNIT,
@@ -35,6 +35,8 @@ Operand = Literal["A", "B", "C"]
 
 # The two of the axes M, N and K that each operand spans.
 _AXES = {"A": (0, 2), "B": (1, 2), "C": (0, 1)}
+
+_UNPERMUTED = Tile((None, None, None))
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,24 @@ def copy_atom_layout(bits: int, val_bits: int) -> CopyAtomLayout:
         )
     values = Layout((1, max(bits // val_bits, 1)), (1, 1))
     return CopyAtomLayout(Layout(1, 1), values, values, values, bits, val_bits)
+
+
+def transposing_copy_atom_layout(granularity: int, bits: int, val_bits: int) -> CopyAtomLayout:
+    """Describe a read in which 16 threads each load `bits` bits, and then transpose them in units of `granularity`.
+
+    >>> atom = transposing_copy_atom_layout(16, 64, 16)
+    >>> atom.tv_layout_src, atom.tv_layout_dst
+    ((16,4):(4,1), (16,(1,4)):(1,(1,16)))
+    """
+    if min(granularity, bits, val_bits) < 1 or bits % granularity or bits % val_bits:
+        raise LayoutError(
+            f"a read of {bits} bits does not hold whole units of {granularity} bits and whole elements of "
+            f"{val_bits} bits. Use elements of {granularity} bits."
+        )
+    loaded = Layout((16, bits), (bits, 1))
+    received = Layout((16, (granularity, bits // granularity)), (granularity, (1, 16 * granularity)))
+    src, dst = (join_elements(side, val_bits) for side in (loaded, received))
+    return CopyAtomLayout(Layout(16, 1), src, dst, dst, bits, val_bits)
 
 
 @dataclass(frozen=True)
@@ -230,13 +250,13 @@ class TiledMmaLayout:
 
     atom: MmaAtomLayout
     atom_layout: Layout
-    permutation: Tile = Tile((None, None, None))
+    permutation: Tile = _UNPERMUTED
 
     is_static = True
 
     def __post_init__(self) -> None:
         given: Any = self.permutation
-        object.__setattr__(self, "permutation", Tile((None, None, None) if given is None else given))
+        object.__setattr__(self, "permutation", _UNPERMUTED if given is None else Tile(given))
         for value, role in (
             (require_layout(self.atom_layout, "a tiled MMA"), "atom layout"),
             (self.permutation, "permutation"),
@@ -283,12 +303,16 @@ class TiledMmaLayout:
         return self.partition(operand, make_ordered_layout(make_int_tuple(shape), 0), 0)[0].shape
 
     def fragment_layout(self, operand: Operand, layout: AnyLayout, stages: int | None = None) -> Layout:
-        """Return the layout of the registers for a thread's part of a whole tensor, with `stages` as a last mode."""
-        fragment = make_fragment_layout_like(self.partition(operand, layout, 0)[0])
+        """Return the layout of the registers for a thread's part of a whole tensor.
+
+        `stages` becomes a last mode, in place of any that the tensor has beyond its first two.
+        """
+        part = self.partition(operand, layout, 0)[0]
         if stages is None:
-            return fragment
+            return make_fragment_layout_like(part)
         if not isinstance(stages, int) or stages < 1:
             raise LayoutError(f"a fragment cannot have {stages} stages. Use a known integer of at least 1.")
+        fragment = make_fragment_layout_like(take(part, 0, 3))
         return append(fragment, Layout(stages, size(fragment)) if stages > 1 else UNIT)
 
 

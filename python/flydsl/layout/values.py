@@ -82,6 +82,18 @@ def from_leaves(leaves: list[tuple[Any, Any]]) -> Layout:
     return Layout(*leaves[0]) if leaves else UNIT
 
 
+def normal_form(layout: Layout) -> Layout:
+    """Return the same function with no parentheses around a lone mode, and with the stride 0 for each extent of 1.
+
+    >>> normal_form(Layout(((4,), 1), ((2,), 8)))
+    (4,1):(2,0)
+    """
+    if not isinstance(layout.shape, tuple):
+        return UNIT if layout.shape == 1 else layout
+    modes = [normal_form(mode) for mode in layout.modes]
+    return modes[0] if len(modes) == 1 else concat(modes)
+
+
 @dataclass(frozen=True)
 class Swizzle:
     """Permutes indices: XORs the `mask` bits from `base + shift` up into the `mask` bits from `base` up.
@@ -100,7 +112,8 @@ class Swizzle:
         known = all(isinstance(n, int) for n in (self.mask, self.base, self.shift))
         if not known or self.mask < 0 or self.base < 0 or (self.mask and not self.shift):
             raise LayoutError(
-                f"{self} is not a swizzle. Use known integers: a mask and a base of at least 0, and a shift that is not 0."
+                f"{self} is not a swizzle. "
+                "Use known integers: a mask and a base of at least 0, and a shift that is not 0."
             )
 
     def __repr__(self) -> str:
