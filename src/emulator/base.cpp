@@ -1,0 +1,53 @@
+#include "base.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+
+#ifdef _WIN32
+extern "C" __declspec(dllimport) unsigned long __stdcall GetEnvironmentVariableA(const char*, char*, unsigned long);
+#endif
+
+namespace emu {
+
+Piece::Piece(std::string_view part) : value(part) {}
+Piece::Piece(const char* part) : value(part) {}
+Piece::Piece(const std::string& part) : value(part) {}
+Piece::Piece(u64 number, bool is_signed) : value(is_signed ? std::to_string(i64(number)) : std::to_string(number)) {}
+Piece::~Piece() = default;
+
+Piece::Piece(Hex number) {
+  char digits[24];
+  std::snprintf(digits, sizeof digits, "0x%llx", static_cast<unsigned long long>(number.value));
+  value = digits;
+}
+
+std::string concatenate(std::initializer_list<Piece> pieces) {
+  std::string whole;
+  for (const Piece& piece : pieces) whole += piece.value;
+  return whole;
+}
+
+std::vector<std::string_view> split(std::string_view list, char separator) {
+  std::vector<std::string_view> parts;
+  for (size_t start = 0; start < list.size();) {
+    const size_t end = std::min(list.find(separator, start), list.size());
+    if (end > start) parts.push_back(list.substr(start, end - start));
+    start = end + 1;
+  }
+  return parts;
+}
+
+std::string setting(const char* name) {
+#ifdef _WIN32
+  // A statically linked C runtime has its own copy of the environment, which misses what Python sets later.
+  char value[1024];
+  const unsigned long length = GetEnvironmentVariableA(name, value, sizeof value);
+  return std::string(value, length < sizeof value ? length : 0);
+#else
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+#endif
+}
+
+}  // namespace emu

@@ -1,0 +1,17 @@
+// Turns machine code into instructions.
+#pragma once
+
+#include <span>
+
+#include "isa/chip.h"
+#include "isa/instruction.h"
+
+namespace emu {
+
+// Decodes the instruction that `code` starts with. Any bits decode: what cannot run comes back with a `refusal`.
+Instruction decode(const Chip& chip, u32 lanes, std::span<const u32> code);
+
+// The mnemonic, then the operands and modifiers as they were understood.
+std::string describe(const Instruction& instruction);
+
+}  // namespace emu
