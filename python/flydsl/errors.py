@@ -1,0 +1,70 @@
+"""Telling users where their mistake is."""
+
+from __future__ import annotations
+
+import linecache
+import sys
+import sysconfig
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from traceback import walk_stack, walk_tb
+from types import FrameType
+
+_PACKAGE = Path(__file__).parent
+_STDLIB = Path(sysconfig.get_path("stdlib"))
+
+
+class CompileError(RuntimeError):
+    """A program that is valid Python but cannot become GPU code."""
+
+
+@cache
+def is_user_file(filename: str) -> bool:
+    """Whether the code in a file is somebody's kernel, rather than ours, MLIR's or Python's."""
+    path = Path(filename)
+    if path.is_relative_to(_PACKAGE) or filename.startswith("<frozen "):
+        return False
+    if "site-packages" in path.parts or "dist-packages" in path.parts:
+        bindings = sys.modules.get("flydsl._mlir.ir")
+        return bindings is None or not path.is_relative_to(Path(str(bindings.__file__)).parent)
+    return not path.is_relative_to(_STDLIB)
+
+
+def user_frame() -> FrameType | None:
+    """The innermost frame of the user's own code."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and not is_user_file(frame.f_code.co_filename):
+        frame = frame.f_back
+    return frame
+
+
+def locate(error: Exception, place: tuple[str, int] | None = None, subject: str = "") -> None:
+    """Put the user's file, line and source text in front of an exception's message, once."""
+    if getattr(error, "flydsl_place", None):
+        return
+    if place is None:
+        frames = [*reversed(list(walk_tb(error.__traceback__))), *walk_stack(sys._getframe(1))]
+        places = ((frame.f_code.co_filename, line) for frame, line in frames)
+        place = next((each for each in places if is_user_file(each[0])), None)
+        if place is None:
+            return
+    error.flydsl_place = place  # type: ignore[attr-defined]
+    heading = f"{place[0]}:{place[1]}:{f' in {subject}' if subject else ''}"
+    if source := linecache.getline(*place).strip():
+        heading += f"\n    {source}"
+    if len(error.args) == 1 and str(error) == error.args[0]:
+        error.args = (f"{heading}\n{error}",)
+    else:
+        error.__notes__ = [*getattr(error, "__notes__", ()), heading]
+
+
+@contextmanager
+def located(subject: str) -> Iterator[None]:
+    """Give every exception that leaves the block the user's line."""
+    try:
+        yield
+    except Exception as error:
+        locate(error, subject=subject)
+        raise

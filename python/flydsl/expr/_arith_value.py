@@ -1,0 +1,197 @@
+"""MLIR's scalar values, with Python's operators. Every operation of the bindings returns these."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from flydsl._mlir import ir
+from flydsl.expr import _semantics as semantics
+from flydsl.expr._semantics import OPERATORS, Operator
+from flydsl.expr.numeric import (
+    DTYPES,
+    NO_TRUTH_VALUE,
+    Boolean,
+    Index,
+    Numeric,
+    as_dtype,
+    as_numeric,
+    dtype_of_value,
+    literal_dtype,
+    operand_type,
+    scalar_dtype,
+)
+from flydsl.trace.builder import constant, element_of, emit, fastmath_attribute, is_building, with_element
+
+
+class ArithValue(ir.Value):
+    """A raw value. Unlike a `Numeric`, it lends its own type to the literals that it meets."""
+
+    signed: bool | None
+
+    def __init__(self, v: Any, signed: bool | None = None) -> None:
+        if not isinstance(v, ir.Value):
+            v = as_numeric(v).ir_value()
+        super().__init__(v)
+        self.signed = getattr(v, "signed", None) if signed is None else signed
+
+    def with_signedness(self, signed: bool | None) -> Any:
+        return self if signed is self.signed else ArithValue(self, signed)
+
+    def ir_value(self) -> Any:
+        return self
+
+    def to(self, dtype: Any, *, rounding_mode: Any = None) -> Any:
+        return as_numeric(self).to(dtype, rounding_mode=rounding_mode)
+
+    def like(self, other: Any, dtype: type[Numeric] | None = None) -> Any:
+        """Another operand as a value of this shape, and of this element type unless `dtype` is given."""
+        dtype = dtype or dtype_of_value(self)
+        kind = with_element(self.type, dtype.ir_type)
+        if isinstance(other, ir.Value) and isinstance(other.type, ir.VectorType):
+            return semantics.emit_cast(other, dtype_of_value(other), dtype)
+        scalar = dtype(other)
+        if scalar.is_static():
+            return constant(scalar.value, kind)
+        return emit("vector.broadcast", (scalar.value,), kind) if isinstance(kind, ir.VectorType) else scalar.value
+
+    def _same_kind(self, value: ir.Value) -> Any:
+        return value.with_signedness(self.signed)
+
+    def _convert(self, name: str, target_type: Any, **attributes: Any) -> Any:
+        target = target_type if isinstance(target_type, ir.Type) else as_dtype(target_type).ir_type
+        target = with_element(self.type, element_of(target))
+        return self if target == self.type else emit(name, (self,), target, **attributes)
+
+    def extf(self, target_type: Any, *, fastmath: Any = None) -> Any:
+        return self._convert("arith.extf", target_type, fastmath=fastmath_attribute(fastmath))
+
+    def truncf(self, target_type: Any, *, fastmath: Any = None) -> Any:
+        return self._convert("arith.truncf", target_type, fastmath=fastmath_attribute(fastmath))
+
+    def extui(self, target_type: Any) -> Any:
+        return self._convert("arith.extui", target_type)
+
+    def extsi(self, target_type: Any) -> Any:
+        return self._convert("arith.extsi", target_type)
+
+    def trunci(self, target_type: Any) -> Any:
+        return self._convert("arith.trunci", target_type)
+
+    def bitcast(self, target_type: Any) -> Any:
+        return self._convert("arith.bitcast", target_type)
+
+    def index_cast(self, target_type: Any) -> Any:
+        return self._convert("arith.index_cast", target_type)
+
+    def _float_op(self, name: str, *others: Any, fastmath: Any) -> Any:
+        operands = (self, *map(self.like, others))
+        return self._same_kind(emit(name, operands, self.type, fastmath=fastmath_attribute(fastmath)))
+
+    def addf(self, other: Any, *, fastmath: Any = None) -> Any:
+        return self._float_op("arith.addf", other, fastmath=fastmath)
+
+    def maximumf(self, other: Any, *, fastmath: Any = None) -> Any:
+        return self._float_op("arith.maximumf", other, fastmath=fastmath)
+
+    def minimumf(self, other: Any, *, fastmath: Any = None) -> Any:
+        return self._float_op("arith.minimumf", other, fastmath=fastmath)
+
+    def rsqrt(self, *, fastmath: Any = None) -> Any:
+        return self._float_op("math.rsqrt", fastmath=fastmath)
+
+    def exp2(self, *, fastmath: Any = None) -> Any:
+        return self._float_op("math.exp2", fastmath=fastmath)
+
+    def shrui(self, amount: Any) -> Any:
+        return self._same_kind(emit("arith.shrui", (self, self.like(amount)), self.type))
+
+    def shuffle_xor(self, offset: Any, width: Any) -> Any:
+        from flydsl.expr.gpu import shuffle_xor
+
+        return shuffle_xor(self, offset, width)
+
+    def select(self, true_value: Any, false_value: Any) -> Any:
+        from flydsl.expr._elementwise import select_raw
+
+        return select_raw(self, true_value, false_value)
+
+    def _unary(self, symbol: str) -> Any:
+        dtype = dtype_of_value(self)
+        semantics.check_unary(symbol, dtype)
+        return self._same_kind(semantics.emit_unary(symbol, dtype, self))
+
+    def __neg__(self) -> Any:
+        return self._unary("-")
+
+    def __abs__(self) -> Any:
+        return self._unary("abs")
+
+    def __invert__(self) -> Any:
+        return self._unary("~")
+
+    def __pos__(self) -> Any:
+        return self
+
+    def __bool__(self) -> bool:
+        raise RuntimeError(NO_TRUTH_VALUE)
+
+    def __index__(self) -> int:
+        return int(as_numeric(self))
+
+    def __hash__(self) -> int:
+        return ir.Value.__hash__(self)
+
+    def __str__(self) -> str:
+        return "?"
+
+    def __repr__(self) -> str:
+        return f"ArithValue({self.type})"
+
+    def __extract_to_ir_values__(self) -> list[ir.Value]:
+        return [self]
+
+    @classmethod
+    def __construct_from_ir_values__(cls, values: list[ir.Value]) -> Any:
+        return cls(values[0])
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+
+def compare_identity(self: ir.Value, op: Operator, other: Any) -> bool:
+    """Outside a trace, `==` is MLIR's: passes over the IR keep values in sets."""
+    same = isinstance(other, ir.Value) and ir.Value.__eq__(self, other)
+    return same if op.symbol == "==" else not same
+
+
+def _apply(self: ArithValue, op: Operator, other: Any, reflected: bool) -> Any:
+    if op.symbol in ("==", "!=") and not is_building():
+        return compare_identity(self, op, other)
+    is_vector = isinstance(other, ir.Value) and isinstance(other.type, ir.VectorType)
+    if is_vector and not isinstance(self.type, ir.VectorType):
+        return NotImplemented
+    own, theirs = dtype_of_value(self), dtype_of_value(other) if is_vector else scalar_dtype(other)
+    if theirs is None:
+        return NotImplemented
+    # The other operand takes this type, unless that would lose a fraction or high bits.
+    if literal_dtype(other):
+        keeps_type = own.is_float or (theirs.is_integer and (own is not Boolean or op.is_bitwise))
+    elif own.is_float:
+        keeps_type = theirs.is_integer or theirs.width < own.width
+    else:
+        keeps_type = theirs.is_integer and (theirs.width <= own.width or theirs is Index)
+    kind = operand_type(op, own, own if keeps_type else theirs)
+    mine, yours = semantics.emit_cast(self, own, kind), self.like(other, kind)
+    lhs, rhs = (yours, mine) if reflected else (mine, yours)
+    if op is OPERATORS["rshift"] and self.signed is None and not reflected:
+        return emit("arith.shrui", (lhs, rhs), lhs.type)  # a value of unknown sign shifts in zeros
+    result = semantics.emit_binary(op, kind, lhs, rhs)
+    return result if op.compares else result.with_signedness(self.signed if kind is own else kind.signed)
+
+
+semantics.define_operators(ArithValue, _apply)
+
+with ir.Context():
+    for _typeid in {dtype.ir_type.typeid for dtype in DTYPES}:
+        ir.register_value_caster(_typeid, replace=True)(ArithValue)

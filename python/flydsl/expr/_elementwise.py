@@ -1,0 +1,87 @@
+"""Bringing any mix of literals, scalars, raw values and vectors to one type, for functions of several operands."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+from flydsl._mlir import ir
+from flydsl.expr._vector import Shape, Vector, as_vector, broadcast_shapes
+from flydsl.expr.numeric import Boolean, Numeric, as_numeric, common_type, literal_dtype, scalar_dtype
+from flydsl.trace.builder import emit
+
+
+@dataclass(frozen=True)
+class Common:
+    """The element type and shape (None for scalars) that some operands share."""
+
+    dtype: type[Numeric]
+    shape: Shape | None
+    raw: bool = False
+
+    def convert(self, operand: Any) -> Any:
+        """An operand as an MLIR value of this type and shape."""
+        if self.shape is None:
+            return self.dtype(operand).ir_value()
+        vector = as_vector(operand)
+        if vector is None:
+            return Vector.filled(self.shape, operand, self.dtype)
+        return vector.to(self.dtype).broadcast_to(self.shape)
+
+    def wrap(self, value: ir.Value, dtype: type[Numeric] | None = None) -> Any:
+        """A result, in the form that the operands had."""
+        dtype = dtype or self.dtype
+        if self.shape is not None:
+            return Vector(value, self.shape, dtype)
+        return value.with_signedness(dtype.signed) if self.raw else dtype._holding(value)
+
+
+def dtype_of(operand: Any, function: str) -> type[Numeric]:
+    vector = as_vector(operand)
+    dtype = scalar_dtype(operand) if vector is None else vector.dtype
+    if dtype is None:
+        raise TypeError(f"{function} takes numbers and vectors, not {type(operand).__name__} {operand!r}.")
+    return dtype
+
+
+def common(operands: Sequence[Any], function: str, *, literals_adapt: bool = False) -> Common:
+    """Promote operands. With `literals_adapt`, a Python number does not widen the type that it meets."""
+    typed = [operand for operand in operands if not literal_dtype(operand)] if literals_adapt else []
+    dtype = reduce(common_type, (dtype_of(operand, function) for operand in typed or operands))
+    if dtype.is_integer and any(isinstance(operand, float) for operand in operands):
+        dtype = common_type(dtype, dtype_of(0.0, function))
+    shapes = [vector.shape for vector in map(as_vector, operands) if vector is not None]
+    raw = not any(isinstance(operand, Numeric) for operand in operands)
+    return Common(dtype, reduce(broadcast_shapes, shapes) if shapes else None, raw and literals_adapt)
+
+
+def _select(condition: Any, true_value: Any, false_value: Any, both: Common) -> Any:
+    mask = as_vector(condition)
+    if mask is None:
+        choice = Boolean(condition).ir_value()
+    else:
+        both = Common(both.dtype, mask.shape if both.shape is None else broadcast_shapes(mask.shape, both.shape))
+        choice = Common(Boolean, both.shape).convert(mask)
+    values = [both.convert(true_value), both.convert(false_value)]
+    return both.wrap(emit("arith.select", (choice, *values), values[0].type))
+
+
+def select(condition: Any, true_value: Any, false_value: Any) -> Any:
+    """The language's select: both sides are promoted as an operator's operands are."""
+    if isinstance(true_value, ir.Value) and not hasattr(true_value, "signed"):
+        return select_raw(condition, true_value, false_value)
+    both = common((true_value, false_value), "select")
+    if isinstance(condition, Numeric) and condition.is_static():
+        chosen = true_value if condition else false_value
+        return both.dtype(chosen) if both.shape is None else both.convert(chosen)
+    return _select(condition, true_value, false_value, both)
+
+
+def select_raw(condition: Any, true_value: Any, false_value: Any) -> Any:
+    """Select among raw values, also of types that the language does not know, such as LLVM's pointers."""
+    if isinstance(true_value, ir.Value) and not hasattr(true_value, "signed"):
+        return emit("arith.select", (as_numeric(condition).ir_value(), true_value, false_value), true_value.type)
+    both = common((true_value, false_value), "select", literals_adapt=True)
+    return _select(condition, true_value, false_value, Common(both.dtype, both.shape, raw=True))

@@ -1,0 +1,95 @@
+"""One MLIR value that stands for a tensor, a pointer or a layout, for code that unwraps them and wraps them again.
+
+A handle is only a name for the Python object. No instruction reads it, and it is removed when the trace ends.
+"""
+
+from __future__ import annotations
+
+from typing import Any, TypeVar
+
+from flydsl._mlir import ir
+from flydsl.errors import CompileError, locate
+from flydsl.trace.builder import emit, place_of
+from flydsl.trace.state import TRACE, Trace, current_trace
+
+_T = TypeVar("_T")
+
+
+class Described:
+    """The type of a value that MLIR does not know. Two are equal if they print alike."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, (Described, ir.Type)) and str(self) == str(other)
+
+    def __hash__(self) -> int:
+        return hash(str(self))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self})"
+
+    @classmethod
+    def isinstance(cls, other: Any) -> bool:
+        return isinstance(_description(other), cls)
+
+
+def _description(kind: Any) -> Any:
+    trace = TRACE.get()
+    return trace.opaque_types.get(str(kind)) if trace and isinstance(kind, ir.Type) else kind
+
+
+def described(kind: Any, expected: type[_T]) -> _T:
+    """Cast a type, which may be that of a handle, as MLIR's own type classes do."""
+    found = _description(kind)
+    if not isinstance(found, expected):
+        raise ValueError(f"Cannot cast type to {expected.__name__} (from {kind})")
+    return found
+
+
+class Handled:
+    """A value of the language that is made of other values."""
+
+    @property
+    def type(self) -> Any:
+        raise NotImplementedError
+
+    def __extract_to_ir_values__(self) -> list[ir.Value]:
+        trace, text = current_trace("unwrapping a value"), str(self.type)
+        kind = ir.OpaqueType.get("fly", text.removeprefix("!fly."))
+        handle = emit("builtin.unrealized_conversion_cast", (), kind)
+        trace.opaque_types[str(kind)] = self.type
+        trace.handles[handle] = self
+        return [handle]
+
+    @classmethod
+    def __construct_from_ir_values__(cls, values: list[ir.Value]) -> Any:
+        return behind(values[0])
+
+    def ir_value(self) -> Any:
+        return self.__extract_to_ir_values__()[0]
+
+
+def behind(value: Any) -> Any:
+    """What a handle stands for. Anything else is returned as it is."""
+    trace = TRACE.get()
+    if trace is None or not isinstance(value, ir.Value) or hasattr(value, "signed"):
+        return value
+    return trace.handles.get(value, value)
+
+
+def expect(value: Any, kind: type[_T], role: str) -> _T:
+    found = behind(value)
+    if not isinstance(found, kind):
+        raise TypeError(f"{role} must be a {kind.__name__}, not {type(found).__name__} {found!r}.")
+    return found
+
+
+def remove_handles(trace: Trace) -> None:
+    for handle, meaning in trace.handles.items():
+        for use in handle.uses:
+            error = CompileError(
+                f"{use.owner.name} was given a {type(meaning).__name__}, which MLIR's own operations cannot take. "
+                "Pass its address (`.llvm_ptr` of a pointer), or use Python's `if` and `for` to carry it."
+            )
+            locate(error, place_of(use.owner.location))
+            raise error
+        handle.owner.erase()

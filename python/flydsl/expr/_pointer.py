@@ -1,0 +1,391 @@
+"""Typed pointers, and the instructions that read and write through them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, ClassVar
+
+from flydsl._mlir import ir
+from flydsl.expr._entries import as_entry, dynamic, entry_value
+from flydsl.expr._handles import Described, Handled, described, expect
+from flydsl.expr._layouts import SwizzleType, lower
+from flydsl.expr._vector import Vector, as_vector, bits_type, concatenate, reinterpret, take_lanes, width_of
+from flydsl.expr.enum import AddressSpace, Space, TargetAddressSpace, address_space_from_attr
+from flydsl.expr.numeric import Boolean, Index, Int32, Int64, Numeric, NumericMeta, Uint8, Uint32, as_dtype
+from flydsl.layout import Dynamic, integers
+from flydsl.trace.builder import create, element_of, emit, i32, int_type, intrinsic, pure, vector_type, with_element
+
+BUFFER = TargetAddressSpace.BufferDesc
+LLVM_SPACES: dict[Space, int] = {
+    AddressSpace.Generic: 0, AddressSpace.Global: 1, AddressSpace.Shared: 3, AddressSpace.Register: 5, BUFFER: 8,
+}  # fmt: skip
+WIDEST_ACCESS = 128  # bits
+
+
+def llvm_pointer_type(space: Space) -> ir.Type:
+    return ir.Type.parse(f"!llvm.ptr<{LLVM_SPACES[space]}>")
+
+
+def storage_bits(dtype: type[Numeric]) -> int:
+    return 8 if dtype is Boolean else dtype.width
+
+
+def natural_alignment(dtype: type[Numeric]) -> int:
+    return max(storage_bits(dtype) // 8, 1)
+
+
+def type_text(dtype: type[Numeric]) -> str:
+    return f"u{dtype.mlir_name}" if dtype.signed is False and dtype is not Index else dtype.mlir_name
+
+
+class PointerType(Described):
+    """An element type, an address space, and the bytes that the address is a multiple of."""
+
+    dtype: type[Numeric]
+    address_space: Space
+    alignment: int
+
+    def __init__(self, cast_from_type: Any) -> None:
+        self.__dict__ = dict(described(cast_from_type, PointerType).__dict__)
+
+    @staticmethod
+    def get(elem_ty: Any, address_space: Any = None, alignment: int | None = None, *, context: Any = None) -> Any:
+        kind = object.__new__(PointerType)
+        kind.dtype = as_dtype(elem_ty)
+        kind.address_space = AddressSpace.Global if address_space is None else address_space_from_attr(address_space)
+        kind.alignment = natural_alignment(kind.dtype) if alignment is None else int(alignment)
+        if kind.alignment < 1:
+            raise ValueError(f"an alignment is a positive number of bytes, not {alignment}.")
+        return kind
+
+    @property
+    def element_type(self) -> ir.Type:
+        return self.dtype.ir_type
+
+    @property
+    def swizzle(self) -> SwizzleType:
+        return SwizzleType.get(0, 0, 0)
+
+    def text(self, *middle: object) -> str:
+        unusual = [f"align<{self.alignment}>"] if self.alignment != natural_alignment(self.dtype) else []
+        return ", ".join(map(str, (type_text(self.dtype), self.address_space, *middle, *unusual)))
+
+    def __str__(self) -> str:
+        return f"!fly.ptr<{self.text()}>"
+
+
+@dataclass(frozen=True)
+class _Alignment:
+    """Where two paths meet, the weaker promise holds."""
+
+    bytes: int
+
+    def __meet__(self, other: _Alignment) -> _Alignment:
+        return self if other.bytes % self.bytes == 0 else _Alignment(math.gcd(self.bytes, other.bytes))
+
+
+@dataclass(frozen=True)
+class Access:
+    """How a load or a store is issued."""
+
+    aligned: bool = False  # the user vouches that the address is a multiple of the access's size
+    scalar_offset: int | Dynamic = 0  # bytes, for a buffer instruction's scalar operand
+    cache_modifier: int = 0
+
+
+PLAIN, ALIGNED = Access(), Access(aligned=True)
+
+
+def _unit(dtype: type[Numeric]) -> int:
+    """The bits in which a pointer's offset is counted: bytes, unless elements end inside a byte."""
+    return math.gcd(storage_bits(dtype), 8)
+
+
+def _divide(offset: int | Dynamic, by: int) -> int | Dynamic:
+    unknown, known = integers.split(offset)
+    if known % by:
+        raise ValueError("this access starts in the middle of a byte. Move the pointer by whole bytes.")
+    return integers.add(integers.div(unknown, by), known // by)
+
+
+def _displace(base: ir.Value, offset: int | Dynamic) -> Any:
+    width = offset.width if isinstance(offset, Dynamic) else 32 if abs(offset) < 2**31 else 64
+    operands = (base, entry_value(offset, width))
+    return pure("llvm.getelementptr", operands, base.type, rawConstantIndices="array<i32: -2147483648>", elem_type="i8")
+
+
+class Pointer(Handled):
+    """An address in global, shared or register memory, or an offset into a buffer.
+
+    The known part of the offset is kept apart from the base, so that it can become an instruction's immediate.
+    """
+
+    _wanted: ClassVar[PointerType | None] = None  # set on `Pointer[dtype, space]`
+    dtype: type[Numeric]
+    address_space: Space
+    alignment: int
+    _base: ir.Value
+    _offset: int | Dynamic
+
+    def __init__(self, value: Any) -> None:
+        self.__dict__ = dict(expect(value, Pointer, "the argument").__dict__)
+
+    @staticmethod
+    def at(base: ir.Value, dtype: type[Numeric], space: Space, alignment: int, offset: int | Dynamic = 0) -> Pointer:
+        if isinstance(offset, Dynamic) and space is not BUFFER and _unit(dtype) == 8:
+            unknown, offset = integers.split(offset)
+            base = _displace(base, unknown)
+        self = object.__new__(Pointer)
+        self.dtype, self.address_space, self.alignment, self._base, self._offset = dtype, space, alignment, base, offset
+        return self
+
+    def __class_getitem__(cls, params: Any) -> Any:
+        if not isinstance(params, tuple) or len(params) not in (2, 3):
+            raise TypeError("write Pointer[dtype, space] or Pointer[dtype, space, alignment].")
+        return _pointer_class(PointerType.get(*params))
+
+    @property
+    def type(self) -> PointerType:
+        return PointerType.get(self.dtype, self.address_space, self.alignment)
+
+    element_type = value_type = property(lambda self: self.dtype)
+    memspace = property(lambda self: self.address_space)
+
+    def __repr__(self) -> str:
+        return f"Pointer<{self.type.text()}>"
+
+    def __parts__(self) -> tuple[Any, Sequence[Any]]:
+        return (self.dtype, self.address_space), (_Alignment(self.alignment), self._base, self._offset)
+
+    def __assemble__(self, parts: Sequence[Any]) -> Pointer:
+        return Pointer.at(parts[1], self.dtype, self.address_space, parts[0].bytes, as_entry(parts[2]))
+
+    def moved(self, elements: int | Dynamic) -> Pointer:
+        if elements == 0:
+            return self
+        bits, unit = storage_bits(self.dtype), _unit(self.dtype)
+        alignment = math.gcd(self.alignment, max(integers.known_factor(elements) * bits // 8, 1))
+        unknown, known = integers.split(elements)
+        if isinstance(unknown, Dynamic) and self.address_space is not BUFFER and unit == 8:
+            # Scaling inside the address computation keeps 2^31 elements within reach of a 32-bit index.
+            step = {"rawConstantIndices": "array<i32: -2147483648>", "elem_type": f"i{bits}"}
+            base = pure("llvm.getelementptr", (self._base, unknown.value), self._base.type, **step)
+            return Pointer.at(base, self.dtype, self.address_space, alignment, self._offset + known * bits // 8)
+        offset = integers.add(self._offset, integers.mul(elements, bits // unit))
+        return Pointer.at(self._base, self.dtype, self.address_space, alignment, offset)
+
+    def __add__(self, offset: Any) -> Pointer:
+        if isinstance(offset, Uint32) and self.address_space in (AddressSpace.Global, AddressSpace.Generic):
+            offset = Int64(offset)
+        entry = lower(offset)
+        return self.moved(as_entry(entry[0] if isinstance(entry, tuple) and len(entry) == 1 else entry))
+
+    __radd__ = __add__
+
+    def __sub__(self, offset: Any) -> Pointer:
+        return self.moved(integers.sub(0, as_entry(offset)))
+
+    def recast(self, dtype: type[Numeric], alignment: int | None = None) -> Pointer:
+        """The same address with another element type, which is taken to be aligned for it."""
+        old, new = _unit(self.dtype), _unit(dtype)
+        offset = integers.mul(self._offset, old // new) if old >= new else _divide(self._offset, new // old)
+        alignment = alignment or max(self.alignment, natural_alignment(dtype))
+        return Pointer.at(self._base, dtype, self.address_space, alignment, offset)
+
+    def view(self, layout: Any) -> Any:
+        from flydsl.expr._tensor import make_view
+
+        return make_view(self, layout)
+
+    def _byte_offset(self) -> int | Dynamic:
+        return self._offset if _unit(self.dtype) == 8 else _divide(self._offset, 8 // _unit(self.dtype))
+
+    @property
+    def llvm_ptr(self) -> Any:
+        """The address, for MLIR's `llvm` operations."""
+        if self.address_space is BUFFER:
+            raise ValueError("a buffer pointer has no plain address. Use fx.rocdl.get_buffer_rsrc, or the tensor's own.")
+        offset = self._byte_offset()
+        return self._base if offset == 0 else _displace(self._base, offset)
+
+    def buffer_operands(self, access: Access) -> list[ir.Value]:
+        """The descriptor, the offset of each lane and the offset that all share."""
+        return [self._base, entry_value(self._byte_offset(), 32), entry_value(access.scalar_offset, 32)]
+
+    def load(self, dtype: Any = None) -> Any:
+        """Read one element, or a value of another scalar or vector type."""
+        if dtype is None or isinstance(dtype, NumericMeta):
+            scalar: Any = dtype or self.dtype
+            return scalar._holding(read(self, scalar.ir_type))
+        if isinstance(dtype, type):
+            return dtype(read(self, dtype.ir_type, ALIGNED))  # type: ignore[attr-defined]
+        lanes = self.dtype if element_of(dtype) == self.dtype.ir_type else as_dtype(element_of(dtype))
+        value = read(self, dtype, ALIGNED)
+        return Vector(value, dtype=lanes) if isinstance(dtype, ir.VectorType) else lanes._holding(value)
+
+    def store(self, value: Any) -> None:
+        """Write a scalar or a vector as it is. A Python number becomes an element first."""
+        if as_vector(value) is not None:
+            write(self, value, ALIGNED)
+        else:
+            write(self, (value if isinstance(value, (Numeric, ir.Value)) else self.dtype(value)).ir_value())
+
+    def __getitem__(self, offset: Any) -> Any:
+        return (self + offset).load()
+
+    def __setitem__(self, offset: Any, value: Any) -> None:
+        (self + offset).store(value if as_vector(value) is not None else self.dtype(value))
+
+    __iter__ = None
+
+
+@cache
+def _pointer_class(kind: PointerType) -> type[Pointer]:
+    space = kind.address_space
+    width = 8 if space in (AddressSpace.Global, AddressSpace.Generic) else 4
+    members = {
+        "_wanted": kind,
+        "__dsl_size_of__": classmethod(lambda cls: width),
+        "__dsl_align_of__": classmethod(lambda cls: width),
+        "__peek_from_ptr__": classmethod(lambda cls, ptr: inttoptr(kind, ptr.recast(_address_type(space)).load())),
+        "__poke_into_ptr__": classmethod(lambda cls, ptr, to: ptr.recast(_address_type(space)).store(ptrtoint(to))),
+        "__coerce__": classmethod(lambda cls, value: recast_iter(kind, value)),
+    }
+    return type(f"Pointer[{kind.dtype}, {space}]", (Pointer,), members)
+
+
+def _address_type(space: Space) -> type[Numeric]:
+    return Int32 if space in (AddressSpace.Shared, AddressSpace.Register) else Int64
+
+
+def ptrtoint(ptr: Any) -> Any:
+    ptr = expect(ptr, Pointer, "the argument of ptrtoint")
+    kind = _address_type(ptr.address_space)
+    return kind._holding(emit("llvm.ptrtoint", (ptr.llvm_ptr,), kind.ir_type))
+
+
+def inttoptr(result_type: Any, src: Any) -> Pointer:
+    kind = PointerType.get(result_type) if isinstance(result_type, NumericMeta) else PointerType(result_type)
+    if kind.address_space in (BUFFER, AddressSpace.Register):
+        raise ValueError(f"no integer is an address in the space {kind.address_space}. Use a global or shared pointer.")
+    address = _address_type(kind.address_space)(src).ir_value()
+    base = emit("llvm.inttoptr", (address,), llvm_pointer_type(kind.address_space))
+    return Pointer.at(base, kind.dtype, kind.address_space, kind.alignment)
+
+
+def recast_iter(result_type: Any, src: Any) -> Pointer:
+    """The same address as another pointer type, or with another element type."""
+    src = expect(src, Pointer, "the source of recast_iter")
+    if isinstance(result_type, NumericMeta):
+        return src.recast(as_dtype(result_type))
+    kind = PointerType(result_type)
+    if kind.address_space is not src.address_space:
+        raise ValueError(f"cannot recast {src} into the space {kind.address_space}. Keep `address_space=src.memspace`.")
+    return src.recast(kind.dtype, kind.alignment)
+
+
+def swizzle_address(ptr: Pointer, swizzle: Any) -> Pointer:
+    address = swizzle(dynamic(ptrtoint(ptr).value))
+    alignment = math.gcd(ptr.alignment, 1 << swizzle.base)
+    return inttoptr(PointerType.get(ptr.dtype, ptr.address_space, alignment), address.value)
+
+
+# Loads and stores.
+
+
+def _carrier(kind: ir.Type) -> ir.Type:
+    """The type in which a value lies in memory."""
+    dtype = as_dtype(element_of(kind))
+    if dtype in (Boolean, Index):
+        return with_element(kind, int_type(storage_bits(dtype)))
+    if dtype.width >= 16 or (dtype.is_integer and dtype.width == 8):
+        return kind
+    bits = width_of(kind)
+    if bits % 8:
+        raise ValueError(f"{kind} is no whole number of bytes. Move more elements at once.")
+    return int_type(8) if bits == 8 else vector_type(bits // 8, int_type(8))
+
+
+def _recast_value(value: ir.Value, kind: ir.Type) -> Any:
+    old, new = element_of(value.type), element_of(kind)
+    if value.type == kind:
+        return value
+    if isinstance(old, ir.IndexType) or isinstance(new, ir.IndexType):
+        return emit("arith.index_cast", (value,), kind)
+    if int_type(1) in (old, new):
+        return emit("arith.trunci" if new == int_type(1) else "arith.extui", (value,), kind)
+    return reinterpret(value, kind)
+
+
+def _pieces(ptr: Pointer, kind: ir.Type) -> Iterator[tuple[Pointer, range]]:
+    """Cut a vector access into those that the memory takes.
+
+    Registers are cut too: LLVM then sees the same pieces however a fragment is used, and keeps each in registers.
+    """
+    count, bits = kind.shape[0], width_of(kind.element_type)
+    is_cut = ptr.address_space in (BUFFER, AddressSpace.Register)
+    start = 0
+    while start < count:
+        left = count - start
+        lanes = left if not is_cut or left * bits == 96 else min(1 << (left.bit_length() - 1), WIDEST_ACCESS // bits)
+        yield (ptr.recast(Uint8).moved(start * bits // 8) if start else ptr), range(start, start + lanes)
+        start += lanes
+
+
+def _alignment(ptr: Pointer, kind: ir.Type, access: Access) -> str:
+    # Only LDS instructions depend on the promise. In global memory a false one would turn into a wrong scalar load.
+    size = width_of(kind) // 8
+    vouched = math.gcd(size, 16) if access.aligned and ptr.address_space is AddressSpace.Shared else 1
+    return f"{max(ptr.alignment & -ptr.alignment, vouched)} : i64"
+
+
+def _read_whole(ptr: Pointer, kind: ir.Type, access: Access) -> Any:
+    if ptr.address_space is not BUFFER:
+        return emit("llvm.load", (ptr.llvm_ptr,), kind, alignment=_alignment(ptr, kind, access))
+    operands = [*ptr.buffer_operands(access), i32(access.cache_modifier)]
+    return reinterpret(intrinsic("llvm.amdgcn.raw.ptr.buffer.load", operands, bits_type(width_of(kind))), kind)
+
+
+def _write_whole(ptr: Pointer, value: ir.Value, access: Access) -> None:
+    if ptr.address_space is not BUFFER:
+        create("llvm.store", (value, ptr.llvm_ptr), alignment=_alignment(ptr, value.type, access))
+        return
+    bits = reinterpret(value, bits_type(width_of(value.type)))
+    intrinsic("llvm.amdgcn.raw.ptr.buffer.store", [bits, *ptr.buffer_operands(access), i32(access.cache_modifier)])
+
+
+def _nibble(ptr: Pointer) -> tuple[Pointer, Any]:
+    """The byte that holds a 4-bit element, and the element's shift within it."""
+    offset = (Int64 if getattr(ptr._offset, "width", 32) == 64 else Int32)(getattr(ptr._offset, "value", ptr._offset))
+    return Pointer.at(ptr._base, Uint8, ptr.address_space, 1, as_entry(offset >> 1)), Uint8((offset & 1) * 4)
+
+
+def read(ptr: Pointer, kind: ir.Type, access: Access = PLAIN) -> Any:
+    """Load an MLIR scalar or flat vector."""
+    if width_of(kind) == 4 == ptr.dtype.width:
+        byte, shift = _nibble(ptr)
+        return reinterpret(emit("arith.trunci", ((byte.load() >> shift).value,), int_type(4)), kind)
+    carrier = _carrier(kind)
+    if not isinstance(carrier, ir.VectorType):
+        return _recast_value(_read_whole(ptr, carrier, access), kind)
+    lane = carrier.element_type
+    parts = [_read_whole(at, vector_type(len(lanes), lane), access) for at, lanes in _pieces(ptr, carrier)]
+    return _recast_value(concatenate(parts), kind)
+
+
+def write(ptr: Pointer, value: ir.Value, access: Access = PLAIN) -> None:
+    """Store an MLIR scalar or flat vector."""
+    if width_of(value.type) == 4 == ptr.dtype.width and ptr.address_space is AddressSpace.Register:
+        byte, shift = _nibble(ptr)
+        bits = Uint8(emit("arith.extui", (reinterpret(value, int_type(4)),), int_type(8)))
+        byte.store(byte.load() & ~(Uint8(15) << shift) | bits << shift)
+        return
+    value = _recast_value(value, _carrier(value.type))
+    if not isinstance(value.type, ir.VectorType):
+        _write_whole(ptr, value, access)
+        return
+    for at, lanes in _pieces(ptr, value.type):
+        _write_whole(at, take_lanes(value, lanes), access)

@@ -1,0 +1,232 @@
+"""What operators and casts mean, for scalars and vectors alike: the types, the MLIR, and the folded result."""
+
+from __future__ import annotations
+
+import math
+import operator
+import struct
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from flydsl._mlir import ir
+from flydsl.trace.builder import constant, emit, fastmath_attribute, int_type, pure, with_element
+
+
+class Kind(Protocol):
+    """What this module needs to know of a numeric type."""
+
+    width: int
+    signed: bool | None
+
+    @property
+    def is_float(self) -> bool: ...
+
+    @property
+    def ir_type(self) -> ir.Type: ...
+
+
+def _truncated_remainder(a: int, b: int) -> int:
+    return abs(a) % abs(b) * (-1 if a < 0 else 1)
+
+
+def _float_divide(a: float, b: float) -> float:
+    return a / b if b else a * math.copysign(math.inf, b)
+
+
+def _float_floor_divide(a: float, b: float) -> float:
+    quotient = _float_divide(a, b)
+    return float(math.floor(quotient)) if math.isfinite(quotient) else quotient
+
+
+def _float_remainder(a: float, b: float) -> float:
+    return math.fmod(a, b) if b and not math.isinf(a) else math.nan
+
+
+def _float_power(a: float, b: float) -> float:
+    sign = math.copysign(1.0, a) if b % 2 == 1 else 1.0
+    try:
+        return math.pow(a, b)
+    except OverflowError:
+        return sign * math.inf
+    except ValueError:
+        return sign * math.inf if a == 0 else math.nan
+
+
+def _integer_power(a: int, b: int) -> int:
+    if b >= 0:
+        return pow(a, b, 1 << 128)
+    return a ** (b % 2) if abs(a) == 1 else 0
+
+
+@dataclass(frozen=True)
+class Operator:
+    """One binary operator: its MLIR operation (or comparison predicate) for each kind of type, and its folds."""
+
+    symbol: str
+    signed: str | int | None
+    unsigned: str | int | None
+    real: str | int | None
+    fold: Callable[[Any, Any], Any]
+    fold_real: Callable[[float, float], float] | None = None
+
+    @property
+    def compares(self) -> bool:
+        return isinstance(self.signed, int)
+
+    @property
+    def is_bitwise(self) -> bool:
+        return self.real is None
+
+
+# The keys name the special methods. The numbers are the predicates of arith.cmpi and arith.cmpf.
+OPERATORS = {
+    "add": Operator("+", "arith.addi", "arith.addi", "arith.addf", operator.add),
+    "sub": Operator("-", "arith.subi", "arith.subi", "arith.subf", operator.sub),
+    "mul": Operator("*", "arith.muli", "arith.muli", "arith.mulf", operator.mul),
+    "truediv": Operator("/", None, None, "arith.divf", _float_divide),
+    "floordiv": Operator(
+        "//", "arith.floordivsi", "arith.divui", "arith.divf", operator.floordiv, _float_floor_divide
+    ),
+    "mod": Operator("%", "arith.remsi", "arith.remui", "arith.remf", _truncated_remainder, _float_remainder),
+    "pow": Operator("**", "math.ipowi", "math.ipowi", "math.powf", _integer_power, _float_power),
+    "and": Operator("&", "arith.andi", "arith.andi", None, operator.and_),
+    "or": Operator("|", "arith.ori", "arith.ori", None, operator.or_),
+    "xor": Operator("^", "arith.xori", "arith.xori", None, operator.xor),
+    "lshift": Operator("<<", "arith.shli", "arith.shli", None, lambda a, b: a << min(b, 128)),
+    "rshift": Operator(">>", "arith.shrsi", "arith.shrui", None, operator.rshift),
+    "eq": Operator("==", 0, 0, 1, operator.eq),
+    "ne": Operator("!=", 1, 1, 13, operator.ne),
+    "lt": Operator("<", 2, 6, 4, operator.lt),
+    "le": Operator("<=", 3, 7, 5, operator.le),
+    "gt": Operator(">", 4, 8, 2, operator.gt),
+    "ge": Operator(">=", 5, 9, 3, operator.ge),
+}
+
+
+def define_operators(cls: type, apply: Callable[[Any, Operator, Any, bool], Any]) -> None:
+    """Give a class every binary operator, as `apply(self, operator, other, reflected)`."""
+
+    def method(op: Operator, reflected: bool) -> Callable[[Any, Any], Any]:
+        return lambda self, other: apply(self, op, other, reflected)
+
+    for name, op in OPERATORS.items():
+        setattr(cls, f"__{name}__", method(op, reflected=False))
+        if not op.compares:
+            setattr(cls, f"__r{name}__", method(op, reflected=True))
+    cls.__divmod__ = lambda self, other: (self // other, self % other)  # type: ignore[attr-defined]
+    cls.__rdivmod__ = lambda self, other: (other // self, other % self)  # type: ignore[attr-defined]
+    cls.__array_ufunc__ = None  # type: ignore[attr-defined]  # NumPy scalars then defer to our reflected operators
+
+
+def is_signed(kind: Kind) -> bool:
+    """Whether the top bit is a sign. A Boolean calls itself signed, but counts as 0 or 1."""
+    return bool(kind.signed) and kind.width > 1
+
+
+def emit_binary(op: Operator, kind: Kind, lhs: ir.Value, rhs: ir.Value, fastmath: Any = None) -> Any:
+    """Apply an operator to two values that both have the element type `kind`."""
+    if kind.is_float:
+        if kind.width < 16:
+            raise TypeError(f"{kind} only stores numbers, and has no `{op.symbol}`. Convert first: x.to(fx.Float32).")
+        flags = fastmath_attribute(fastmath)
+        if op.compares:
+            truth = with_element(lhs.type, int_type(1))
+            return emit("arith.cmpf", (lhs, rhs), truth, predicate=f"{op.real} : i64", fastmath=flags)
+        result = emit(str(op.real), (lhs, rhs), lhs.type, fastmath=flags)
+        return emit("math.floor", (result,), lhs.type, fastmath=flags) if op.symbol == "//" else result
+    name = op.signed if is_signed(kind) else op.unsigned
+    if op.compares:
+        return emit("arith.cmpi", (lhs, rhs), with_element(lhs.type, int_type(1)), predicate=f"{name} : i64")
+    return emit(str(name), (lhs, rhs), lhs.type)
+
+
+def emit_unary(symbol: str, kind: Kind, value: ir.Value) -> Any:
+    """`-x`, `abs(x)` or `~x`."""
+    if kind.is_float:
+        name = "arith.negf" if symbol == "-" else "math.absf"
+        return emit(name, (value,), value.type, fastmath=fastmath_attribute())
+    if symbol == "-":
+        return emit("arith.subi", (constant(0, value.type), value), value.type)
+    if symbol == "~":
+        return emit("arith.xori", (value, constant(-1, value.type)), value.type)
+    return emit("math.absi", (value,), value.type) if kind.signed else value
+
+
+def check_unary(symbol: str, kind: Kind) -> None:
+    if symbol == "~" and kind.is_float:
+        raise TypeError(f"`~` needs an integer, not {kind}. Reinterpret the bits first with .bitcast().")
+    if symbol != "~" and kind.width == 1:
+        raise TypeError(f"`{symbol}` needs a number, not a Boolean. Use `not`, or convert with fx.Int32(x).")
+
+
+def emit_cast(value: ir.Value, source: Kind, target: Kind, rounding_mode: Any = None) -> Any:
+    """Convert a scalar or vector by value, as a C cast does."""
+    if rounding_mode is not None and not (source.is_float and target.is_float):
+        raise TypeError(f"rounding_mode applies only to float-to-float casts, not from {source} to {target}.")
+    old, new = source.ir_type, target.ir_type
+    if old == new:
+        return value
+    result = with_element(value.type, new)
+    if target.width == 1:
+        return emit_binary(OPERATORS["ne"], source, value, constant(0, value.type))
+    if source.is_float and target.is_float:
+        if source.width < target.width and source.width >= 16:
+            return emit("arith.extf", (value,), result)
+        if source.width < 32 and (source.width < 16 or source.width == target.width):
+            value = emit("arith.extf", (value,), with_element(value.type, ir.F32Type.get()))  # exact
+            if target.width >= 32:
+                return value if target.width == 32 else emit("arith.extf", (value,), result)
+        mode = None if rounding_mode is None else f"{int(rounding_mode)} : i32"
+        return emit("arith.truncf", (value,), result, roundingmode=mode)
+    if source.is_float or target.is_float:
+        return _emit_mixed_cast(value, source, target)
+    if isinstance(old, ir.IndexType) or isinstance(new, ir.IndexType):
+        extends_with_zeros = not isinstance(old, ir.IndexType) and not is_signed(source)
+        return pure("arith.index_castui" if extends_with_zeros else "arith.index_cast", (value,), result)
+    if source.width > target.width:
+        return pure("arith.trunci", (value,), result)
+    return pure("arith.extsi" if is_signed(source) else "arith.extui", (value,), result)
+
+
+def _emit_mixed_cast(value: ir.Value, source: Kind, target: Kind) -> Any:
+    """Between an integer and a float. An index goes through i64, and a narrow float through f32."""
+
+    def step(name: str, element: ir.Type) -> Any:
+        return emit(name, (value,), with_element(value.type, element))
+
+    if source.is_float:
+        if source.width < 16:
+            value = step("arith.extf", ir.F32Type.get())
+        value = step("arith.fptosi" if target.signed else "arith.fptoui", int_type(target.width))
+        return step("arith.index_cast", target.ir_type) if isinstance(target.ir_type, ir.IndexType) else value
+    if isinstance(source.ir_type, ir.IndexType):
+        value = step("arith.index_cast", int_type(64))
+    name = "arith.sitofp" if is_signed(source) else "arith.uitofp"
+    if target.width >= 16:
+        return step(name, target.ir_type)
+    value = step(name, ir.F32Type.get())
+    return step("arith.truncf", target.ir_type)
+
+
+def round_float(number: float, precision: int, max_exponent: int) -> float:
+    """Round to the nearest number of an IEEE format with that many significant bits, ties to even.
+
+    >>> round_float(0.1, 11, 16), round_float(65520.0, 11, 16)
+    (0.0999755859375, inf)
+    """
+    if number == 0 or not math.isfinite(number):
+        return number
+    exponent = math.frexp(number)[1]
+    if exponent > max_exponent:
+        return math.copysign(math.inf, number)
+    quantum = max(exponent, 3 - max_exponent) - precision
+    rounded = math.ldexp(round(math.ldexp(number, -quantum)), quantum)
+    return math.copysign(math.inf if abs(rounded) >= 2.0**max_exponent else rounded, number)
+
+
+def float_bits(number: float, name: str) -> int:
+    """The bit pattern of a number that the named type holds exactly."""
+    code = {"Float16": "<e", "BFloat16": "<f", "Float32": "<f", "Float64": "<d"}[name]
+    bits = int.from_bytes(struct.pack(code, number), "little")
+    return bits >> 16 if name == "BFloat16" else bits

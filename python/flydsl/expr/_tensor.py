@@ -1,0 +1,309 @@
+"""Tensors: a layout over a pointer, or over a coordinate."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from flydsl import layout as algebra
+from flydsl._mlir import ir
+from flydsl.expr._entries import entry_number
+from flydsl.expr._handles import Described, Handled, behind, described, expect
+from flydsl.expr._layouts import IntTuple, lift, lower, type_of
+from flydsl.expr._pointer import PLAIN, Access, Pointer, PointerType, llvm_pointer_type, read, storage_bits, write
+from flydsl.expr._vector import Vector, as_vector, concatenate, extract_lane, take_lanes
+from flydsl.expr.enum import AddressSpace
+from flydsl.expr.numeric import Numeric, as_dtype
+from flydsl.layout import integers, inttuple
+from flydsl.layout.values import outermost
+from flydsl.trace.builder import emit, int_type, vector_type
+from flydsl.trace.state import current_function
+
+
+class MemRefType(Described):
+    """The type of a tensor in memory."""
+
+    pointer: PointerType
+    _plain: Any
+
+    def __init__(self, cast_from_type: Any) -> None:
+        self.__dict__ = dict(described(cast_from_type, MemRefType).__dict__)
+
+    @staticmethod
+    def get(elem_ty: Any, layout: Any, address_space: Any = None, alignment: Any = None, *, context: Any = None) -> Any:
+        kind = object.__new__(MemRefType)
+        space = AddressSpace.Register if address_space is None else address_space
+        kind.pointer, kind._plain = PointerType.get(elem_ty, space, alignment), lower(layout)
+        return kind
+
+    element_type = property(lambda self: self.pointer.element_type)
+    address_space = property(lambda self: self.pointer.address_space)
+    alignment = property(lambda self: self.pointer.alignment)
+    swizzle = property(lambda self: self.pointer.swizzle)
+    layout = property(lambda self: type_of(self._plain))
+
+    @property
+    def leading_dim(self) -> int | tuple[int, ...] | None:
+        """The mode whose stride is 1: its number, or its path if it is nested."""
+
+        def paths(shape: Any, stride: Any) -> Iterator[tuple[int, ...]]:
+            if isinstance(shape, tuple):
+                yield from ((n, *rest) for n, pair in enumerate(zip(shape, stride, strict=True)) for rest in paths(*pair))
+            elif stride == 1 and shape != 1:
+                yield ()
+
+        plain = outermost(self._plain, "leading_dim")
+        path = next(paths(plain.shape, plain.stride), None)
+        return path if path is None or len(path) > 1 else sum(path)
+
+    def __str__(self) -> str:
+        return f"!fly.memref<{self.pointer.text(self._plain)}>"
+
+
+class CoordTensorType(Described):
+    """The type of a tensor whose elements are coordinates."""
+
+    _base: Any
+    _plain: Any
+
+    def __init__(self, cast_from_type: Any) -> None:
+        self.__dict__ = dict(described(cast_from_type, CoordTensorType).__dict__)
+
+    @staticmethod
+    def get(base: Any, layout: Any, *, context: Any = None) -> CoordTensorType:
+        kind = object.__new__(CoordTensorType)
+        kind._base, kind._plain = lower(base), lower(layout)
+        return kind
+
+    base = property(lambda self: type_of(self._base))
+    layout = property(lambda self: type_of(self._plain))
+    rank = property(lambda self: self.layout.rank)
+    depth = property(lambda self: self.layout.depth)
+    is_leaf = property(lambda self: self.layout.is_leaf)
+    is_static = property(lambda self: self.base.is_static and self.layout.is_static)
+
+    def __str__(self) -> str:
+        return f"!fly.coord_tensor<{algebra.format_int_tuple(self._base)}, {self._plain}>"
+
+
+class Tensor(Handled):
+    """Indexing with integers reads or writes one element; None in a coordinate keeps that mode."""
+
+    iter: Any  # a Pointer, or the IntTuple that a coordinate tensor starts at
+    _plain: Any
+
+    def __init__(self, value: Any) -> None:
+        self.__dict__ = dict(expect(value, Tensor, "the argument").__dict__)
+
+    def with_layout(self, plain: Any, offset: Any = 0) -> Tensor:
+        """Another view of the same elements."""
+        return _tensor(add_offset(self.iter, offset), plain)
+
+    @property
+    def pointer(self) -> Pointer:
+        if not isinstance(self.iter, Pointer):
+            raise TypeError(f"{self} holds coordinates, and has no memory. Index it, or .load() it.")
+        return self.iter
+
+    @property
+    def type(self) -> Any:
+        if isinstance(self.iter, Pointer):
+            return MemRefType.get(self.dtype, self._plain, self.address_space, self.alignment)
+        return CoordTensorType.get(self.iter, self._plain)
+
+    dtype = element_type = value_type = property(lambda self: self.pointer.dtype)
+    address_space = memspace = property(lambda self: self.pointer.address_space)
+    alignment = property(lambda self: self.pointer.alignment)
+    leading_dim = property(lambda self: self.type.leading_dim)
+    layout = property(lambda self: lift(self._plain))
+    shape = property(lambda self: lift(self._plain.shape))
+    stride = property(lambda self: self.layout.stride)
+
+    def __repr__(self) -> str:
+        return "Tensor<" + str(self.type).partition("<")[2]
+
+    def __parts__(self) -> tuple[Any, Sequence[Any]]:
+        return None, (self.iter, self.layout)
+
+    def __assemble__(self, parts: Sequence[Any]) -> Tensor:
+        return make_view(*parts)
+
+    def __getitem__(self, coord: Any) -> Any:
+        plain = _coordinate(coord)
+        if algebra.has_none(plain):
+            return self.with_layout(*algebra.slice_and_offset(self._plain, plain))
+        element = self._element(plain)
+        return element.load() if isinstance(element, Pointer) else element
+
+    def __setitem__(self, coord: Any, value: Any) -> None:
+        plain = _coordinate(coord)
+        if algebra.has_none(plain):
+            self[plain].store(value)
+        elif as_vector(value) is not None:
+            raise TypeError(f"cannot store {value} in one element. Put None in the coordinate to store a slice.")
+        else:
+            self._element(plain).store(self.dtype(value))
+
+    def _element(self, coord: Any) -> Any:
+        offset = algebra.crd2idx(coord, self._plain)
+        if isinstance(self.iter, Pointer) and self.address_space is AddressSpace.Register and isinstance(offset, int):
+            for entry, shape in inttuple.match(coord, self._plain.shape, "coordinate", self._plain):
+                if not 0 <= entry < algebra.size(shape):
+                    raise IndexError(f"the coordinate {coord} lies outside the registers {self}.")
+        return add_offset(self.iter, offset)
+
+    __iter__ = None
+
+    def size(self, role: str) -> int:
+        count = algebra.size(self._plain)
+        if not isinstance(count, int):
+            raise ValueError(f"{role} needs a tensor whose size is known at compile time, not {self}. Tile it first.")
+        return count
+
+    def load(self) -> Vector:
+        """All elements, first mode fastest."""
+        count, shape = self.size("load"), self._plain.shape
+        if isinstance(self.iter, Pointer):
+            return Vector(Span(self, 0, count).read(), shape, self.dtype)
+        entries = [entry_number(algebra.get_scalar(self[index]._plain)) for index in range(count)]
+        return Vector.from_elements(entries).reshape(shape)
+
+    def store(self, vector: Any) -> None:
+        """Write all elements, first mode fastest. Lanes of another type but the same total size are reinterpreted."""
+        count = self.size("store")
+        given = vector.load() if isinstance(vector, Tensor) else as_vector(vector)
+        if given is None:
+            given = Vector.filled(count, vector, self.dtype)
+        elif given.numel != count:
+            if given.numel * given.dtype.width != count * self.dtype.width:
+                raise ValueError(f"cannot store {given.numel} {given.dtype} lanes in {self}, of {count} elements.")
+            given = given.bitcast(self.dtype)
+        elif given.dtype.ir_type != self.dtype.ir_type:
+            raise TypeError(
+                f"cannot store {given.dtype} lanes in {self}. Convert them with .to(fx.{self.dtype}) or .bitcast()."
+            )
+        Span(self, 0, count).write(given)
+
+    def fill(self, value: Any) -> None:
+        self.store(Vector.filled(self.size("fill"), value, self.dtype))
+
+
+def _coordinate(coord: Any) -> Any:
+    if isinstance(coord, slice) and coord == slice(None):
+        return None
+    return tuple(map(_coordinate, coord)) if isinstance(coord, (tuple, list)) else lower(coord)
+
+
+def _tensor(iterator: Any, plain: Any) -> Tensor:
+    tensor = object.__new__(Tensor)
+    tensor.iter, tensor._plain = iterator, plain
+    return tensor
+
+
+def add_offset(ptr: Any, offset: Any) -> Any:
+    """Move a pointer by a number of elements, or a coordinate by another."""
+    ptr = behind(ptr)
+    return ptr + offset if isinstance(ptr, Pointer) else lift(inttuple.total((lower(ptr), lower(offset))))
+
+
+def make_view(iter: Any, layout: Any) -> Tensor:
+    """The tensor whose element at a coordinate is at `iter + layout(coordinate)`."""
+    start, plain = behind(iter), lower(layout)
+    if not isinstance(plain, (algebra.Layout, algebra.ComposedLayout)):
+        raise TypeError(f"make_view needs a layout, not {layout!r}. Use fx.make_layout(shape, stride).")
+    if isinstance(start, Tensor):
+        raise TypeError(f"make_view needs a pointer, not {start}. Use fx.get_iter(tensor).")
+    return _tensor(start if isinstance(start, (Pointer, IntTuple)) else lift(algebra.make_int_tuple(lower(start))), plain)
+
+
+def allocate_registers(dtype: type[Numeric], plain: Any) -> Tensor:
+    count = algebra.cosize(plain)
+    if not isinstance(count, int):
+        raise ValueError(f"registers need a layout that is known at compile time, not {plain}.")
+    # Anywhere but in the entry block, LLVM would make this scratch memory.
+    with ir.InsertionPoint.at_block_begin(current_function("a register tensor").entry):
+        one = emit("arith.constant", (), int_type(32), value="1 : i32")
+        kind = f"!llvm.array<{-(-count * storage_bits(dtype) // 8)} x i8>"
+        base = emit("llvm.alloca", (one,), llvm_pointer_type(AddressSpace.Register), elem_type=kind, alignment="16 : i64")
+    alignment = PointerType.get(dtype).alignment
+    return _tensor(Pointer.at(base, dtype, AddressSpace.Register, alignment), plain)
+
+
+def make_rmem_tensor(shape_or_layout: Any, dtype: Any) -> Tensor:
+    """A tensor in registers. A shape gets the compact layout, first mode fastest."""
+    plain = lower(shape_or_layout)
+    is_layout = isinstance(plain, (algebra.Layout, algebra.ComposedLayout))
+    return allocate_registers(as_dtype(dtype), plain if is_layout else algebra.make_ordered_layout(plain, 0))
+
+
+def make_fragment_like(tensor: Any, dtype: Any = None) -> Tensor:
+    """Registers for the elements of a tensor, in which those of the first mode are neighbours."""
+    if dtype is None:
+        dtype = expect(tensor, Tensor, "without a dtype, the argument of make_fragment_like").dtype
+    return allocate_registers(as_dtype(dtype), algebra.make_fragment_layout_like(lower(tensor)))
+
+
+def memref_alloca(memref_type: Any, layout: Any) -> Tensor:
+    kind = MemRefType(memref_type)
+    if kind.address_space is not AddressSpace.Register:
+        raise ValueError(f"memref_alloca makes registers, not {kind.address_space} memory. Use fx.SharedAllocator.")
+    return allocate_registers(kind.pointer.dtype, lower(layout))
+
+
+def _neighbours(plain: Any, aligned: bool) -> int:
+    """How many elements, from a multiple of that number on, lie side by side. 0 stands for any number."""
+    if isinstance(plain, algebra.ComposedLayout):
+        if not isinstance(plain.inner, algebra.Swizzle):
+            return 0 if aligned else 1
+        run = math.gcd(_neighbours(plain.outer, aligned), 1 << plain.inner.base if plain.inner.mask else 0)
+        if aligned or run == 1:
+            return run
+        steps = [stride for extent, stride in outermost(plain, "load").leaves if extent != 1]
+        factors = map(integers.known_factor, (plain.offset, *steps))
+        return math.gcd(run, *(factor for factor, step in zip(factors, (0, *steps), strict=True) if step not in range(1, run)))
+    run = 1
+    for extent, stride in plain.leaves:
+        if extent != 1:
+            if stride != run:
+                break
+            if not isinstance(extent, int):
+                return run * extent.divisor
+            run *= extent
+    return run
+
+
+@dataclass(frozen=True)
+class Span:
+    """Some consecutive elements of a tensor, counted first mode fastest. `start` is a multiple of `count`."""
+
+    tensor: Tensor
+    start: int
+    count: int
+
+    @property
+    def pointer(self) -> Pointer:
+        return self._at(0)
+
+    def _at(self, index: int) -> Pointer:
+        return self.tensor.pointer.moved(algebra.crd2idx(self.start + index, self.tensor._plain))
+
+    def run(self, access: Access = PLAIN) -> int:
+        """The length of the stretches of this span that are contiguous in memory."""
+        return math.gcd(self.count, _neighbours(self.tensor._plain, access.aligned))
+
+    def read(self, access: Access = PLAIN) -> Any:
+        """The elements, as a flat MLIR vector."""
+        run, lane = self.run(access), self.tensor.dtype.ir_type
+        if run == 1:
+            lanes = [read(self._at(index), lane, access) for index in range(self.count)]
+            return emit("vector.from_elements", lanes, vector_type(self.count, lane))
+        kind = vector_type(run, lane)
+        return concatenate([read(self._at(index), kind, access) for index in range(0, self.count, run)])
+
+    def write(self, vector: ir.Value, access: Access = PLAIN) -> None:
+        run = self.run(access)
+        for index in range(0, self.count, run):
+            piece = extract_lane(vector, index) if run == 1 else take_lanes(vector, range(index, index + run))
+            write(self._at(index), piece, access)

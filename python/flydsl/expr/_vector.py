@@ -1,0 +1,439 @@
+"""Vectors: a fixed number of lanes of one numeric type, with a logical shape over a flat MLIR vector."""
+
+from __future__ import annotations
+
+import enum
+import itertools
+import math
+import operator
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any, ClassVar
+
+from flydsl._mlir import ir
+from flydsl.expr import _semantics as semantics
+from flydsl.expr._arith_value import ArithValue, compare_identity
+from flydsl.expr._semantics import Operator
+from flydsl.expr.numeric import (
+    Boolean,
+    Index,
+    Numeric,
+    as_dtype,
+    dtype_of_value,
+    operand_type,
+    scalar_dtype,
+)
+from flydsl.trace.builder import create, emit, fastmath_attribute, int_type, is_building, vector_type
+
+Shape = tuple[Any, ...]
+
+
+class ReductionOp(enum.Enum):
+    ADD = "add"
+    MUL = "mul"
+    MAX = "max"
+    MIN = "min"
+
+
+# The kinds of vector.reduction for signed, unsigned and float lanes.
+_REDUCTION_KINDS = {
+    "add": ("add", "add", "add"),
+    "mul": ("mul", "mul", "mul"),
+    "max": ("maxsi", "maxui", "maxnumf"),
+    "min": ("minsi", "minui", "minimumf"),
+}
+
+
+def _as_shape(shape: Any) -> Shape:
+    if hasattr(shape, "unpack"):
+        shape = shape.unpack()
+    if not isinstance(shape, (tuple, list)):
+        return (operator.index(shape),)
+    return tuple(_as_shape(mode) if isinstance(mode, (tuple, list)) else operator.index(mode) for mode in shape)
+
+
+def _leaves(nested: Any) -> list[Any]:
+    return [leaf for mode in nested for leaf in _leaves(mode)] if isinstance(nested, tuple) else [nested]
+
+
+def _count(shape: Any) -> int:
+    return math.prod(_leaves(shape))
+
+
+def _row_major(extents: Sequence[int]) -> list[int]:
+    return [math.prod(extents[axis + 1 :]) for axis in range(len(extents))]
+
+
+def _lanes(extents: Sequence[int], strides: Sequence[int], start: int = 0) -> list[int]:
+    return [start + sum(map(operator.mul, at, strides)) for at in itertools.product(*map(range, extents))]
+
+
+def broadcast_shapes(a: Shape, b: Shape) -> Shape:
+    """NumPy's rule, applied to the flattened shapes."""
+    if a == b:
+        return a
+    pairs = list(itertools.zip_longest(reversed(_leaves(a)), reversed(_leaves(b)), fillvalue=1))
+    if any(x != y and 1 not in (x, y) for x, y in pairs):
+        raise ValueError(f"cannot broadcast vectors of shapes {a} and {b}. Give them the same shape with .reshape().")
+    flat = tuple(max(pair) for pair in reversed(pairs))
+    return next((shape for shape in (a, b) if tuple(_leaves(shape)) == flat), flat)
+
+
+def shuffle_lanes(first: ir.Value, second: ir.Value, mask: Sequence[int]) -> Any:
+    kind = vector_type(len(mask), first.type.element_type)
+    return emit("vector.shuffle", (first, second), kind, mask=ir.DenseI64ArrayAttr.get(list(mask)))
+
+
+def take_lanes(vector: ir.Value, lanes: Sequence[int]) -> Any:
+    return vector if list(lanes) == list(range(vector.type.shape[0])) else shuffle_lanes(vector, vector, lanes)
+
+
+def concatenate(pieces: Sequence[ir.Value]) -> Any:
+    """Join flat vectors, pairwise, so that the two sides of a shuffle mostly have one type."""
+    if len(pieces) == 1:
+        return pieces[0]
+    half = len(pieces) // 2
+    first, second = concatenate(pieces[:half]), concatenate(pieces[half:])
+    return shuffle_lanes(first, second, range(first.type.shape[0] + second.type.shape[0]))
+
+
+def extract_lane(vector: ir.Value, lane: int) -> Any:
+    return emit("vector.extract", (vector,), vector.type.element_type, static_position=f"array<i64: {lane}>")
+
+
+def width_of(kind: ir.Type) -> int:
+    """The bits in a scalar or vector type."""
+    return math.prod(kind.shape) * as_dtype(kind.element_type).width if isinstance(kind, ir.VectorType) else as_dtype(kind).width
+
+
+def reinterpret(value: ir.Value, kind: ir.Type) -> Any:
+    """The same bits as another scalar or flat vector type."""
+    if value.type == kind:
+        return value
+    if width_of(value.type) != width_of(kind):
+        raise ValueError(f"cannot reinterpret the {width_of(value.type)} bits of {value.type} as {kind}.")
+    to_vector = isinstance(kind, ir.VectorType)
+    if not isinstance(value.type, ir.VectorType):
+        if not to_vector:
+            return emit("arith.bitcast", (value,), kind)
+        value = emit("vector.broadcast", (value,), vector_type(1, value.type))
+    wanted = kind if to_vector else vector_type(1, kind)
+    if value.type != wanted:
+        value = emit("vector.bitcast", (value,), wanted)
+    return value if to_vector else extract_lane(value, 0)
+
+
+def bits_type(width: int) -> ir.Type:
+    """The integer type in which that many bits move: one integer up to a word, else a vector of words."""
+    return int_type(width) if width <= 32 else vector_type(width // 32, int_type(32))
+
+
+class _AliasType:
+    """`Float32x4.ir_type`: a property of the class."""
+
+    def __get__(self, instance: Any, owner: type[Vector]) -> ir.Type:
+        if owner._alias is None:
+            raise AttributeError("Vector has no one MLIR type. Use an alias such as fx.Float32x4, or v.type.")
+        return Vector.make_type(owner._alias[1], owner._alias[0])
+
+
+class Vector(ArithValue):
+    """Operators work lane by lane, and a scalar operand goes to every lane."""
+
+    _alias: ClassVar[tuple[type[Numeric], Shape] | None] = None
+    ir_type = _AliasType()
+
+    def __init__(self, value: Any, shape: Any = None, dtype: Any = None) -> None:
+        dtype = None if dtype is None else as_dtype(dtype)
+        shape = None if shape is None else _as_shape(shape)
+        if self._alias is not None:
+            if dtype not in (None, self._alias[0]) or (shape is not None and _count(shape) != _count(self._alias[1])):
+                raise ValueError(f"{type(self).__name__} has a fixed dtype and shape. Use fx.Vector for others.")
+            dtype, shape = self._alias
+        if isinstance(value, (list, tuple)):
+            value = Vector.from_elements(value, dtype)
+        elif not (isinstance(value, ir.Value) and isinstance(value.type, ir.VectorType)):
+            if shape is None or scalar_dtype(value) is None:
+                raise TypeError(f"cannot make a Vector from {value!r}. Use Vector.filled or Vector.from_elements.")
+            value = Vector.filled(shape, value, dtype or scalar_dtype(value))
+        kind = value.type
+        if dtype is None:
+            dtype = value._dtype if isinstance(value, Vector) else dtype_of_value(value)
+        elif dtype.ir_type != kind.element_type:
+            raise ValueError(f"dtype {dtype} does not match the lanes of {kind}. Convert with .to() or .bitcast().")
+        if shape is None:
+            shape = value._shape if isinstance(value, Vector) else tuple(kind.shape)
+        elif _count(shape) != math.prod(kind.shape):
+            raise ValueError(f"shape {shape} has {_count(shape)} lanes, but the value is a {kind}.")
+        ir.Value.__init__(self, value)
+        self._dtype: type[Numeric] = dtype
+        self._shape: Shape = shape
+        self.signed = bool(dtype.signed)
+
+    def __class_getitem__(cls, parameters: tuple[Any, Any]) -> type[Vector]:
+        return VectorAlias(*parameters)
+
+    @property
+    def dtype(self) -> type[Numeric]:
+        return self._dtype
+
+    element_type = dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self._shape
+
+    @property
+    def numel(self) -> int:
+        return _count(self._shape)
+
+    @staticmethod
+    def make_type(shape: Any, dtype: Any) -> ir.Type:
+        return vector_type(_count(_as_shape(shape)), as_dtype(dtype).ir_type)
+
+    @classmethod
+    def from_elements(cls, elements: Any, dtype: Any = None) -> Vector:
+        elements = list(elements)
+        if not elements:
+            raise ValueError("a Vector needs at least one element.")
+        if dtype is None:
+            dtype = cls._alias[0] if cls._alias else scalar_dtype(elements[0])
+        dtype = as_dtype(dtype)
+        lanes = [dtype(element).ir_value() for element in elements]
+        return cls(emit("vector.from_elements", lanes, cls.make_type(len(lanes), dtype)), dtype=dtype)
+
+    @classmethod
+    def filled(cls, shape: Any, fill_value: Any, dtype: Any) -> Vector:
+        dtype = as_dtype(dtype)
+        lane = dtype(fill_value).ir_value()
+        return cls(emit("vector.broadcast", (lane,), cls.make_type(shape, dtype)), shape, dtype)
+
+    @classmethod
+    def filled_like(cls, template: Vector, fill_value: Any, dtype: Any = None) -> Vector:
+        return cls.filled(template.shape, fill_value, dtype or template.dtype)
+
+    @classmethod
+    def zeros_like(cls, template: Vector, dtype: Any = None) -> Vector:
+        return cls.filled_like(template, 0, dtype)
+
+    @classmethod
+    def load(cls, result_type: ir.Type, memref: ir.Value, indices: Sequence[Any]) -> Vector:
+        """Read from one of MLIR's own memrefs."""
+        return cls(emit("vector.load", (memref, *(Index(at).ir_value() for at in indices)), result_type))
+
+    def store(self, memref: ir.Value, indices: Sequence[Any], *, alignment: int | None = None) -> None:
+        """Write to one of MLIR's own memrefs."""
+        operands = (self, memref, *(Index(at).ir_value() for at in indices))
+        create("vector.store", operands, alignment=None if alignment is None else f"{alignment} : i64")
+
+    def with_signedness(self, signed: bool | None) -> Vector:
+        if signed is None or signed is self.signed or not self._dtype.is_integer:
+            return self
+        return Vector(self, dtype=dtype_of_value(ArithValue(self, signed)))
+
+    def _same_kind(self, value: ir.Value) -> Vector:
+        return Vector(value, self._shape, self._dtype)
+
+    def to(self, dtype: Any, *, rounding_mode: Any = None) -> Vector:
+        if dtype is ir.Value or (dtype := as_dtype(dtype)) is self._dtype:
+            return self
+        return Vector(semantics.emit_cast(self, self._dtype, dtype, rounding_mode), self._shape, dtype)
+
+    def bitcast(self, dtype: Any) -> Vector:
+        dtype = as_dtype(dtype.element_type if isinstance(dtype, ir.VectorType) else dtype)
+        count, rest = divmod(self.numel * self._dtype.width, dtype.width)
+        if rest or not count:
+            raise ValueError(f"the bits of {self.numel} {self._dtype} lanes are no whole number of {dtype} lanes.")
+        shape = self._shape if count == self.numel else (count,)
+        return Vector(reinterpret(self, Vector.make_type(count, dtype)), shape, dtype)
+
+    def reshape(self, shape: Any) -> Vector:
+        return Vector(self, shape, self._dtype)
+
+    def broadcast_to(self, target_shape: Any) -> Vector:
+        target = _as_shape(target_shape)
+        if target == self._shape:
+            return self
+        own, wanted = _leaves(self._shape), _leaves(target)
+        if _leaves(broadcast_shapes(target, self._shape)) != wanted:
+            raise ValueError(f"cannot broadcast a vector of shape {self._shape} to {target}.")
+        strides = [0 if extent == 1 else stride for extent, stride in zip(own, _row_major(own), strict=True)]
+        lanes = _lanes(wanted, [0] * (len(wanted) - len(own)) + strides)
+        return Vector(take_lanes(self, lanes), target, self._dtype)
+
+    def shuffle(self, other: Any, mask: Sequence[int]) -> Vector:
+        other, lanes = Vector(other), [operator.index(lane) for lane in mask]
+        if other.type.element_type != self.type.element_type:
+            raise TypeError(f"cannot shuffle {self._dtype} lanes with {other.dtype} lanes. Convert one with .to().")
+        if not all(-1 <= lane < self.numel + other.numel for lane in lanes):
+            raise IndexError(f"the mask {lanes} reaches past the {self.numel + other.numel} lanes of both vectors.")
+        return Vector(shuffle_lanes(self, other, lanes), dtype=self._dtype)
+
+    def select(self, true_value: Any, false_value: Any) -> Vector:
+        from flydsl.expr._elementwise import select
+
+        return select(self, true_value, false_value)
+
+    def reduce(self, op: Any, init_val: Any = None, reduction_profile: Any = None, *, fastmath: Any = None) -> Any:
+        """Combine all lanes into one scalar."""
+        if reduction_profile is not None and None in _leaves(reduction_profile):
+            raise NotImplementedError("reducing only some modes is not supported. Slice the vector and reduce each.")
+        dtype = self._dtype
+        if type(op).__name__ == "CombiningKind":
+            kind = str(op)
+        elif not isinstance(op, (str, ReductionOp)):
+            raise TypeError(f"expected fx.ReductionOp or its name, got {op!r}.")
+        elif (kinds := _REDUCTION_KINDS.get(op.lower() if isinstance(op, str) else op.value)) is None:
+            raise ValueError(f"unknown reduction {op!r}. Use one of: {', '.join(_REDUCTION_KINDS)}.")
+        else:
+            kind = kinds[2 if dtype.is_float else 0 if semantics.is_signed(dtype) else 1]
+        operands = [self] if init_val is None else [self, dtype(init_val).ir_value()]
+        flags = fastmath_attribute(fastmath) if dtype.is_float else None
+        return dtype._holding(
+            emit("vector.reduction", operands, dtype.ir_type, kind=f"#vector.kind<{kind}>", fastmath=flags)
+        )
+
+    def __len__(self) -> int:
+        return self.numel
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[lane] for lane in range(self.numel))
+
+    def __getitem__(self, index: Any) -> Any:
+        """One lane, by its number or its row-major coordinate; None or a slice keeps an axis."""
+        if index is None:
+            return self
+        if isinstance(index, slice):
+            return Vector(take_lanes(self, range(self.numel)[index]), dtype=self._dtype)
+        if isinstance(index, tuple):
+            return self._at_coordinate(index)
+        kind = scalar_dtype(index)
+        if kind is None or not kind.is_integer:
+            raise TypeError(f"a Vector is indexed by integers, not by {index!r}.")
+        lane = kind(index)
+        if not lane.is_static():
+            position = f"array<i64: {ir.ShapedType.get_dynamic_size()}>"
+            operands = (self, Index(lane).ir_value())
+            return self._dtype._holding(emit("vector.extract", operands, self._dtype.ir_type, static_position=position))
+        if not -self.numel <= lane.value < self.numel:
+            raise IndexError(f"lane {lane} is out of range for a vector of {self.numel} lanes.")
+        return self._dtype._holding(extract_lane(self, lane.value % self.numel))
+
+    def _at_coordinate(self, coordinate: tuple[Any, ...]) -> Any:
+        axes = _pair_up(coordinate, self._shape)
+        strides = _row_major([_count(extent) for _, extent in axes])
+        start: Any = 0
+        kept = []
+        for (at, extent), stride in zip(axes, strides, strict=True):
+            if at is None:
+                kept.append((extent, stride))
+            elif isinstance(at, int) and not 0 <= at < _count(extent):
+                raise IndexError(f"the coordinate {coordinate} is out of range for shape {self._shape}.")
+            else:
+                start = start + at * stride
+        if not kept:
+            return self[start]
+        lanes = _lanes([_count(extent) for extent, _ in kept], [stride for _, stride in kept], int(start))
+        return Vector(take_lanes(self, lanes), tuple(extent for extent, _ in kept), self._dtype)
+
+    def apply_op(self, op: Any, other: Any, flip: bool = False) -> Any:
+        return op(other, self) if flip else op(self, other)
+
+    def __hash__(self) -> int:
+        return ir.Value.__hash__(self)
+
+    def __repr__(self) -> str:
+        return f"Vector({self.type} o {self._shape}, {self._dtype})"
+
+    __str__ = __repr__
+
+    @classmethod
+    def __construct_from_ir_values__(cls, values: list[ir.Value], example: Any = None) -> Vector:
+        return cls(values[0], example.shape, example.dtype) if isinstance(example, Vector) else cls(values[0])
+
+    @classmethod
+    def __coerce__(cls, value: Any) -> Vector:
+        return value if isinstance(value, cls) else cls(value)
+
+
+def _pair_up(coordinate: Any, shape: Any) -> list[tuple[Any, Any]]:
+    if not isinstance(coordinate, tuple):
+        return [(coordinate, shape)]
+    if not isinstance(shape, tuple) or len(shape) != len(coordinate):
+        raise ValueError(f"the coordinate {coordinate} does not have the rank of the vector's shape {shape}.")
+    return [pair for at, extent in zip(coordinate, shape, strict=True) for pair in _pair_up(at, extent)]
+
+
+def VectorAlias(alias_dtype: Any, lanes: Any) -> type[Vector]:  # noqa: N802 (it returns a class)
+    """The class of vectors with one dtype and shape, such as `Float32x4`."""
+    return _alias_class(as_dtype(alias_dtype), _as_shape(lanes))
+
+
+@cache
+def _alias_class(dtype: type[Numeric], shape: Shape) -> type[Vector]:
+    if min(_leaves(shape), default=0) < 1:
+        raise ValueError(f"a vector's shape must be positive, got {shape}.")
+    size = (_count(shape) * dtype.width + 7) // 8
+    members = {
+        "_alias": (dtype, shape),
+        "__dsl_size_of__": classmethod(lambda cls: size),
+        "__dsl_align_of__": classmethod(lambda cls: (dtype.width + 7) // 8),
+        "__peek_from_ptr__": classmethod(lambda cls, ptr: ptr.recast(dtype).load(cls)),
+        "__poke_into_ptr__": classmethod(lambda cls, ptr, value: ptr.recast(dtype).store(cls(value))),
+    }
+    is_flat = len(shape) == 1 and isinstance(shape[0], int)
+    return type(Vector)(f"{dtype}x{shape[0]}" if is_flat else f"Vector[{dtype}, {shape}]", (Vector,), members)
+
+
+def as_vector(value: Any) -> Vector | None:
+    """The value as a `Vector` if it is any kind of vector, else None."""
+    if isinstance(value, Vector):
+        return value
+    return Vector(value) if isinstance(value, ir.Value) and isinstance(value.type, ir.VectorType) else None
+
+
+def _apply(self: Vector, op: Operator, other: Any, reflected: bool) -> Any:
+    if op.symbol in ("==", "!=") and not is_building():
+        return compare_identity(self, op, other)
+    vector = as_vector(other)
+    theirs = scalar_dtype(other) if vector is None else vector.dtype
+    if theirs is None:
+        return NotImplemented
+    kind = operand_type(op, self.dtype, theirs)
+    shape = self.shape if vector is None else broadcast_shapes(self.shape, vector.shape)
+    mine = self.to(kind).broadcast_to(shape)
+    yours = mine.like(other, kind) if vector is None else vector.to(kind).broadcast_to(shape)
+    lhs, rhs = (yours, mine) if reflected else (mine, yours)
+    return Vector(semantics.emit_binary(op, kind, lhs, rhs), shape, Boolean if op.compares else kind)
+
+
+semantics.define_operators(Vector, _apply)
+
+
+@ir.register_value_caster(ir.VectorType.static_typeid, replace=True)
+def _wrap_vector(value: ir.Value) -> ir.Value:
+    try:
+        return Vector(value)
+    except TypeError:  # lanes that are no numbers of the language, such as pointers
+        return value
+
+
+def full(shape: Any, fill_value: Any, dtype: Any) -> Vector:
+    return Vector.filled(shape, fill_value, dtype)
+
+
+def full_like(a: Vector, fill_value: Any, dtype: Any = None) -> Vector:
+    return Vector.filled_like(a, fill_value, dtype)
+
+
+def zeros_like(a: Vector, dtype: Any = None) -> Vector:
+    return Vector.filled_like(a, 0, dtype)
+
+
+def ones_like(a: Vector, dtype: Any = None) -> Vector:
+    return Vector.filled_like(a, 1, dtype)
+
+
+def empty_like(a: Vector, dtype: Any = None) -> Vector:
+    """A vector of the same shape whose contents are not promised."""
+    return zeros_like(a, dtype)

@@ -1,0 +1,172 @@
+"""Writing MLIR operations, each marked with the user's line."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from flydsl._mlir import ir
+from flydsl.errors import user_frame
+from flydsl.trace.state import FASTMATH, FUNCTION, TRACE
+
+
+def location() -> ir.Location:
+    frame = user_frame()
+    if frame is None:
+        return ir.Location.unknown()
+    trace = TRACE.get()
+    known = {} if trace is None else trace.locations
+    place = (frame.f_code.co_filename, frame.f_lineno)
+    found = known.get(place)
+    if found is None:
+        found = known[place] = ir.Location.file(*place, 0)
+    return found
+
+
+def place_of(where: ir.Location) -> tuple[str, int] | None:
+    """The file and line that a location names, if any."""
+    return (where.filename, where.start_line) if isinstance(where, ir.FileLineColLoc) else None
+
+
+def attribute(text: str) -> ir.Attribute:
+    trace = TRACE.get()
+    known = {} if trace is None else trace.attributes
+    found = known.get(text)
+    if found is None:
+        found = known[text] = ir.Attribute.parse(text)
+    return found
+
+
+def create(
+    name: str, operands: Sequence[ir.Value] = (), results: Sequence[ir.Type] = (), regions: int = 0, **attributes: Any
+) -> ir.Operation:
+    """Append an operation. An attribute is an `ir.Attribute`, its text, or None to leave it out."""
+    if ir.Context.current is None:
+        raise RuntimeError("run-time values exist only inside @flyc.jit and @flyc.kernel functions. Move this into one.")
+    present = {
+        key: attribute(value) if isinstance(value, str) else value
+        for key, value in attributes.items()
+        if value is not None
+    }
+    return ir.Operation.create(name, results, operands, present, regions=regions, loc=location()).operation
+
+
+def emit(name: str, operands: Sequence[ir.Value], result: ir.Type, **attributes: Any) -> Any:
+    """Append an operation with one result, and return that."""
+    return create(name, operands, (result,), **attributes).result
+
+
+def pure(name: str, operands: Sequence[ir.Value], result: ir.Type, **attributes: str) -> Any:
+    """Like `emit`, but reuse an earlier result of the same operation where it is in scope."""
+    key = (name, result, *map(hash, operands), *attributes.values())
+    return shared(key, lambda: emit(name, operands, result, **attributes))
+
+
+def shared(key: Hashable, build: Callable[[], ir.Value]) -> Any:
+    """Return the value that was built for `key`, if it dominates the insertion point; else build it here."""
+    function = FUNCTION.get()
+    if function is None:
+        return build()
+    value = function.shared_values.get(key)
+    if value is None or not _dominates_insertion_point(value.owner.operation):
+        value = function.shared_values[key] = build()
+    return value
+
+
+def _dominates_insertion_point(definition: ir.Operation) -> bool:
+    point = ir.InsertionPoint.current
+    home, block, anchor = definition.block, point.block, point.ref_operation
+    while block != home:
+        anchor = block.owner.operation
+        if anchor.name.endswith((".func", ".module")):
+            return False
+        block = anchor.block
+    return anchor is None or definition.is_before_in_block(anchor)
+
+
+def is_building() -> bool:
+    try:
+        ir.InsertionPoint.current  # noqa: B018 (it raises when there is none)
+    except ValueError:
+        return False
+    return True
+
+
+def int_type(width: int) -> ir.Type:
+    return ir.IntegerType.get_signless(width)
+
+
+def vector_type(count: int, element: ir.Type) -> ir.Type:
+    return ir.VectorType.get([count], element, loc=ir.Location.unknown())
+
+
+def element_of(kind: ir.Type) -> ir.Type:
+    return kind.element_type if isinstance(kind, ir.VectorType) else kind
+
+
+def with_element(kind: ir.Type, element: ir.Type) -> ir.Type:
+    """The scalar or vector type of the same shape as `kind`, over another element type."""
+    return ir.VectorType.get(kind.shape, element) if isinstance(kind, ir.VectorType) else element
+
+
+def constant(number: float, kind: ir.Type) -> Any:
+    """A scalar, or a vector with `number` in every lane. Integers wrap to the type's width."""
+
+    def build() -> ir.Value:
+        element = element_of(kind)
+        if isinstance(element, ir.FloatType):
+            value = ir.FloatAttr.get(element, float(number))
+        else:
+            width = 64 if isinstance(element, ir.IndexType) else element.width
+            half = 1 << (width - 1)
+            wrapped = (int(number) + half) % (2 * half) - half
+            value = ir.IntegerAttr.get(element, wrapped) if width <= 64 else attribute(f"{wrapped} : {element}")
+        if element != kind:
+            value = ir.DenseElementsAttr.get_splat(kind, value)
+        return emit("arith.constant", (), kind, value=value)
+
+    return shared((repr(number), kind), build)  # repr keeps 0.0 and -0.0 apart
+
+
+def i32(number: int) -> Any:
+    return constant(number, int_type(32))
+
+
+def intrinsic(name: str, operands: Sequence[ir.Value], result: ir.Type | None = None) -> Any:
+    """Call an LLVM intrinsic."""
+    call = create(
+        "llvm.call_intrinsic",
+        operands,
+        () if result is None else (result,),
+        intrin=f'"{name}"',
+        op_bundle_sizes="array<i32>",
+        operandSegmentSizes=f"array<i32: {len(operands)}, 0>",
+    )
+    return None if result is None else call.result
+
+
+_FASTMATH_BITS = {"reassoc": 1, "nnan": 2, "ninf": 4, "nsz": 8, "arcp": 16, "contract": 32, "afn": 64}
+_FASTMATH_NAMES = {**_FASTMATH_BITS, "none": 0, "fast": 127}
+
+
+def fastmath_text(flags: Any) -> str | None:
+    """The comma-separated form of flags given as an enum, a string, an attribute, or a collection of those."""
+    if flags is None:
+        return None
+    if isinstance(flags, ir.Attribute):
+        flags = str(flags).partition("<")[2].rstrip(">")
+    if isinstance(flags, str):
+        flags = flags.split(",")
+    bits = 0
+    for flag in flags if isinstance(flags, (list, tuple, set, frozenset)) else (flags,):
+        value = _FASTMATH_NAMES.get(flag.strip()) if isinstance(flag, str) else flag
+        if not isinstance(value, int):
+            raise ValueError(f"unknown fastmath flag {flag!r}. Use any of: {', '.join(_FASTMATH_NAMES)}.")
+        bits |= int(value)
+    return "fast" if bits == 127 else ",".join(name for name, bit in _FASTMATH_BITS.items() if bits & bit) or "none"
+
+
+def fastmath_attribute(flags: Any = None) -> str | None:
+    """The attribute for a floating-point operation: the given flags, else those of the enclosing context."""
+    text = FASTMATH.get() if flags is None else fastmath_text(flags)
+    return None if text is None else f"#arith.fastmath<{text}>"

@@ -1,0 +1,109 @@
+"""What is being traced on this thread."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from flydsl._mlir import ir
+from flydsl.runtime.device import get_rocm_arch
+from flydsl.targets import Target, get_target
+
+_T = TypeVar("_T")
+
+
+@dataclass
+class Trace:
+    """One launcher on its way to MLIR, with all its kernels."""
+
+    target: Target
+    hints: Mapping[str, Any]
+    module: ir.Module
+    gpu_module: ir.Operation
+    symbols: set[str] = field(default_factory=set)
+    kernel_calls: list[Any] = field(default_factory=list)
+    # Operations of attempts that were given up. Python values may still point into them, so they go last.
+    abandoned: list[ir.Operation] = field(default_factory=list)
+    # Why control flow left a variable without a value, for the error if it is read.
+    unbound: dict[str, Exception] = field(default_factory=dict)
+    # What each handle that was given out, and its `!fly.*` type, stands for.
+    handles: dict[ir.Value, Any] = field(default_factory=dict)
+    opaque_types: dict[str, Any] = field(default_factory=dict)
+    locations: dict[Hashable, ir.Location] = field(default_factory=dict)
+    attributes: dict[str, ir.Attribute] = field(default_factory=dict)
+    unroll_factor: int = 1
+    nesting: int = 0
+
+    @property
+    def gpu_module_body(self) -> ir.Block:
+        return self.gpu_module.regions[0].blocks[0]
+
+    def new_symbol(self, wanted: str) -> str:
+        """A name for a kernel or global that the module does not have yet."""
+        name, count = wanted, 0
+        while name in self.symbols:
+            count += 1
+            name = f"{wanted}_{count}"
+        self.symbols.add(name)
+        return name
+
+
+@dataclass
+class Function:
+    """The launcher or kernel whose body is being written."""
+
+    entry: ir.Block
+    is_kernel: bool
+    block_size: tuple[int, ...] | None = None
+    block_size_may_come: bool = False
+    shared_values: dict[Hashable, ir.Value] = field(default_factory=dict)
+    shared_allocator: Any = None
+    # The ids of the variables that it found in enclosing scopes. They belong to compile time.
+    outside: frozenset[int] = frozenset()
+
+
+class BlockSizeNeeded(BaseException):
+    """Stops the trace of a kernel that needs its block size, which only `.launch` will tell."""
+
+
+TRACE: ContextVar[Trace | None] = ContextVar("trace", default=None)
+FUNCTION: ContextVar[Function | None] = ContextVar("function", default=None)
+FASTMATH: ContextVar[str | None] = ContextVar("fastmath", default=None)
+
+
+@contextmanager
+def setting(variable: ContextVar[_T], value: _T) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
+
+
+def current_trace(what: str = "this") -> Trace:
+    trace = TRACE.get()
+    if trace is None:
+        raise RuntimeError(f"{what} works only while a @flyc.jit function is traced. Move it into one.")
+    return trace
+
+
+def current_function(what: str) -> Function:
+    function = FUNCTION.get()
+    if function is None:
+        raise RuntimeError(f"{what} exists only inside @flyc.jit and @flyc.kernel functions. Move it into one.")
+    return function
+
+
+def current_kernel(what: str) -> Function:
+    function = FUNCTION.get()
+    if function is None or not function.is_kernel:
+        raise RuntimeError(f"{what} works only inside a @kernel function. Move it into the @flyc.kernel.")
+    return function
+
+
+def current_target() -> Target:
+    trace = TRACE.get()
+    return get_target(get_rocm_arch()) if trace is None else trace.target
