@@ -56,3 +56,8 @@ foreach(part IN ITEMS runtime emulator)
     install(TARGETS flydsl_${part} LIBRARY DESTINATION "${FLYDSL_INSTALL_DIR}" COMPONENT libraries)
   endif()
 endforeach()
+
+if(WIN32)
+  # For C programs that link to the runtime. MSVC's linker and lld both read this import library.
+  install(FILES "$<TARGET_LINKER_FILE:flydsl_runtime>" DESTINATION lib RENAME flydsl_runtime.lib COMPONENT headers)
+endif()

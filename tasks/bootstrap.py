@@ -52,7 +52,8 @@ def install_pixi() -> str:
 
 def main() -> int:
     command = [find_pixi() or install_pixi(), *sys.argv[1:]]
-    os.chdir(ROOT)
+    if not Path.cwd().is_relative_to(ROOT):
+        os.chdir(ROOT)  # pixi finds the workspace from the working directory
     if sys.platform != "win32":
         os.execv(command[0], command)
     signal.signal(signal.SIGINT, lambda *_: None)  # pixi gets the same Ctrl-C, and reports it

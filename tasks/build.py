@@ -10,7 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from common import BUILD, ENVS, NATIVE, PLATFORM, ROOT, TaskError, run, run_task
+from common import BUILD, ENVS, NATIVE, PLATFORM, ROOT, TaskError, remove_folder, run, run_task
 
 # Conda's activation and people's shells set these. The build must not depend on who started it.
 AMBIENT_SETTINGS = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CMAKE_ARGS", "CMAKE_BUILD_TYPE")
@@ -34,8 +34,7 @@ def configure(folder: Path, options: list[str]) -> None:
     stamp = folder / "configured"
     if stamp.exists() and stamp.read_text(encoding="utf-8") == key:
         return
-    if folder.exists():
-        shutil.rmtree(folder)
+    remove_folder(folder)
     run("cmake", "-S", ROOT, "-B", folder, "-G", "Ninja", *options, env=build_environment())
     stamp.write_text(key, encoding="utf-8")
 
@@ -86,8 +85,8 @@ def main() -> None:
     parser.add_argument("--clean", action="store_true", help="discard what was built before")
     prefix = Path(sys.prefix)
     folder = BUILD / f"{PLATFORM}-{prefix.name}"
-    if parser.parse_args().clean and folder.exists():
-        shutil.rmtree(folder)
+    if parser.parse_args().clean:
+        remove_folder(folder)
     build(PLATFORM, prefix, folder)
     print(f"The libraries in {NATIVE.relative_to(ROOT).as_posix()} are up to date.")
 

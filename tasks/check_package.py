@@ -1,69 +1,175 @@
-"""Install each wheel of dist/wheels into a clean virtual environment outside the checkout, and run the demo there."""
+"""Install what `package` built into fresh prefixes outside the checkout, and use it there.
+
+By default: the conda packages and the wheel at the oldest and the newest Python; both under Wine too; flydsl-core
+alone; a user's own IREE beside ours; and builds from source with pip, with and without a compiler.
+"""
 
 import argparse
 import contextlib
-import os
+import functools
 import shutil
-import sys
+import subprocess
 import tempfile
+import time
 import zipfile
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
+from rattler.package_streaming import extract
+
 import binaries
+import conda_tools
 import package
-import wine
+import release
 from common import NO_CACHE, PLATFORM, ROOT, TaskError, run, run_task
+from hosts import Host, Native, Wine
 
-IMPORTS_THE_WHEEL = "import flydsl, sys; assert flydsl.__file__.startswith(sys.prefix), flydsl.__file__"
-# What the installed package must do. -I keeps the checkout, PYTHONPATH and the user's own packages out of reach.
-COMMANDS = (["-I", "-c", IMPORTS_THE_WHEEL], ["-E", "-s", "examples/gemm_demo.py"])
-
-
-def check_libraries(wheel: Path, scratch: Path) -> None:
-    with zipfile.ZipFile(wheel) as archive:
-        names = [name for name in archive.namelist() if name.startswith("flydsl/_native/")]
-        if len(names) != 2:
-            raise TaskError(f"{wheel.name} should hold the runtime and the emulator, but holds {names}.")
-        for name in names:
-            if found := binaries.faults(binaries.read_linkage(Path(archive.extract(name, scratch / "unpacked")))):
-                raise TaskError(f"{name} of {wheel.name} {', '.join(found)}.")
+USER_SCRIPT = ROOT / "tests" / "package" / "use_flydsl.py"
 
 
-def try_here(wheel: Path, scratch: Path) -> None:
-    venv = scratch / "venv"
-    programs = venv / ("Scripts" if PLATFORM == "win-64" else "bin")
-    run("uv", "venv", "--quiet", "--no-project", "--python", sys.executable, venv, cwd=scratch)
-    run("uv", "pip", "install", "--quiet", "--python", venv, wheel, cwd=scratch)
-    # None of the workspace's tools may be found by accident.
-    path = [folder for folder in os.get_exec_path() if not Path(folder).is_relative_to(ROOT)]
-    env = {**os.environ, **NO_CACHE, "PATH": os.pathsep.join(path)}
-    env.pop("CONDA_PREFIX", None)
-    for command in COMMANDS:
-        run(programs / "python", *command, env=env, cwd=scratch)
+def check_libraries(platform: str, scratch: Path) -> None:
+    """Check what our libraries import and export, and that the wheel and the conda package hold the same ones."""
+    (conda_package,) = release.CHANNEL.glob(f"{platform}/libflydsl-*.conda")
+    extract(conda_package, scratch / "conda")
+    with zipfile.ZipFile(package.wheel_of(platform)) as wheel:
+        wheel.extractall(scratch / "wheel")
+    libraries = sorted((scratch / "wheel/flydsl/_native").iterdir())
+    if len(libraries) != 2:
+        raise TaskError(f"The wheel should hold the runtime and the emulator, not {[file.name for file in libraries]}.")
+    for library in libraries:
+        if found := binaries.faults(binaries.read_linkage(library)):
+            raise TaskError(f"{library.name} {', '.join(found)}.")
+        if [twin.read_bytes() for twin in (scratch / "conda").rglob(library.name)] != [library.read_bytes()]:
+            raise TaskError(f"{conda_package.name} does not hold the wheel's {library.name}.")
 
 
-def try_under_wine(wheel: Path, scratch: Path) -> None:
-    venv = scratch / "venv"
-    wine.prepare(dlls=False)
-    wine.check("python", "-m", "venv", "--without-pip", wine.windows_path(venv))
-    wine.install_wheels(venv / "Lib" / "site-packages", wheel)
-    with contextlib.chdir(scratch):
-        for command in COMMANDS:
-            wine.check(wine.windows_path(venv / "Scripts" / "python.exe"), *command, env=NO_CACHE)
+def use(host: Host, prefix: Path, *steps: str) -> None:
+    """Run `flydsl doctor` and the user's script. -I keeps PYTHONPATH and the user's own packages out of reach."""
+    host.run(prefix, "flydsl", "doctor", env=NO_CACHE)
+    host.run(prefix, "python", "-I", USER_SCRIPT.name, "metadata", "compile", "run", *steps, env=NO_CACHE)
 
 
-def main() -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args()
-    for platform in package.PLATFORMS:
-        wheels = list(package.WHEELS.glob(f"*-{package.WHEEL_TAGS[platform]}.whl"))
-        if len(wheels) != 1:
-            raise TaskError(f"{package.WHEELS} has {len(wheels)} wheels for {platform}. Run `pixi run package`.")
-        print(f"{wheels[0].name}{'' if platform == PLATFORM else ', under Wine'}:", flush=True)
-        with tempfile.TemporaryDirectory(prefix="flydsl-package-") as folder:
-            scratch = Path(folder)
-            shutil.copytree(ROOT / "examples", scratch / "examples")
-            check_libraries(wheels[0], scratch)
-            (try_here if platform == PLATFORM else try_under_wine)(wheels[0], scratch)
+def from_channel(host: Host, python: str, scratch: Path) -> None:
+    prefix = scratch / "env"
+    host.conda("create", prefix, f"python={python}")
+    host.conda("install", prefix, "flydsl")
+    use(host, prefix, "private-toolchain")
+
+
+def pip_install(host: Host, python: str, scratch: Path, source: str) -> None:
+    venv = host.make_venv(python, scratch)
+    host.run(venv, "python", "-m", "pip", "install", "--quiet", source)
+    use(host, venv)
+
+
+def from_wheel(host: Host, python: str, scratch: Path) -> None:
+    pip_install(host, python, scratch, host.name_of(package.wheel_of(host.platform)))
+
+
+def in_parts(host: Host, python: str, scratch: Path) -> None:
+    """Install the packages one by one, and at last a user's own IREE, which has the same import name as ours."""
+    prefix = scratch / "env"
+    script = functools.partial(host.run, prefix, "python", "-I", USER_SCRIPT.name, env=NO_CACHE)
+    host.conda("create", prefix, f"python={python}", "pip", "flydsl")
+    script("save")
+    host.run(prefix, "python", "-m", "pip", "install", "--quiet", "iree-base-compiler==3.13.0")
+    script("run", "private-toolchain", "iree-after-flydsl")
+    script("iree-before-flydsl")
+    core = scratch / "core"
+    host.conda("create", core, f"python={python}", "flydsl-core")
+    host.run(core, "python", "-I", USER_SCRIPT.name, "run-saved")
+
+
+def from_c(scratch: Path) -> None:
+    """Build a C program against libflydsl's header and library."""
+    prefix = scratch / "env"
+    Native().conda("create", prefix, "libflydsl")
+    flags = [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lflydsl_runtime"]
+    run("clang", "-std=c99", "-Wall", "-Werror", USER_SCRIPT.with_name("use_runtime.c"), *flags, "-o", scratch / "use")
+    run(scratch / "use", cwd=scratch)
+
+
+def without_a_compiler(python: str, scratch: Path) -> None:
+    venv = Native().make_venv(python, scratch)
+    (programs := scratch / "programs").mkdir()
+    (programs / "uname").symlink_to(shutil.which("uname") or "uname")
+    command = [venv / "bin/python", "-m", "pip", "install", ROOT]
+    env = {**Native.outside_the_workspace(), "PATH": str(programs)}
+    result = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
+    if not result.returncode or "A wheel needs none" not in result.stderr or "Building CXX" in result.stderr:
+        raise TaskError(f"pip should have stopped at once and pointed to the wheel:\n{result.stdout}{result.stderr}")
+
+
+@dataclass(frozen=True)
+class Trial:
+    name: str
+    action: Callable[[Path], None]
+    quick: bool = False
+
+
+def trials(only_python: str | None) -> list[Trial]:
+    def trial(name: str, action: Callable[..., None], *arguments: object, quick: bool = False) -> Trial:
+        return Trial(name, functools.partial(action, *arguments), quick)
+
+    here = Native()
+    found = [trial(f"libraries {name}", check_libraries, name, quick=True) for name in package.PLATFORMS]
+    if only_python:
+        found.append(trial(f"wheel {PLATFORM} {only_python}", from_wheel, here, only_python))
+        if tuple(map(int, only_python.split("."))) >= (3, 12):
+            found.append(trial(f"conda {PLATFORM} {only_python}", from_channel, here, only_python))
+        return found
+    oldest = "3.11" if PLATFORM == "win-64" else "3.10"
+    found += [
+        trial(f"conda {PLATFORM} 3.12", from_channel, here, "3.12"),
+        trial(f"conda {PLATFORM} 3.14", from_channel, here, "3.14", quick=True),
+        trial(f"wheel {PLATFORM} {oldest}", from_wheel, here, oldest, quick=True),
+        trial(f"wheel {PLATFORM} 3.14", from_wheel, here, "3.14"),
+        trial(f"parts {PLATFORM} 3.13", in_parts, here, "3.13"),
+        trial("source pip install .", functools.partial(pip_install, source=str(ROOT)), here, "3.13"),
+        trial("source git+file", functools.partial(pip_install, source=f"git+{ROOT.as_uri()}"), here, "3.13"),
+    ]
+    if PLATFORM == "linux-64":
+        found += [
+            trial("source without a compiler", without_a_compiler, "3.13"),
+            trial("header from C", from_c),
+            trial("conda win-64 3.13 under Wine", from_channel, Wine(), "3.13", quick=True),
+            trial("wheel win-64 3.11 under Wine", from_wheel, Wine(), "3.11"),
+            trial("wheel win-64 3.14 under Wine", from_wheel, Wine(), "3.14"),
+        ]
+    return found
+
+
+def attempt(trial: Trial) -> bool:
+    print(f"--- {trial.name}", flush=True)
+    start = time.monotonic()
+    with tempfile.TemporaryDirectory(prefix="flydsl-try-") as folder, contextlib.chdir(folder):
+        shutil.copy(USER_SCRIPT, folder)
+        try:
+            trial.action(Path(folder))
+        except TaskError as error:
+            print(f"error: {error}\n--- {trial.name}: FAILED", flush=True)
+            return False
+    print(f"--- {trial.name}: passed in {time.monotonic() - start:.0f} s", flush=True)
+    return True
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("--quick", action="store_true", help="one conda install of each platform, and one wheel")
+    choice.add_argument("--python", metavar="3.N", help="this platform's packages with this Python only")
+    parser.add_argument("-k", metavar="TEXT", default="", help="only the trials with TEXT in their name")
+    options = parser.parse_args()
+    release.read()
+    chosen = [t for t in trials(options.python) if options.k in t.name and (t.quick or not options.quick)]
+    if not chosen:
+        raise TaskError(f"No trial is named like {options.k!r}.")
+    conda_tools.forget_our_packages()
+    failed = [trial.name for trial in chosen if not attempt(trial)]
+    print(*(f"FAILED: {name}\n" for name in failed), end="", sep="")
+    print(f"{len(chosen) - len(failed)} passed, {len(failed)} failed")
+    return int(bool(failed))
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from typing import NoReturn
 ROOT = Path(__file__).resolve().parent.parent
 ENVS = ROOT / "envs"
 BUILD = ROOT / "build"
+DIST = ROOT / "dist"
 NATIVE = ROOT / "python" / "flydsl" / "_native"
 PLATFORM = "win-64" if sys.platform == "win32" else "linux-64"
 PRIVATE_PIXI = ROOT / ".pixi" / "bootstrap"
@@ -65,3 +66,43 @@ def find_pixi() -> str | None:
     private = os.pathsep.join(str(PRIVATE_PIXI / folder) for folder in ("bin", "Library/bin", "Scripts"))
     candidates = (os.environ.get("PIXI_EXE"), shutil.which("pixi"), shutil.which("pixi", path=private))
     return next((str(Path(found).absolute()) for found in candidates if found and is_suitable_pixi(found)), None)
+
+
+def pixi() -> str:
+    if found := find_pixi():
+        return found
+    raise TaskError("pixi was not found. Start this task with `python tasks/bootstrap.py run`.")
+
+
+def without_outer_pixi() -> dict[str, str]:
+    """Return our variables, less those that tie pixi to the workspace and environment that it started us in."""
+    outer = ("PIXI_PROJECT", "PIXI_ENVIRONMENT", "PIXI_FROZEN", "PIXI_LOCKED", "PIXI_IN_SHELL")
+    return {name: value for name, value in os.environ.items() if not name.startswith(outer)}
+
+
+def install_environment(name: str) -> Path:
+    """Install another of the workspace's environments, and return its prefix."""
+    run(pixi(), "install", "--quiet", "--manifest-path", ROOT / "pixi.toml", "--environment", name)
+    return Path(sys.prefix).with_name(name)
+
+
+def commit(tree: Path = ROOT) -> str:
+    """Return the commit that is checked out, with `-dirty` after it if any file differs; `unknown` without git."""
+    try:
+        head, changes = (
+            subprocess.run(["git", *arguments], cwd=tree, capture_output=True, check=True).stdout
+            for arguments in (["rev-parse", "HEAD"], ["status", "--porcelain", "--untracked-files=normal"])
+        )
+    except (OSError, subprocess.CalledProcessError):
+        return "unknown"
+    return head.decode().strip() + ("-dirty" if changes else "")
+
+
+def remove_folder(folder: Path) -> None:
+    if folder.exists():
+        shutil.rmtree(folder)
+
+
+def return_to_caller() -> None:
+    """Make relative paths in the arguments mean what was typed: pixi starts every task in the workspace's root."""
+    os.chdir(os.environ.get("INIT_CWD", "."))

@@ -6,9 +6,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from common import ROOT, run_task
+from common import DIST, ROOT, commit, run_task
 
-REPORT = ROOT / "dist" / "gpu-report.md"
+REPORT = DIST / "gpu-report.md"
 
 
 def record(title: str, *arguments: str) -> tuple[int, str]:
@@ -32,17 +32,10 @@ def record(title: str, *arguments: str) -> tuple[int, str]:
     return process.returncode, f"## {title}: {verdict}\n\n````text\n{output}````\n"
 
 
-def commit() -> str:
-    try:
-        return subprocess.check_output(["git", "describe", "--always", "--dirty"], cwd=ROOT, text=True).strip()
-    except (OSError, subprocess.CalledProcessError):
-        return "unknown"
-
-
 def main() -> int:
     facts = {"System": platform.platform(), "Python": platform.python_version(), "Commit": commit()}
     results = [
-        record("HIP", "tasks/hip_sdk.py", "devices"),
+        record("Doctor", "-m", "flydsl", "doctor"),
         record("Demo", "examples/gemm_demo.py"),
         record("Tests", "-m", "pytest", "--gpu", "-q", "--tb=short", *sys.argv[1:]),
     ]

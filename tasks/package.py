@@ -1,36 +1,110 @@
-"""Build the wheels into dist/wheels: this platform's, and on Linux the Windows wheel too."""
+"""Build the wheels into dist/wheels and the conda channel into dist/channel; on Linux, for Windows too.
+
+Both hold the libraries of the ordinary build, which are the ones that the tests ran.
+"""
 
 import argparse
+import os
 import shutil
 import sys
+import tempfile
+import time
+import zipfile
 from pathlib import Path
 
 import build
+import conda_tools
+import licences
+import pin
 import wine
-from common import PLATFORM, ROOT, run, run_task
+from common import BUILD, DIST, PLATFORM, ROOT, commit, remove_folder, run, run_task
+from release import CHANNEL, COMMIT, WHEELS
 
-WHEELS = ROOT / "dist" / "wheels"
 WHEEL_TAGS = {"linux-64": "manylinux_2_28_x86_64", "win-64": "win_amd64"}
 PLATFORMS = sorted({PLATFORM, "win-64"})
+WORK = BUILD / "package"  # the recipe knows this path
+WHEEL_SOURCES = ("pyproject.toml", "CMakeLists.txt", "LICENSE", "README.md")
+WHEEL_DATE = "315532800"  # 1980, the earliest that a zip file can say
+ZSTD_LEVEL = "10"
+# The build backend takes a tag from an override only.
+PREBUILT = """
+[[tool.scikit-build.overrides]]
+if.state = "wheel"
+wheel = {{ cmake = false, platlib = true, tags = ["py3-none-{tag}"] }}
+"""
 
 
-def build_wheel(platform: str) -> None:
-    """Build what `pip install .` builds, but with the pinned compiler, so that the wheel suits other machines."""
-    prefix = Path(sys.prefix)
-    if platform != PLATFORM:
+def stage_libraries(platform: str, staged: Path) -> None:
+    if platform == PLATFORM:
+        folder = BUILD / f"{PLATFORM}-minimal"  # the task depends on `build`
+    else:
+        folder = wine.CROSS_BUILD
         wine.lay_out_environment()
-        prefix = wine.PREFIX
-    settings = [f"--config-setting=cmake.define.{option[2:]}" for option in build.toolchain_options(platform, prefix)]
-    env = {**build.build_environment(), "CMAKE_GENERATOR": "Ninja", "_PYTHON_HOST_PLATFORM": WHEEL_TAGS[platform]}
-    run("uv", "build", "--wheel", "--no-build-logs", "--python", sys.executable, "-o", WHEELS, *settings, env=env)
+        build.build(platform, wine.PREFIX, folder)
+    run("cmake", "--install", folder, "--prefix", staged / "native")
+    licences.collect(licences.IN_MLIR, staged / "licences/mlir")
+    licences.collect(licences.IN_LIBRARIES[platform], staged / "licences/flydsl")
+    (staged / "licences/flydsl").mkdir(exist_ok=True)
+    shutil.copy(ROOT / "LICENSE", staged / "licences/flydsl")
+
+
+def build_wheel(platform: str, staged: Path) -> None:
+    """Make the wheel that `pip install .` makes, but around the staged libraries, which suit other machines."""
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(folder)
+        skipped = shutil.ignore_patterns("_native", "__pycache__")
+        shutil.copytree(ROOT / "python/flydsl", source / "python/flydsl", ignore=skipped)
+        shutil.copytree(staged / "native/flydsl/_native", source / "python/flydsl/_native")
+        for name in WHEEL_SOURCES:
+            if (ROOT / name).exists():
+                shutil.copy(ROOT / name, source)
+        for file in (staged / "licences/flydsl").glob("*/**/*"):
+            if file.is_file():
+                shutil.copy(file, source / f"LICENSE.{file.parent.name}.txt")
+        with (source / "pyproject.toml").open("a", encoding="utf-8") as settings:
+            settings.write(PREBUILT.format(tag=WHEEL_TAGS[platform]))
+        options = ["--wheel", "--no-create-gitignore", "--python", sys.executable, "--out-dir", WHEELS]
+        run("uv", "build", *options, env={**os.environ, "SOURCE_DATE_EPOCH": WHEEL_DATE}, cwd=source)
+    with zipfile.ZipFile(wheel_of(platform)) as wheel:
+        wheel.extractall(staged / "wheel")
+
+
+def wheel_of(platform: str) -> Path:
+    (wheel,) = WHEELS.glob(f"*-{WHEEL_TAGS[platform]}.whl")
+    return wheel
+
+
+def build_conda_packages(platform: str) -> None:
+    (mlir,) = (package for package in pin.pinned()["default", platform] if package.name == "iree-base-compiler")
+    # conda-build refuses to work in a path with a space, which a checkout may have.
+    with tempfile.TemporaryDirectory(prefix="flydsl-") as folder:
+        conda_tools.run_quietly(
+            "conda-build",
+            ROOT / "recipe",
+            *("--override-channels", "--channel", "conda-forge", "--variants", f"{{target_platform: {platform}}}"),
+            *("--croot", folder, "--cache-dir", BUILD / "downloads", "--output-folder", CHANNEL),
+            *("--package-format", "2", "--zstd-compression-level", ZSTD_LEVEL),
+            *("--no-anaconda-upload", "--no-test"),  # `test-package` tests them, on both platforms
+            env={"FLYDSL_MLIR_URL": mlir.url, "FLYDSL_MLIR_SHA256": mlir.sha256},
+        )
 
 
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
-    if WHEELS.exists():
-        shutil.rmtree(WHEELS)
+    start, source = time.monotonic(), commit()
+    COMMIT.unlink(missing_ok=True)
+    for folder in (WHEELS, CHANNEL, WORK):
+        remove_folder(folder)
     for platform in PLATFORMS:
-        build_wheel(platform)
+        staged = WORK / platform / "staged"
+        stage_libraries(platform, staged)
+        build_wheel(platform, staged)
+        print(f"Building the conda packages for {platform}", flush=True)
+        build_conda_packages(platform)
+    COMMIT.write_text(source, encoding="utf-8")
+    for file in sorted([*WHEELS.glob("*.whl"), *CHANNEL.glob("*/*.conda")]):
+        print(f"{file.stat().st_size / 1e6:7.1f} MB  {file.relative_to(DIST.parent).as_posix()}")
+    print(f"Packaging took {time.monotonic() - start:.0f} s.")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ solve to the same files behind any mirror.
 """
 
 import argparse
-import os
 import re
 import shutil
 import subprocess
@@ -17,7 +16,7 @@ from urllib.parse import unquote, urlsplit
 
 import rattler
 
-from common import ROOT, TaskError, find_pixi, run_task
+from common import ROOT, TaskError, pixi, run_task, without_outer_pixi
 
 MARKER = "# Pins: `pixi run pin` writes everything below this line.\n"
 WHEEL_HASHES = Path("envs", "wheels.sha256")
@@ -48,7 +47,7 @@ def read_lock(workspace: Path) -> dict[tuple[str, str], list[Package]]:
     for name, environment in rattler.LockFile.from_path(workspace / "pixi.lock").environments():
         for platform in environment.platforms():
             packages = [
-                Package(record.name.normalized, str(record.version), record.build, record.sha256.hex(), record.url)
+                Package(record.name.normalized, str(record.version), str(record.build), record.sha256.hex(), record.url)
                 for record in environment.conda_repodata_records_for_platform(platform) or ()
             ]
             for wheel in environment.pypi_packages_for_platform(platform) or ():
@@ -109,6 +108,15 @@ def differences(workspace: Path) -> list[str]:
     return found
 
 
+def pinned() -> dict[tuple[str, str], list[Package]]:
+    """Return this workspace's solution, having made sure that it is the pinned one."""
+    if not (ROOT / "pixi.lock").exists():
+        solve(ROOT)
+    if found := differences(ROOT):
+        raise TaskError("\n".join(["pixi.lock differs from the pins. Delete it, or run `pixi run pin`.", *found]))
+    return read_lock(ROOT)
+
+
 def copy_workspace(destination: Path) -> None:
     """Copy the pins and what a solve reads, but no lock file."""
     for name in (*SOLVE_INPUTS, WHEEL_HASHES, BOOTSTRAP_REQUIREMENTS):
@@ -119,13 +127,8 @@ def copy_workspace(destination: Path) -> None:
 
 def solve(workspace: Path) -> None:
     """Bring the workspace's lock file up to date with its manifest."""
-    pixi = find_pixi()
-    if pixi is None:
-        raise TaskError("pixi was not found. Start this task with `python tasks/bootstrap.py run`.")
-    # A task inherits settings such as PIXI_FROZEN that are meant for the outer workspace alone.
-    outer = ("PIXI_PROJECT", "PIXI_ENVIRONMENT", "PIXI_FROZEN", "PIXI_LOCKED", "PIXI_IN_SHELL")
-    env = {name: value for name, value in os.environ.items() if not name.startswith(outer)}
-    command = [pixi, "lock", "--manifest-path", str(workspace / "pixi.toml")]
+    env = without_outer_pixi()
+    command = [pixi(), "lock", "--manifest-path", str(workspace / "pixi.toml")]
     result = subprocess.run(command, env=env, capture_output=True, encoding="utf-8", errors="replace", check=False)
     if result.returncode:
         raise TaskError(f"The workspace does not solve:\n{result.stderr}")

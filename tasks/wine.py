@@ -25,11 +25,12 @@ from filelock import FileLock
 
 import build
 import pin
-from common import BUILD, ROOT, TaskError, run, run_task
+from common import BUILD, ROOT, TaskError, remove_folder, run, run_task
 
 HOME = BUILD / "wine"
 PREFIX = HOME / "env"  # the win-64 environment
 TEMPLATE = HOME / "windows"  # the registry and drive C:
+CROSS_BUILD = BUILD / "win-64-cross"
 SEARCH_PATH = ("", "Library/bin", "Scripts", "Lib/site-packages/cmake/data/bin", "Lib/site-packages/bin")
 DEFAULT_TIMEOUT = 1800.0
 DLL_OVERRIDES = (
@@ -53,41 +54,40 @@ def _once(folder: Path, key: str) -> Iterator[bool]:
         stale = not (folder.exists() and stamp.exists() and stamp.read_text(encoding="utf-8") == key)
         if stale:
             stamp.unlink(missing_ok=True)
-            if folder.exists():
-                shutil.rmtree(folder)
+            remove_folder(folder)
         yield stale
         stamp.write_text(key, encoding="utf-8")
 
 
-def install_wheels(site_packages: Path, *what: str | Path) -> None:
-    """Install Windows wheels from Linux, for the version of Python that both platforms pin."""
-    options = ["--quiet", "--python-platform=windows", "--python", sys.executable]
-    run("uv", "pip", "install", *options, "--target", site_packages, *what)
-
-
-def lay_out_environment() -> None:
-    """Install the default environment's win-64 packages. The installers check each file against its pinned hash."""
-    if not (ROOT / "pixi.lock").exists():
-        pin.solve(ROOT)
-    if found := pin.differences(ROOT):
-        raise TaskError("\n".join(["pixi.lock differs from the pins. Delete it, or run `pixi run pin`.", *found]))
-    packages = pin.read_lock(ROOT)["default", "win-64"]
-    with _once(PREFIX, "".join(sorted(package.sha256 for package in packages))) as stale:
+def lay_out_environment(name: str = "default", prefix: Path = PREFIX) -> None:
+    """Install an environment's win-64 packages. The installers check each file against its pinned hash."""
+    packages = pin.pinned()[name, "win-64"]
+    with _once(prefix, "".join(sorted(package.sha256 for package in packages))) as stale:
         if not stale:
             return
-        print(f"Laying out the win-64 environment in {PREFIX}", file=sys.stderr, flush=True)
-        environment = rattler.LockFile.from_path(ROOT / "pixi.lock").default_environment()
+        print(f"Laying out the win-64 environment in {prefix}", file=sys.stderr, flush=True)
+        environment = dict(rattler.LockFile.from_path(ROOT / "pixi.lock").environments())[name]
         (platform,) = (platform for platform in environment.platforms() if platform.name == "win-64")
         records = environment.conda_repodata_records_for_platform(platform)
-        asyncio.run(rattler.install(records, PREFIX, platform=rattler.Platform("win-64"), show_progress=False))
+        asyncio.run(rattler.install(records, prefix, platform=rattler.Platform("win-64"), show_progress=False))
+        if wheels := [package for package in packages if package.build is None]:
+            _install_wheels(wheels, prefix / "Lib" / "site-packages")
 
-        requirements = HOME / "wheels.txt"
-        wheels = [f"{p.name} @ {p.url} --hash=sha256:{p.sha256}\n" for p in packages if p.build is None]
-        requirements.write_text("".join(wheels), encoding="utf-8")
-        site_packages = PREFIX / "Lib" / "site-packages"
-        install_wheels(site_packages, "--no-deps", "--require-hashes", "-r", requirements)
-        editable = os.path.relpath(ROOT / "python", site_packages)
-        (site_packages / "flydsl.pth").write_text(f"{editable}\n", encoding="utf-8")
+
+def _install_wheels(wheels: list[pin.Package], site_packages: Path) -> None:
+    """Install Windows wheels from Linux, for the version of Python that both platforms pin, and then our own."""
+    requirements = HOME / "wheels.txt"
+    requirements.write_text("".join(f"{w.name} @ {w.url} --hash=sha256:{w.sha256}\n" for w in wheels), encoding="utf-8")
+    options = ["--quiet", "--python-platform=windows", "--python", sys.executable, "--no-deps", "--require-hashes"]
+    run("uv", "pip", "install", *options, "--target", site_packages, "-r", requirements)
+    editable = os.path.relpath(ROOT / "python", site_packages)
+    (site_packages / "flydsl.pth").write_text(f"{editable}\n", encoding="utf-8")
+
+
+def activation(prefix: Path) -> dict[str, str]:
+    """Return the variables that make `prefix` the environment of a Windows command."""
+    search_path = ";".join(windows_path(prefix / folder) for folder in SEARCH_PATH)
+    return {"WINEPATH": search_path, "CONDA_PREFIX": windows_path(prefix)}
 
 
 def _wine_environment(wine_prefix: Path) -> dict[str, str]:
@@ -99,8 +99,7 @@ def _wine_environment(wine_prefix: Path) -> dict[str, str]:
         "WINEPREFIX": str(wine_prefix),
         "WINEARCH": "win64",
         "WINEDLLOVERRIDES": ";".join(DLL_OVERRIDES),
-        "WINEPATH": ";".join(windows_path(PREFIX / folder) for folder in SEARCH_PATH),
-        "CONDA_PREFIX": windows_path(PREFIX),
+        **activation(PREFIX),
         # pytest's bytecode holds absolute paths, so the two systems must not share it.
         "PYTHONPYCACHEPREFIX": windows_path(HOME / "pyc"),
     }
@@ -155,7 +154,7 @@ def prepare(*, dlls: bool = True) -> None:
     install_windows()
     lay_out_environment()
     if dlls:
-        build.build("win-64", PREFIX, BUILD / "win-64-cross")
+        build.build("win-64", PREFIX, CROSS_BUILD)
 
 
 def run_windows(command: Sequence[str], env: Mapping[str, str] | None = None, timeout: float = DEFAULT_TIMEOUT) -> int:

@@ -1,0 +1,85 @@
+"""The machines that packages are tried on: this one, and Windows under Wine. Neither sees the workspace's tools."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+
+import build
+import conda_tools
+import wine
+from common import PLATFORM, ROOT, TaskError, run
+from release import CHANNEL
+
+
+class Host(ABC):
+    platform: str
+
+    @abstractmethod
+    def name_of(self, path: Path) -> str:
+        """Return how this host spells a path."""
+
+    @abstractmethod
+    def run(self, prefix: Path, program: str, *arguments: str, env: Mapping[str, str] | None = None) -> None:
+        """Run a program of a conda prefix or a virtual environment, in the working directory."""
+
+    @abstractmethod
+    def _conda(self, *arguments: str) -> None: ...
+
+    def conda(self, action: str, prefix: Path, *packages: str) -> None:
+        channels = ["--override-channels", "--channel", self.name_of(CHANNEL), "--channel", "conda-forge"]
+        self._conda(action, "--yes", "--quiet", "--prefix", self.name_of(prefix), *channels, *packages)
+
+    def make_venv(self, python: str, scratch: Path) -> Path:
+        self.conda("create", scratch / "base", f"python={python}")
+        self.run(scratch / "base", "python", "-m", "venv", self.name_of(scratch / "venv"))
+        return scratch / "venv"
+
+    def _find(self, prefix: Path, program: str) -> Path:
+        places = (f"{program}.exe", f"Scripts/{program}.exe") if self.platform == "win-64" else (f"bin/{program}",)
+        for place in places:
+            if (prefix / place).exists():
+                return prefix / place
+        raise TaskError(f"{prefix} has no program {program}.")
+
+
+class Native(Host):
+    platform = PLATFORM
+
+    @staticmethod
+    def outside_the_workspace() -> dict[str, str]:
+        """Return our variables, without any that lead into the workspace or that its compiler's activation set."""
+        path = [folder for folder in os.get_exec_path() if not Path(folder).is_relative_to(ROOT)]
+        ours = (str(ROOT), "-conda-")
+        kept = {name: text for name, text in build.build_environment().items() if not any(o in text for o in ours)}
+        return {**kept, "PATH": os.pathsep.join(path)}
+
+    def name_of(self, path: Path) -> str:
+        return str(path)
+
+    def run(self, prefix: Path, program: str, *arguments: str, env: Mapping[str, str] | None = None) -> None:
+        variables = {**self.outside_the_workspace(), **(env or {})}
+        if self.platform == "win-64":  # as activation does, for conda's own DLLs
+            variables["PATH"] = os.pathsep.join([str(prefix), str(prefix / "Library/bin"), variables["PATH"]])
+        run(self._find(prefix, program), *arguments, env=variables, cwd=Path.cwd())
+
+    def _conda(self, *arguments: str) -> None:
+        conda_tools.run_quietly("conda", *arguments)
+
+
+class Wine(Host):
+    platform = "win-64"
+    TOOLS = wine.HOME / "packaging"
+
+    def name_of(self, path: Path) -> str:
+        return wine.windows_path(path)
+
+    def run(self, prefix: Path, program: str, *arguments: str, env: Mapping[str, str] | None = None) -> None:
+        variables = {**wine.activation(prefix), **(env or {})}
+        wine.check(self.name_of(self._find(prefix, program)), *arguments, env=variables)
+
+    def _conda(self, *arguments: str) -> None:
+        wine.install_windows()
+        wine.lay_out_environment("packaging", self.TOOLS)
+        cache = {"CONDA_PKGS_DIRS": self.name_of(conda_tools.PACKAGE_CACHE / "wine")}
+        self.run(self.TOOLS, "python", "-m", "conda", *arguments, env={**conda_tools.SETTINGS, **cache})
