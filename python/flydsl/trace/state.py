@@ -29,6 +29,7 @@ class Trace:
     abandoned: list[ir.Operation] = field(default_factory=list)
     # Why control flow left a variable without a value, for the error if it is read.
     unbound: dict[str, Exception] = field(default_factory=dict)
+    lost: dict[int, Any] = field(default_factory=dict)  # the cells of those variables, by id
     # What each handle that was given out, and its `!fly.*` type, stands for.
     handles: dict[ir.Value, Any] = field(default_factory=dict)
     opaque_types: dict[str, Any] = field(default_factory=dict)

@@ -1,0 +1,110 @@
+"""Gives a function a twin whose control flow also takes run-time values, and does so for whatever that twin calls."""
+
+from __future__ import annotations
+
+import ast
+import functools
+from collections.abc import Callable, Sequence
+from types import CellType, CodeType, FunctionType, MethodType
+from typing import Any
+
+from flydsl.compiler.control import source
+from flydsl.compiler.control.flow import Flow
+from flydsl.compiler.control.rewrite import can_rewrite, rewrite_function
+from flydsl.compiler.control.syntax import at, define
+from flydsl.expr._skeleton import is_kernel_file, is_user_class
+from flydsl.trace.builder import location
+from flydsl.trace.state import FUNCTION
+
+_FUTURE_FLAGS = 0x1000000  # `from __future__ import annotations`
+
+# By the id of a code object: that object, which keeps the id taken, and its twin, or None if it needs or has none.
+_TWINS: dict[int, tuple[CodeType, CodeType | None]] = {}
+
+
+def _enclosing_class(function: FunctionType) -> str | None:
+    """Its name decides how Python spells `self.__private`."""
+    *scopes, _ = getattr(function.__code__, "co_qualname", function.__qualname__).split(".")
+    pairs = zip(scopes, [*scopes[1:], ""], strict=False)
+    return next((name for name, after in reversed(list(pairs)) if "<locals>" not in (name, after)), None)
+
+
+def _compile_twin(function: FunctionType, lines: Sequence[str]) -> CodeType | None:
+    code = function.__code__
+    node = source.parse_function(code, lines)
+    if node is None or not can_rewrite(node):
+        return None
+    rewrite_function(node)
+    node.name, node.decorator_list, node.type_params = "$twin", [], []  # type: ignore[attr-defined]
+    wrapper: Any = define(node, "$factory", [node], "$flow", *code.co_freevars)
+    if owner := _enclosing_class(function):
+        wrapper = at(node, ast.ClassDef(name=owner, bases=[], keywords=[], body=[wrapper], decorator_list=[]))
+        wrapper.type_params = []
+    flags = code.co_flags & _FUTURE_FLAGS
+    module = compile(ast.Module([wrapper], []), code.co_filename, "exec", flags, dont_inherit=True)
+    twin = next(each for each in source.nested_code(module) if each.co_name == "$twin").replace(co_name=code.co_name)
+    for each in source.nested_code(twin):
+        _TWINS[id(each)] = (each, None)
+    return twin
+
+
+def _with_code(function: FunctionType, code: CodeType, flow: CellType) -> FunctionType:
+    cells = {**dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)), "$flow": flow}
+    closure = tuple(cells[name] for name in code.co_freevars)
+    twin = FunctionType(code, function.__globals__, function.__name__, function.__defaults__, closure)
+    twin.__kwdefaults__ = function.__kwdefaults__
+    return twin
+
+
+def convert(function: Any, lines: Sequence[str] | None = None) -> Callable[..., Any]:
+    """The twin of a kernel or a launcher. `lines` is its file as it was when the function was defined."""
+    if not isinstance(function, FunctionType):
+        return function
+    code = function.__code__
+    if id(code) not in _TWINS:
+        _TWINS[id(code)] = (code, _compile_twin(function, lines or source.trusted_lines(function)))
+    return _with_code(function, _TWINS[id(code)][1] or code, _EAGER)
+
+
+def _helper(function: FunctionType) -> Callable[..., Any]:
+    code = function.__code__
+    known = _TWINS.get(id(code))
+    if known is None:
+        wanted = code.co_name != "<lambda>" and is_kernel_file(code.co_filename, function.__globals__.get("__name__"))
+        twin = _compile_twin(function, source.trusted_lines(function)) if wanted else None
+        known = _TWINS[id(code)] = (code, twin)
+    return function if known[1] is None else _with_code(function, known[1], _LAZY)
+
+
+def _construct(kind: Any, *args: Any, **kwargs: Any) -> Any:
+    instance = object.__new__(kind)
+    _helper(kind.__init__)(instance, *args, **kwargs)
+    return instance
+
+
+def _at_users_line(builder: Any, /, *args: Any, **kwargs: Any) -> Any:
+    with location():
+        return builder(*args, **kwargs)
+
+
+def callee(function: Any) -> Any:
+    """What to call in place of `function`."""
+    kind = type(function)
+    if kind is MethodType:
+        inner = function.__func__
+        return function if (twin := callee(inner)) is inner else MethodType(twin, function.__self__)
+    if kind is FunctionType or isinstance(function, type):
+        if ".dialects." in (function.__module__ or "") and FUNCTION.get() is not None:
+            return functools.partial(_at_users_line, function)
+        if kind is FunctionType:
+            return _helper(function)
+        is_plain = kind is type and function.__new__ is object.__new__ and type(function.__init__) is FunctionType
+        return functools.partial(_construct, function) if is_plain and is_user_class(function) else function
+    if kind is functools.partial:
+        return functools.partial(callee(function.func), *function.args, **function.keywords)
+    if is_user_class(kind) and callable(function) and type(kind.__call__) is FunctionType:
+        return MethodType(_helper(kind.__call__), function)
+    return function
+
+
+_EAGER, _LAZY = CellType(Flow(True, callee)), CellType(Flow(False, callee))

@@ -1,0 +1,197 @@
+"""Turns the branches and loops of a function into nested functions, which `flow` calls or traces.
+
+The new names start with `$`, so that they cannot meet the user's.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from typing import Any
+
+from flydsl.compiler.control import syntax
+from flydsl.compiler.control.jumps import can_lower, is_range, lower_jumps
+from flydsl.compiler.control.syntax import assign, at, called_name, define, flow_call, literal, name_at, own_nodes
+
+# These look at the frame that calls them.
+_FRAME_READERS = frozenset({"locals", "vars", "eval", "exec", "super", "dir", "globals"})
+# Calls that need no conversion, and are common enough to save the look-up.
+_DIRECT = _FRAME_READERS | {"range", "range_constexpr", "const_expr", "len", "isinstance", "int", "float"}
+
+
+def _binds(*nodes: ast.expr) -> bool:
+    """Whether an expression would change its meaning inside a lambda."""
+    return any(isinstance(node, ast.NamedExpr) for node in own_nodes(nodes, (ast.Lambda,)))
+
+
+def _is_constant(test: ast.expr) -> bool:
+    return called_name(test) == "const_expr"
+
+
+def _thunk(node: ast.expr) -> ast.expr:
+    return at(node, ast.Lambda(syntax.parameters(node), node))
+
+
+class _Rewriter(ast.NodeTransformer):
+    """Rewrites the body of one function."""
+
+    def __init__(self, function: ast.FunctionDef) -> None:
+        nodes = list(own_nodes(function.body))
+        self.globals = {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
+        self.nonlocals = {name for node in nodes if isinstance(node, ast.Nonlocal) for name in node.names}
+        self.scopes = [node for node in nodes if isinstance(node, syntax.SCOPES)]
+        self.captured = syntax.read(self.scopes) if any(isinstance(node, syntax.LOOPS) for node in nodes) else set()
+        self.shared: set[str] = set()
+        positional = [*function.args.posonlyargs, *function.args.args]
+        self.first_parameter = positional[0].arg if positional else None
+
+    def block(self, block: Sequence[ast.stmt]) -> list[ast.stmt]:
+        done: list[ast.stmt] = []
+        for node in block:
+            new = self.visit(node)
+            done += new if isinstance(new, list) else [new]
+        return done
+
+    def declarations(self, place: ast.AST, nonlocals: set[str], globals_: set[str]) -> list[ast.stmt]:
+        kinds = ((ast.Nonlocal, nonlocals), (ast.Global, globals_))
+        return [at(place, kind(sorted(names))) for kind, names in kinds if names]
+
+    def outline(self, place: ast.AST, name: str, block: Sequence[ast.stmt], *parameters: str) -> ast.FunctionDef:
+        names = syntax.assigned(block) - self.globals
+        self.shared |= names
+        body = [*self.declarations(place, names, self.globals), *self.block(block)]
+        return define(place, name, body, *parameters)
+
+    def test(self, node: ast.expr) -> ast.expr:
+        """An expression of which only the truth matters."""
+        if isinstance(node, ast.BoolOp) and not _binds(node):
+            return self.chain(node, [flow_call(each, "truth", self.test(each)) for each in node.values])
+        return self.visit(node)
+
+    def chain(self, node: ast.BoolOp, operands: list[ast.expr]) -> ast.expr:
+        result = operands.pop()
+        for operand in reversed(operands):
+            result = flow_call(node, "both" if isinstance(node.op, ast.And) else "either", operand, _thunk(result))
+        return result
+
+    def loop_names(self, node: Any, body: Sequence[ast.stmt], *tests: ast.expr) -> ast.expr:
+        names = syntax.assigned(body)
+        exposed = syntax.read_first(body, set()) | syntax.read(tests) | self.captured
+        flags = {name for name in names if name.startswith(("$skip", "$stop", "$result"))}
+        fresh = names - exposed | flags
+        groups = (names - fresh, fresh, syntax.stored_into(body))
+        return literal(node, tuple(tuple(sorted(group)) for group in groups))
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        rewrite_function(node)
+        return node
+
+    def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
+        for member in node.body:
+            if isinstance(member, ast.FunctionDef):
+                rewrite_function(member)
+        return node
+
+    def visit_AsyncFunctionDef(self, node: ast.AST) -> ast.AST:
+        return node
+
+    visit_Name = visit_Constant = visit_AsyncFunctionDef
+
+    def visit_Global(self, node: ast.AST) -> ast.AST:
+        return at(node, ast.Pass())
+
+    visit_Nonlocal = visit_Global
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
+        return at(node, ast.Pass()) if node.value is None else self.visit(assign(node, node.target, node.value))
+
+    def visit_If(self, node: ast.If) -> Any:
+        if _is_constant(node.test):
+            return self.generic_visit(node)
+        test = self.test(node.test)
+        arms = [self.outline(node, name, arm) for name, arm in (("$then", node.body), ("$else", node.orelse)) if arm]
+        otherwise = name_at(node, "$else") if node.orelse else literal(node, None)
+        return [*arms, at(node, ast.Expr(flow_call(node, "branch", test, name_at(node, "$then"), otherwise)))]
+
+    def visit_While(self, node: Any) -> Any:
+        names, constant = self.loop_names(node, node.body, node.test), literal(node, _is_constant(node.test))
+        assigned = syntax.assigned([node.test])
+        self.shared |= assigned
+        checking = [*self.declarations(node, assigned, set()), at(node, ast.Return(self.test(node.test)))]
+        functions = [define(node, "$test", checking), self.outline(node, "$body", node.body)]
+        arguments = (name_at(node, "$test"), name_at(node, "$body"), names, literal(node, node.facts.stop), constant)
+        return [*functions, at(node, ast.Expr(flow_call(node, "repeat", *arguments)))]
+
+    def visit_For(self, node: Any) -> Any:
+        stop, carry = node.facts.stop, node.facts.carry
+        if not is_range(node.iter):
+            return self.generic_visit(node) if stop is None else self.python_loop(node, stop)
+        item: ast.expr = name_at(node, "$item")
+        if carry is not None:
+            state = at(node, ast.List([at(node, ast.Starred(name_at(node, carry), ast.Load()))], ast.Load()))
+            item = at(node, ast.Tuple([item, state], ast.Load()))
+        body = [assign(node, node.target, item), *node.body]
+        names = self.loop_names(node, body)
+        named = {keyword.arg: keyword.value for keyword in node.iter.keywords}
+        given = [*node.iter.args[:3], *(named[key] for key in ("start", "stop", "step") if key in named)]
+        bounds = at(node, ast.Tuple([self.visit(each) for each in given], ast.Load()))
+        facts = (names, literal(node, stop), literal(node, carry is not None))
+        call = flow_call(node, "count", node.iter.func, bounds, name_at(node, "$body"), *facts)
+        return [self.outline(node, "$body", body, "$item"), at(node, ast.Expr(call))]
+
+    def python_loop(self, node: ast.For, stop: str) -> ast.AST:
+        """An unrolled loop that may be left at run time: each pass is guarded."""
+        item = stop.replace("stop", "item")
+        body = [assign(node, stop, False), assign(node, node.target, name_at(node, item)), *node.body]
+        guarded = self.visit(at(node, ast.If(name_at(node, stop), [assign(node, stop, True)], body)))
+        leave = at(node, ast.If(flow_call(node, "surely", name_at(node, stop)), [at(node, ast.Break())], []))
+        return at(node, ast.For(at(node, ast.Name(item, ast.Store())), self.visit(node.iter), [*guarded, leave], []))
+
+    def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
+        if _is_constant(node.test) or _binds(node.body, node.orelse):
+            return self.generic_visit(node)
+        arms = [_thunk(self.visit(arm)) for arm in (node.body, node.orelse)]
+        return flow_call(node, "choose", self.test(node.test), *arms)
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
+        return self.generic_visit(node) if _binds(node) else self.chain(node, list(map(self.visit, node.values)))
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        is_not = isinstance(node.op, ast.Not)
+        return flow_call(node, "negate", self.test(node.operand)) if is_not else self.generic_visit(node)
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        if (len(node.ops) == 1 and not isinstance(node.ops[0], (ast.In, ast.NotIn))) or _binds(node):
+            return self.generic_visit(node)
+        arguments = [self.visit(node.left)]
+        for index, (op, operand) in enumerate(zip(node.ops, map(self.visit, node.comparators), strict=True)):
+            arguments += [literal(node, type(op).__name__), _thunk(operand) if index else operand]
+        return flow_call(node, "compare", *arguments)
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        name = node.func.id if isinstance(node.func, ast.Name) else None
+        if name == "super" and not node.args and self.first_parameter:
+            node.args = [name_at(node, "__class__"), name_at(node, self.first_parameter)]
+        if name not in _DIRECT:
+            node.func = flow_call(node.func, "callee", node.func)
+        return node
+
+
+def can_rewrite(function: ast.FunctionDef) -> bool:
+    calls = (node for node in own_nodes(function.body) if isinstance(node, ast.Call) and isinstance(node.func, ast.Name))
+    reads_frame = any(called_name(call) in ("locals", "eval", "exec") and len(call.args) < 2 for call in calls)
+    return not reads_frame and can_lower(function)
+
+
+def rewrite_function(function: ast.FunctionDef) -> None:
+    """Rewrite a function, and those nested in it, in place. One that cannot be rewritten stays plain Python."""
+    if not can_rewrite(function):
+        return
+    lower_jumps(function)
+    rewriter = _Rewriter(function)
+    body = rewriter.block(function.body)
+    # An annotation without a value makes a name local, so that the nested functions can share it.
+    local = sorted(rewriter.shared - rewriter.nonlocals)
+    bindings = [at(function, ast.AnnAssign(at(function, ast.Name(name, ast.Store())), literal(function, 0), None, 1)) for name in local]
+    function.body = [*rewriter.declarations(function, rewriter.nonlocals, rewriter.globals), *bindings, *body]

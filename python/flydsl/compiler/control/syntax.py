@@ -1,0 +1,133 @@
+"""Questions about Python's syntax trees, and pieces of them."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+_N = TypeVar("_N", bound=ast.AST)
+
+SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+LOOPS = (ast.For, ast.While)
+
+
+def own_nodes(roots: Iterable[ast.AST], stop: tuple[type, ...] = SCOPES) -> Iterator[Any]:
+    """The nodes below some roots. Those of the `stop` kinds are given, but not entered."""
+    stack = list(roots)
+    while stack:
+        node = stack.pop()
+        yield node
+        if not isinstance(node, stop):
+            for name in node._fields:
+                child = getattr(node, name, None)
+                if type(child) is list:
+                    stack.extend(each for each in child if isinstance(each, ast.AST))
+                elif isinstance(child, ast.AST) and name != "ctx":
+                    stack.append(child)
+
+
+def bound_by(node: Any) -> str | None:
+    """The name that a node binds, if any."""
+    if isinstance(node, ast.Name):
+        return None if isinstance(node.ctx, ast.Load) else node.id
+    if isinstance(node, ast.alias):
+        return node.asname or node.name.partition(".")[0]
+    if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.ExceptHandler, ast.MatchAs)):
+        return node.name
+    return node.name if isinstance(node, ast.MatchStar) else node.rest if isinstance(node, ast.MatchMapping) else None
+
+
+def assigned(roots: Iterable[ast.AST]) -> set[str]:
+    names = set()
+    for node in own_nodes(roots, (*SCOPES, *_COMPREHENSIONS)):
+        if isinstance(node, _COMPREHENSIONS):
+            names |= assigned(each.target for each in ast.walk(node) if isinstance(each, ast.NamedExpr))
+        elif name := bound_by(node):
+            names.add(name)
+    return names
+
+
+def read(roots: Iterable[ast.AST]) -> set[str]:
+    """The names that may be read, in nested functions too."""
+    names = set()
+    for node in own_nodes(roots, ()):
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Store):
+            names.add(node.id)
+        elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
+            names.add(node.target.id)
+    return names
+
+
+def read_first(block: Sequence[ast.stmt], known: set[str]) -> set[str]:
+    """The names that a block may read before it assigns them. Adds those that it surely assigns to `known`."""
+    exposed: set[str] = set()
+    for node in block:
+        if isinstance(node, ast.If):
+            then, otherwise = set(known), set(known)
+            exposed |= read([node.test]) - known | read_first(node.body, then) | read_first(node.orelse, otherwise)
+            known |= then & otherwise
+        elif isinstance(node, ast.For):
+            exposed |= read([node.iter, node.target]) - known
+            exposed |= read_first(node.body, known | assigned([node.target])) | read_first(node.orelse, set(known))
+        else:
+            exposed |= read([node]) - known
+            if isinstance(node, ast.Assign):
+                known |= assigned(node.targets)
+            elif isinstance(node, ast.FunctionDef):
+                known.add(node.name)
+    return exposed
+
+
+def stored_into(block: Sequence[ast.stmt]) -> set[str]:
+    names = set()
+    for node in own_nodes(block):
+        if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
+            while isinstance(node, ast.Subscript):
+                node = node.value  # noqa: PLW2901
+            if isinstance(node, ast.Name):
+                names.add(node.id)
+    return names
+
+
+def called_name(node: Any) -> str | None:
+    """The last name of what a call calls: `const_expr` for `fx.const_expr(x)`."""
+    function = node.func if isinstance(node, ast.Call) else None
+    return function.id if isinstance(function, ast.Name) else getattr(function, "attr", None)
+
+
+def at(place: ast.AST, node: _N) -> _N:
+    """Put a new node on the first line of another, so that errors point there."""
+    line, column = place.lineno, place.col_offset  # type: ignore[attr-defined]
+    node.lineno = node.end_lineno = line  # type: ignore[attr-defined]
+    node.col_offset = node.end_col_offset = column  # type: ignore[attr-defined]
+    return node
+
+
+def name_at(place: ast.AST, name: str) -> ast.Name:
+    return at(place, ast.Name(name, ast.Load()))
+
+
+def literal(place: ast.AST, value: Any) -> ast.Constant:
+    return at(place, ast.Constant(value))
+
+
+def assign(place: ast.AST, target: str | ast.expr, value: ast.expr | bool) -> ast.Assign:
+    stored = at(place, ast.Name(target, ast.Store())) if isinstance(target, str) else target
+    return at(place, ast.Assign([stored], literal(place, value) if isinstance(value, bool) else value))
+
+
+def flow_call(place: ast.AST, method: str, *arguments: ast.expr) -> ast.Call:
+    function = at(place, ast.Attribute(name_at(place, "$flow"), method, ast.Load()))
+    return at(place, ast.Call(function, list(arguments), []))
+
+
+def parameters(place: ast.AST, *names: str) -> ast.arguments:
+    return ast.arguments([], [at(place, ast.arg(name)) for name in names], None, [], [], None, [])
+
+
+def define(place: ast.AST, name: str, body: list[ast.stmt], *names: str) -> ast.FunctionDef:
+    function = at(place, ast.FunctionDef(name, parameters(place, *names), body, [], None))  # type: ignore[call-overload]
+    function.type_params = []
+    return function
