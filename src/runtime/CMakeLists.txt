@@ -15,3 +15,16 @@ if(NOT WIN32)
 endif()
 
 install(FILES include/flydsl_runtime.h DESTINATION include COMPONENT headers)
+
+# A HIP library for the tests. It is kept apart from the libraries that are shipped.
+set(stand_in "${PROJECT_SOURCE_DIR}/tests/runtime/stand_in_hip.cpp")
+if(EXISTS "${stand_in}" AND NOT SKBUILD)
+  add_library(stand_in_hip SHARED "${stand_in}")
+  set(folder "$<1:${PROJECT_SOURCE_DIR}/build/test-libraries>") # as an expression, it gets no subfolder for the build type
+  set_target_properties(stand_in_hip PROPERTIES
+    PREFIX "" LIBRARY_OUTPUT_DIRECTORY "${folder}" RUNTIME_OUTPUT_DIRECTORY "${folder}")
+  if(NOT WIN32)
+    # Its copies must share no C++ symbol.
+    target_link_options(stand_in_hip PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/envs/c-api-only.map")
+  endif()
+endif()

@@ -102,7 +102,8 @@ flydsl_status flydsl_device_open_emulated(flydsl_driver* emulator, const char* a
 
 void flydsl_device_get_info(const flydsl_device* handle, flydsl_device_info* info) {
   const auto& device = *reinterpret_cast<const Device*>(handle);
-  *info = {device.name.c_str(), device.target_id.c_str(), device.max_threads, {}, device.max_lds_bytes};
+  *info = {device.name.c_str(),  device.target_id.c_str(), device.max_threads, {},
+           device.max_lds_bytes, device.multiprocessors};
   std::ranges::copy(device.max_grid, info->max_grid);
 }
 
@@ -184,6 +185,22 @@ void flydsl_executable_destroy(flydsl_executable* executable) { delete &unwrap(e
 
 flydsl_status flydsl_executable_load(flydsl_executable* executable, flydsl_device* device) {
   return guarded([&] { unwrap(executable).load(unwrap(device)); });
+}
+
+flydsl_status flydsl_executable_plan(flydsl_executable* executable, const uint64_t* slots, size_t slot_count,
+                                     void (*visit)(const flydsl_launch* launch, void* context), void* context) {
+  return guarded([&] {
+    const flydsl::Program& program = unwrap(executable).program();
+    flydsl::Plan plan(program, {slots, slot_count});
+    for (const flydsl::Launch& launch : plan.launches()) {
+      const flydsl::LaunchSite& site = program.sites[launch.site];
+      flydsl_launch shown{site.kernel.c_str(), {}, {}, launch.shared_bytes, launch.stream, plan.arguments(launch), 0};
+      std::ranges::copy(launch.grid, shown.grid);
+      std::ranges::copy(launch.block, shown.block);
+      for (const flydsl::Argument& argument : site.arguments) shown.argument_words += argument.words();
+      visit(&shown, context);
+    }
+  });
 }
 
 flydsl_status flydsl_run(flydsl_executable* executable, flydsl_device* device, const uint64_t* slots,

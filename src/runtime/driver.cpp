@@ -140,6 +140,7 @@ Device::Device(Driver& owner, int index, bool is_emulated) : driver(owner), ordi
   };
   max_threads = attribute(hip::kMaxThreadsPerBlock);
   max_lds_bytes = attribute(hip::kMaxSharedMemoryPerBlock);
+  multiprocessors = attribute(hip::kMultiprocessorCount);
   max_grid = {attribute(hip::kMaxGridDimX), std::min(attribute(hip::kMaxGridDimX + 1), kMaxGridYZ),
               std::min(attribute(hip::kMaxGridDimX + 2), kMaxGridYZ)};
 }

@@ -86,6 +86,7 @@ class Device {
   uint32_t max_threads = 0;
   std::array<uint32_t, 3> max_grid{};
   uint32_t max_lds_bytes = 0;
+  uint32_t multiprocessors = 0;
 
  private:
   // A GPU's modules are kept for good: a queued launch or a captured graph may outlive its executable, and finding

@@ -15,6 +15,8 @@ class Executable {
   Executable(std::string arch, std::string_view code_object, std::span<const flydsl_kernel> kernels,
              std::string_view host_program);
 
+  const Program& program() const { return program_; }
+
   void load(Device& device);
   void run(Device& device, std::span<const uint64_t> slots);
   void emulate(Device& device, std::span<const uint64_t> slots, std::span<const flydsl_host_range> ranges);

@@ -9,7 +9,12 @@ constexpr int kSuccess = 0;
 constexpr int kErrorNoDevice = 100;
 constexpr int kErrorInvalidHandle = 400;
 
-enum DeviceAttribute { kMaxGridDimX = 29, kMaxThreadsPerBlock = 56, kMaxSharedMemoryPerBlock = 74 };
+enum DeviceAttribute {
+  kMaxGridDimX = 29,
+  kMaxThreadsPerBlock = 56,
+  kMultiprocessorCount = 63,
+  kMaxSharedMemoryPerBlock = 74
+};
 enum CopyKind { kHostToDevice = 1, kDeviceToHost = 2 };
 constexpr unsigned kStreamNonBlocking = 1;
 

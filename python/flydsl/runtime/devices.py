@@ -53,9 +53,20 @@ class Device:
             raise DeviceError(f"the emulator cannot run {self.arch}. Set FLYDSL_GPU_ARCH to one of: {emulated}.")
         return native.query(ctypes.c_void_p, "device_open_emulated", emulator_library().handle, self.arch.encode())
 
+    @functools.cached_property
+    def info(self) -> native.DeviceInfo:
+        """The limits and sizes that HIP reports."""
+        return _info(self.handle)
+
     def synchronize(self) -> None:
         """Wait for all work on this device."""
         native.call("device_synchronize", self.handle)
+
+
+def _info(handle: int) -> native.DeviceInfo:
+    info = native.DeviceInfo()
+    native.library().flydsl_device_get_info(handle, ctypes.byref(info))
+    return info
 
 
 @functools.cache
@@ -68,8 +79,8 @@ _GPUS: dict[int, Device] = {}
 
 
 def _open_gpu(library: hip.HipLibrary, index: int) -> Device:
-    handle, info = native.query(ctypes.c_void_p, "device_open", library.handle, index), native.DeviceInfo()
-    native.library().flydsl_device_get_info(handle, ctypes.byref(info))
+    handle = native.query(ctypes.c_void_p, "device_open", library.handle, index)
+    info = _info(handle)
     device = Device(info.name.decode(errors="replace"), info.target_id.decode(errors="replace"), index)
     device.handle = handle
     return _GPUS.setdefault(index, device)

@@ -7,12 +7,25 @@ import functools
 import struct
 import sys
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from flydsl.runtime import native
 from flydsl.runtime.arrays import ArrayView
 from flydsl.runtime.devices import Device
 from flydsl.targets import Target, get_target
+
+# Each is given every emulated run, as (executable, slots, run), and calls `run` when and as often as it sees fit.
+EMULATION_WRAPPERS: list[Callable[[Executable, Sequence[int], Callable[[], None]], None]] = []
+
+
+class Launch(NamedTuple):
+    kernel: str
+    grid: tuple[int, ...]
+    block: tuple[int, ...]
+    shared_bytes: int
+    stream: int
+    arguments: tuple[int, ...]  # 64-bit words; each argument starts a new one
 
 
 def _kernels(code_object: bytes) -> ctypes.Array[native.Kernel]:
@@ -41,33 +54,52 @@ class Executable:
         self.target = get_target(target) if isinstance(target, str) else target
         kernels = _kernels(code_object)
         contents = (code_object, len(code_object), kernels, len(kernels), host_program, len(host_program))
-        self._handle = native.query(ctypes.c_void_p, "executable_create", self.target.arch.encode(), *contents)
-        weakref.finalize(self, native.library().flydsl_executable_destroy, self._handle).atexit = False
+        self.handle = native.query(ctypes.c_void_p, "executable_create", self.target.arch.encode(), *contents)
+        weakref.finalize(self, native.library().flydsl_executable_destroy, self.handle).atexit = False
         self._run = native.library().flydsl_run
-        (self._slot_count,) = struct.unpack_from("<I", host_program, 8)
-        self._pack = struct.Struct(f"<{self._slot_count}Q").pack
+        (self.slot_count,) = struct.unpack_from("<I", host_program, 8)
+        self._pack = struct.Struct(f"<{self.slot_count}Q").pack
 
     def __reduce__(self) -> str:
         raise TypeError("an Executable cannot be copied or pickled. Make another from the same bytes.")
 
     def load(self, device: Device) -> None:
         """Load the code object now and not at the first run, as one should before capturing a graph."""
-        native.call("executable_load", self._handle, device.handle)
+        native.call("executable_load", self.handle, device.handle)
+
+    def _packed(self, slots: Sequence[int]) -> bytes:
+        try:
+            return self._pack(*slots)
+        except struct.error:
+            raise ValueError(
+                f"the launcher takes {self.slot_count} integers from 0 to 2**64 - 1, not {list(slots)}"
+            ) from None
+
+    def plan(self, slots: Sequence[int]) -> list[Launch]:
+        """The launches that `run` would make. No device is needed, and no device's limits are checked."""
+        launches = []
+
+        def visit(pointer: Any, _: object) -> None:
+            seen = pointer.contents
+            sizes = (tuple(seen.grid), tuple(seen.block), seen.shared_bytes)
+            words = tuple(seen.arguments[: seen.argument_words])
+            launches.append(Launch(seen.kernel.decode(), *sizes, seen.stream, words))
+
+        native.call("executable_plan", self.handle, self._packed(slots), len(slots), native.LaunchVisitor(visit), None)
+        return launches
 
     def run(self, device: Device, slots: Sequence[int], arrays: Sequence[ArrayView] = ()) -> None:
         """Run the launcher, with the bit pattern of each argument in `slots`.
 
         A GPU only queues the kernels. The emulator finishes them, and lets them touch `arrays`.
         """
-        try:
-            packed = self._pack(*slots)
-        except struct.error:
-            raise ValueError(
-                f"the launcher takes {self._slot_count} integers from 0 to 2**64 - 1, not {list(slots)}"
-            ) from None
+        packed = self._packed(slots)
         if device.emulated:
-            self._emulate(device, packed, arrays)
-        elif status := self._run(self._handle, device.handle, packed, self._slot_count):
+            call = functools.partial(self._emulate, device, packed, tuple(arrays))
+            for wrapper in EMULATION_WRAPPERS:
+                call = functools.partial(wrapper, self, tuple(slots), call)
+            call()
+        elif status := self._run(self.handle, device.handle, packed, self.slot_count):
             raise native.failure(status)
 
     def _emulate(self, device: Device, packed: bytes, arrays: Sequence[ArrayView]) -> None:
@@ -75,4 +107,4 @@ class Executable:
         ranges = (native.HostRange * len(rows))(*rows)
         handle = device.handle
         _announce_emulator()
-        native.call("emulate", self._handle, handle, packed, self._slot_count, ranges, len(rows))
+        native.call("emulate", self.handle, handle, packed, self.slot_count, ranges, len(rows))

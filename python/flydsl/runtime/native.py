@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import sys
-from ctypes import c_char_p, c_int, c_int32, c_size_t, c_uint32, c_void_p
+from ctypes import c_char_p, c_int, c_int32, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ class DeviceInfo(ctypes.Structure):
         ("max_threads", c_uint32),
         ("max_grid", c_uint32 * 3),
         ("max_lds_bytes", c_uint32),
+        ("multiprocessors", c_uint32),
     )
 
 
@@ -45,6 +46,19 @@ class HostRange(ctypes.Structure):
     _fields_ = (("base", c_void_p), ("bytes", c_size_t), ("name", c_char_p), ("writable", c_int))
 
 
+class Launch(ctypes.Structure):
+    _fields_ = (
+        ("kernel", c_char_p),
+        ("grid", c_int64 * 3),
+        ("block", c_int64 * 3),
+        ("shared_bytes", c_int64),
+        ("stream", c_uint64),
+        ("arguments", ctypes.POINTER(c_uint64)),
+        ("argument_words", c_size_t),
+    )
+
+
+LaunchVisitor = ctypes.CFUNCTYPE(None, ctypes.POINTER(Launch), c_void_p)
 PathVisitor = ctypes.CFUNCTYPE(None, c_char_p, c_void_p)
 
 # The parameters of each function: `p` is a pointer, `n` a size and `i` an int.
@@ -76,6 +90,7 @@ PARAMETERS = {
     "executable_create": "ppnpnpnp",
     "executable_destroy": "p",
     "executable_load": "pp",
+    "executable_plan": "ppnpp",
     "run": "pppn",
     "emulate": "pppnpn",
 }

@@ -53,6 +53,7 @@ typedef struct flydsl_device_info {
   uint32_t max_threads;  /* in one block */
   uint32_t max_grid[3];
   uint32_t max_lds_bytes;
+  uint32_t multiprocessors;
 } flydsl_device_info;
 
 /* Calls `visit` with the path of each shared library in this process, earliest first. */
@@ -120,6 +121,17 @@ typedef struct flydsl_host_range {
   int writable;
 } flydsl_host_range;
 
+/* One launch that a host program asks for. The sizes have not been checked against any device. */
+typedef struct flydsl_launch {
+  const char* kernel;
+  int64_t grid[3];
+  int64_t block[3];
+  int64_t shared_bytes;
+  uint64_t stream;
+  const uint64_t* arguments; /* each padded with zeros to whole words */
+  size_t argument_words;
+} flydsl_launch;
+
 /* Validates the host program against the kernels, and copies everything that it is given. The code object and
  * `kernels` may be empty, and then null, if the program launches nothing. */
 FLYDSL_API flydsl_status flydsl_executable_create(const char* arch, const void* code_object, size_t code_object_bytes,
@@ -132,6 +144,11 @@ FLYDSL_API void flydsl_executable_destroy(flydsl_executable* executable);
 
 /* Loads the code object now and not at the first run on this device. */
 FLYDSL_API flydsl_status flydsl_executable_load(flydsl_executable* executable, flydsl_device* device);
+
+/* Runs the host program with no device, and calls `visit` with each launch in order. */
+FLYDSL_API flydsl_status flydsl_executable_plan(flydsl_executable* executable, const uint64_t* slots, size_t slot_count,
+                                                void (*visit)(const flydsl_launch* launch, void* context),
+                                                void* context);
 
 /* Runs the host program with one slot for each argument, checks every launch that it asks for, and only then queues
  * them. Allocates no device memory and waits for nothing. `slots` may be null if there is none. */
