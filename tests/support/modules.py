@@ -1,6 +1,10 @@
 """Small MLIR modules for the toolchain's tests, and ways to read what they compile to."""
 
+import os
 import re
+import subprocess
+import sys
+import textwrap
 
 import numpy as np
 
@@ -10,6 +14,7 @@ from flydsl.targets import TARGETS
 # One target of each family.
 FAMILIES = list({target.family: arch for arch, target in reversed(TARGETS.items())}.values())[::-1]
 HERE = 'loc("user.py":7:0)'
+PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
 
 
 def kernel(body="", *, args="%p: !llvm.ptr<1>", attributes="", name="k"):
@@ -42,9 +47,7 @@ def as_integers(kind):
 
 def _load(name, pointer, kind):
     bits = as_integers(kind)
-    return (
-        f"%{name}_bits = llvm.load {pointer} -> {bits}\n%{name} = arith.bitcast %{name}_bits : {bits} to {kind}\n"
-    )
+    return f"%{name}_bits = llvm.load {pointer} -> {bits}\n%{name} = arith.bitcast %{name}_bits : {bits} to {kind}\n"
 
 
 def _store(name, pointer, kind):
@@ -81,7 +84,9 @@ def folded(body, inputs, outputs, arch="gfx1100"):
     for name, (kind, values) in inputs.items():
         bits, numbers = as_integers(kind), unsigned(values).tolist()
         value = f"dense<{numbers}>" if kind.startswith("vector") else numbers
-        symbols.append(f"llvm.mlir.global internal constant @{name}({value} : {bits}) {{addr_space = 4 : i32}} : {bits}")
+        symbols.append(
+            f"llvm.mlir.global internal constant @{name}({value} : {bits}) {{addr_space = 4 : i32}} : {bits}"
+        )
         text += f"%{name}_at = llvm.mlir.addressof @{name} : !llvm.ptr<4>\n"
         text += _load(name, f"%{name}_at : !llvm.ptr<4>", kind)
     text += body + "\n"
@@ -112,3 +117,32 @@ def assert_same_floats(actual, expected):
     expected = np.asarray(expected).astype(np.float64)
     np.testing.assert_array_equal(actual, expected)
     np.testing.assert_array_equal(np.signbit(actual)[expected == 0], np.signbit(expected)[expected == 0])
+
+
+def lds_global(name, size, alignment=16):
+    attributes = f"addr_space = 3 : i32, alignment = {alignment} : i64"
+    return f"llvm.mlir.global internal @{name}() {{{attributes}}} : !llvm.array<{size} x i8>"
+
+
+def touch(name):
+    """Return lines that keep the global `name` in LDS alive."""
+    return f"""%{name} = llvm.mlir.addressof @{name} : !llvm.ptr<3>
+        %{name}_at = llvm.ptrtoint %{name} : !llvm.ptr<3> to i32
+        llvm.store volatile %{name}_at, %p : i32, !llvm.ptr<1>
+        llvm.store volatile %{name}_at, %{name} : i32, !llvm.ptr<3>
+    """
+
+
+def lds_kernel(size, name="k"):
+    return lds_global(f"{name}_lds", size) + "\n" + kernel(touch(f"{name}_lds"), name=name)
+
+
+def run_python(script, folder, **environment):
+    """Run a script from a file in `folder`, and return what it prints."""
+    file = folder / "script.py"
+    file.write_text(textwrap.dedent(script), encoding="utf-8")
+    done = subprocess.run(
+        [sys.executable, file], env={**os.environ, **environment}, cwd=folder, check=False, timeout=300, **PIPES
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout

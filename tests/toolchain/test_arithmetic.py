@@ -3,6 +3,8 @@
 import ml_dtypes
 import numpy as np
 import pytest
+
+from flydsl.toolchain import ToolchainError
 from support.modules import (
     FAMILIES,
     HERE,
@@ -16,8 +18,6 @@ from support.modules import (
     module,
     per_thread,
 )
-
-from flydsl.toolchain import ToolchainError
 
 FLOATS = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64}
 NAN, INF = np.nan, np.inf

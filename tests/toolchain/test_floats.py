@@ -3,6 +3,9 @@
 import ml_dtypes
 import numpy as np
 import pytest
+
+from flydsl.targets import TARGETS
+from flydsl.toolchain import ToolchainError
 from support.modules import (
     FAMILIES,
     HERE,
@@ -14,9 +17,6 @@ from support.modules import (
     module,
     per_thread,
 )
-
-from flydsl.targets import TARGETS
-from flydsl.toolchain import ToolchainError
 
 NARROW = {
     "f8E5M2": ml_dtypes.float8_e5m2,
@@ -64,7 +64,17 @@ def hard_cases(name, source):
     unsigned = np.dtype(f"u{np.dtype(dtype).itemsize}")
     last = int(np.array(facts.max, dtype).view(unsigned))
     normal = 1 << facts.nmant
-    codes = {0, 1, 2, normal - 1, normal, last // 2, last // 2 + 1, last - 1, *np.random.default_rng(0).integers(last, size=6)}
+    codes = {
+        0,
+        1,
+        2,
+        normal - 1,
+        normal,
+        last // 2,
+        last // 2 + 1,
+        last - 1,
+        *np.random.default_rng(0).integers(last, size=6),
+    }
     low, high = ((np.array(sorted(codes)) + step).astype(unsigned).view(dtype).astype(np.float64) for step in (0, 1))
     step = high[-1] - low[-1]
     beyond = [high[-1], high[-1] + step / 2, high[-1] + step, high[-1] * 4, high[0] / 4, high[0] / 2**30]
@@ -178,7 +188,9 @@ def test_a_target_converts_its_own_fp8_in_hardware_and_every_other_type_without(
             %s = arith.truncf %b : f32 to {name}
             %t = arith.truncf %c : vector<3xf16> to vector<3x{name}>"""
         inputs = {"a": f"vector<4x{name}>", "b": "f32", "c": "vector<3xf16>"}
-        kernels.append(per_thread(body, inputs, {"r": "vector<4xbf16>", "s": name, "t": f"vector<3x{name}>"}, name=name))
+        kernels.append(
+            per_thread(body, inputs, {"r": "vector<4xbf16>", "s": name, "t": f"vector<3x{name}>"}, name=name)
+        )
     assembly = build(module(*kernels), arch).assembly
     for name in names:
         code = assembly.partition(f"\n{name}:")[2].partition("s_endpgm")[0]

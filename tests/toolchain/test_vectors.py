@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from support.modules import HERE, build, folded, kernel, module
 
 from flydsl.toolchain import ToolchainError
+from support.modules import HERE, build, folded, kernel, module
 
 A = np.arange(100, 124, dtype=np.int32).reshape(2, 3, 4)
 B = np.arange(8, dtype=np.int32).reshape(2, 4)

@@ -57,9 +57,9 @@ def compile_module(
     request = Request(source, target.arch, target.family.wave_size, target.family.fp8, listings, line_table)
     outcome = pool.shared().run(options, request._asdict())
     # LLVM can report an error, in its log alone, and still hand over an object.
-    if not reports_error(outcome.log):
-        if "compiled" in outcome.reply:
-            return Compiled(**outcome.reply["compiled"], lines=outcome.reply["lines"], log=outcome.log)
+    if "compiled" in outcome.reply and not reports_error(outcome.log):
+        return Compiled(**outcome.reply["compiled"], lines=outcome.reply["lines"], log=outcome.log)
+    if not outcome.log:
         raise explain(outcome, target)
     # LLVM names no line, so ask again.
     inquiry = request._replace(listings=False, line_table=True, complaint=outcome.log)

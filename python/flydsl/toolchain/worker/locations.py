@@ -34,7 +34,8 @@ def place(location: Any) -> Place | None:
 
 
 def describe(diagnostic: Any) -> Diagnostic:
-    location, message = diagnostic.location, diagnostic.message
+    # The locations in an `MLIRError` come without their class.
+    location, message = ir.Location.from_attr(diagnostic.location.attr), diagnostic.message
     if isinstance(location, ir.FileLineColLoc) and location.filename == "-" and not message.startswith(ECHOES):
         message = f"{message} (line {location.start_line} of the MLIR)"
     return place(location), message
