@@ -15,11 +15,13 @@ COUNT = 40
 PLAIN = {"take": (1, 2), "group": (1, 2), "recast_layout": (1, 2), "append": (2,), "prepend": (2,)}
 PLAIN |= {"select": (1,), "get_": (1,)}
 OPTIONAL = ("coalesce", "complement")
+VARIADIC = ("make_shape", "make_stride", "make_coord", "make_tile")  # which take all but layouts as plain Python
 
 
 def question(name, operands):
     def encode(position, operand):
         plain = position in PLAIN.get(name, ()) or (operand is None and name in OPTIONAL)
+        plain = plain or (name in VARIADIC and not isinstance(operand, fl.Layout))
         return operand if plain else typed(operand)
 
     return [name, [encode(*pair) for pair in enumerate(operands)]]

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +20,7 @@ Options = tuple[str, ...]
 
 SPARE_WORKERS = 2  # idle workers kept beyond one for each processor, for programs that switch between options
 KEPT_PYTHON_VARIABLES = ("PYTHONHOME", "PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX")
+POLL_SECONDS = 0.002
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,16 @@ class Outcome:
     reply: wire.Message  # all the worker's messages about one request, merged
     log: str  # its standard error
     exit_status: int | None  # None if it lives
+
+
+def _await_data(descriptor: int) -> None:
+    """On Windows, Ctrl-C interrupts a sleep but not a read from a pipe. Raises `OSError` if the pipe has closed."""
+    if sys.platform == "win32":
+        import _winapi
+        import msvcrt
+
+        while not _winapi.PeekNamedPipe(msvcrt.get_osfhandle(descriptor))[0]:
+            time.sleep(POLL_SECONDS)
 
 
 class Worker:
@@ -49,7 +61,7 @@ class Worker:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self.log,
-                cwd=self.scratch,
+                cwd=script.parent,  # not `scratch`: a Windows console would stay there, and keep it from removal
                 env=environment,
                 start_new_session=True,  # with `flags`, out of reach of the terminal's Ctrl-C
                 creationflags=flags,
@@ -67,6 +79,7 @@ class Worker:
         try:
             wire.send(self.requests.fileno(), request)
             while "done" not in reply:
+                _await_data(self.replies.fileno())
                 reply.update(wire.receive(self.replies.fileno()))
         except (EOFError, OSError):
             self.requests.close()

@@ -91,7 +91,7 @@ def applicable(text: str) -> list[dict[str, Rule]]:
         return any(re.search(pattern, text) for pattern in patterns.split("|"))  # many times faster than one search
 
     def mentions(name: str) -> bool:
-        return holds(re.escape(name) + ("" if name.endswith(".") else r"(?![\w.])"))
+        return name in text and (name.endswith(".") or holds(re.escape(name) + r"(?![\w.])"))
 
     stages = [
         {name: rule for rule in stage for name in rule.operations if mentions(name) and holds(rule.only_with)}

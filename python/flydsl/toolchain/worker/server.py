@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
 import queue
 import sys
@@ -58,6 +59,7 @@ def _crash_quietly() -> None:
 def serve(scratch: str, options: list[str]) -> None:
     incoming, outgoing = _take_pipes()
     _crash_quietly()
+    os.chdir(scratch)
     requests: queue.SimpleQueue[wire.Message] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(incoming, requests, scratch), daemon=True).start()
 
@@ -69,6 +71,8 @@ def serve(scratch: str, options: list[str]) -> None:
 
     from flydsl.toolchain.worker.backend import Backend
 
+    gc.freeze()
+    gc.enable()
     backend = Backend(scratch, options)
     # Several `amdgpu-*` options exist only after a first compile.
     if options or requests.empty():

@@ -3,6 +3,7 @@
 It sees the standard library, the parent's copy of flydsl and the parent's copy of the provider, and nothing else.
 """
 
+import gc
 import os
 import sys
 from types import ModuleType, SimpleNamespace
@@ -22,6 +23,7 @@ def _warn(message: str, **keywords: object) -> None:
 
 
 def main() -> None:
+    gc.disable()  # until the imports are done
     provider_root, scratch, *options = sys.argv[1:]
     here = sys.path.pop(0)
     sys.path.append(provider_root)
