@@ -117,11 +117,33 @@ def test_a_worker_that_was_killed_while_idle_is_replaced(workers):
     assert not Path(victim.scratch).exists()
 
 
+@pytest.mark.skipif(ON_WINDOWS, reason="Windows does not remove a folder that is in use")
+def test_a_worker_whose_folder_was_cleared_away_is_replaced(workers):
+    before = build(module(kernel()))
+    Path(next(iter(workers)).scratch).rmdir()
+    assert build(module(kernel())) == before
+
+
 def test_the_bytes_do_not_depend_on_what_a_worker_compiled_before(workers):
     text = module(per_thread("%r = math.tanh %a : f32", {"a": "f32"}, {"r": "f32"}))
     first = build(text, "gfx1100", listings=False).code_object
     build(module(lds_kernel(64)), "gfx942", line_table=True)
     assert build(text, "gfx1100").code_object == first
+
+
+@pytest.mark.skipif(ON_WINDOWS, reason="reads /proc")
+def test_a_worker_gathers_no_open_files(workers):
+    def open_files():
+        (worker,) = workers
+        return len(list(Path(f"/proc/{worker.process.pid}/fd").iterdir()))
+
+    build(module(kernel()))
+    before = open_files()
+    build(module(kernel()), listings=False)
+    build(module(per_thread("%r = math.tanh %a : f32", {"a": "f32"}, {"r": "f32"})))
+    with pytest.raises(ToolchainError):
+        build(module(lds_kernel(70000)))
+    assert open_files() == before
 
 
 def test_each_thread_gets_its_own_result_or_its_own_error():

@@ -91,6 +91,10 @@ class Worker:
         self.log.truncate()
         return Outcome(reply, log, exit_status)
 
+    def is_usable(self) -> bool:
+        """In a program that runs for days, the system may clear away the worker's temporary folder."""
+        return self.process.poll() is None and Path(self.scratch).is_dir()
+
     def disconnect(self) -> None:
         for file in (self.requests, self.replies, self.log):
             file.close()
@@ -125,7 +129,7 @@ class Pool:
     def _take(self, options: Options) -> Worker:
         with self.lock:
             for worker in self.idle[::-1]:
-                if worker.process.poll() is not None:
+                if not worker.is_usable():
                     self._retire(worker)
                 elif worker.options == options:
                     self.idle.remove(worker)

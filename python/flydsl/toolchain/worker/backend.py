@@ -52,6 +52,18 @@ class _Failed(Exception):
     """A step failed, and has said why in a diagnostic or on standard error."""
 
 
+@contextlib.contextmanager
+def _closing_leak() -> Iterator[None]:
+    """The provider never closes the file that it makes for lld's output. That file takes the lowest free descriptor."""
+    descriptor = os.open(os.devnull, os.O_RDONLY)
+    os.close(descriptor)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):  # it failed before it came to lld
+            os.close(descriptor)
+
+
 class Backend:
     def __init__(self, scratch: str, options: list[str]) -> None:
         self.scratch = Path(scratch)
@@ -145,7 +157,7 @@ class Backend:
 
     def _serialize(self, shell: Any) -> None:
         """Run LLVM and lld, which leaves the code object in place of the executable's contents."""
-        with self._invocation(shell) as invocation:
+        with self._invocation(shell) as invocation, _closing_leak():
             handle = ctypes.c_void_p(invocation._inv_p)
             ctypes_dl._dylib.ireeCompilerInvocationSetCompileFromPhase(handle, b"executable-targets")
             ctypes_dl._dylib.ireeCompilerInvocationSetCompileToPhase(handle, b"hal")
@@ -163,4 +175,5 @@ class Backend:
                 compiled[name] = _PREAMBLE.sub("", file.read_text(encoding="utf-8", errors="replace"))
         finally:
             for file in self.scratch.iterdir():
-                file.unlink()
+                with contextlib.suppress(PermissionError):  # on Windows, a virus scanner may have it open
+                    file.unlink()
