@@ -171,6 +171,14 @@ flydsl_status flydsl_event_elapsed(flydsl_device* device, void* start, void* end
   return call(device, "timing two events", &hip::Api::hipEventElapsedTime, milliseconds, start, end);
 }
 
+flydsl_status flydsl_emulator_share(flydsl_driver* emulator, const flydsl_host_range* range) {
+  return guarded([&] { unwrap(emulator).share(*range); });
+}
+
+void flydsl_emulator_unshare(flydsl_driver* emulator, const flydsl_host_range* range) {
+  unwrap(emulator).unshare(*range);
+}
+
 flydsl_status flydsl_executable_create(const char* arch, const void* code_object, size_t code_object_bytes,
                                        const flydsl_kernel* kernels, size_t kernel_count, const void* host_program,
                                        size_t host_program_bytes, flydsl_executable** executable) {

@@ -112,10 +112,25 @@ Device& Driver::device(int ordinal) {
   return *devices_.at(ordinal);
 }
 
-Device& Driver::emulated_device(const std::string& arch) {
+void Driver::require_emulator() const {
   if (!api_.emuAddDevice || !api_.emuRegisterMemory || !api_.emuUnregisterMemory) {
     fail(FLYDSL_BAD_ARGUMENT, path_, " is not the emulator");
   }
+}
+
+void Driver::share(const flydsl_host_range& range) const {
+  require_emulator();
+  if (range.bytes == 0) return;
+  const int code = api_.emuRegisterMemory(range.base, range.bytes, range.writable, range.name);
+  if (code != hip::kSuccess) report(code, text("giving `", range.name, "` to the emulator"));
+}
+
+void Driver::unshare(const flydsl_host_range& range) const {
+  if (range.bytes != 0 && api_.emuUnregisterMemory) api_.emuUnregisterMemory(range.base, range.bytes);
+}
+
+Device& Driver::emulated_device(const std::string& arch) {
+  require_emulator();
   const std::lock_guard lock(devices_mutex_);
   if (!emulated_devices_.contains(arch)) {
     int ordinal = 0;

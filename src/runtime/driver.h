@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 
+#include "flydsl_runtime.h"
 #include "hip.h"
 
 namespace flydsl {
@@ -30,6 +31,8 @@ class Driver {
   int stream_device(void* stream) const;
   Device& device(int ordinal);
   Device& emulated_device(const std::string& arch);
+  void share(const flydsl_host_range& range) const;
+  void unshare(const flydsl_host_range& range) const;
 
   void check(int code, std::string_view doing) const {
     if (code != hip::kSuccess) report(code, doing);
@@ -41,6 +44,7 @@ class Driver {
 
  private:
   Driver(void* library, const std::string& requested_path);
+  void require_emulator() const;
 
   hip::Api api_;
   std::string path_;

@@ -72,20 +72,12 @@ class RegisteredRanges {
   RegisteredRanges& operator=(const RegisteredRanges&) = delete;
 
   ~RegisteredRanges() {
-    while (count_ > 0) {
-      const flydsl_host_range& range = all_[--count_];
-      if (range.bytes != 0) driver_.api().emuUnregisterMemory(range.base, range.bytes);
-    }
+    while (count_ > 0) driver_.unshare(all_[--count_]);
   }
 
   // Apart from the constructor, so that a failure part of the way is undone too.
   void add_all() {
-    for (; count_ < all_.size(); ++count_) {
-      const flydsl_host_range& range = all_[count_];
-      if (range.bytes == 0) continue;
-      const int code = driver_.api().emuRegisterMemory(range.base, range.bytes, range.writable, range.name);
-      if (code != hip::kSuccess) driver_.report(code, text("giving `", range.name, "` to the emulator"));
-    }
+    for (; count_ < all_.size(); ++count_) driver_.share(all_[count_]);
   }
 
  private:

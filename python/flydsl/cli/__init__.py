@@ -15,7 +15,10 @@ from collections.abc import Sequence
 from flydsl import __version__
 
 COMMANDS = {
+    "doctor": "check the installation, and tell how to cure what is wrong",
     "targets": "list the GPU architectures",
+    "emulate": "run a Python script or module with the emulator as its GPU",
+    "cache": "show or clear the cache of compiled kernels",
 }
 
 

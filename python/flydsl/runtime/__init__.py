@@ -5,6 +5,7 @@ from flydsl.runtime.errors import DeviceError, LaunchError
 from flydsl.runtime.executable import Executable
 from flydsl.runtime.handles import stream_handle
 from flydsl.runtime.memory import DeviceArray
+from flydsl.runtime.sharing import shared
 from flydsl.runtime.streams import Event, Stream
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "Stream",
     "emulate",
     "gpus",
+    "shared",
     "stream_handle",
     "synchronize",
 ]

@@ -119,9 +119,19 @@ def _describe_dlpack(producer: Any, name: str) -> ArrayView:
     return ArrayView(name, address, dlpack.DTYPES[code], shape, strides, gpu, read_only, span, (producer, capsule))
 
 
+Reader = Callable[[Any, str], ArrayView]
+_READERS: dict[tuple[str, str], Reader] = {("numpy", "ndarray"): _describe_numpy, ("torch", "Tensor"): _describe_torch}
+
+
+def decorate_torch_reader(decorator: Callable[[Reader], Reader]) -> None:
+    """For `flydsl emulate`, under which a tensor does not tell where it really is."""
+    _READERS["torch", "Tensor"] = decorator(_describe_torch)
+    _reader.cache_clear()
+
+
 @functools.lru_cache(maxsize=256)
-def _reader(kind: type) -> Callable[[Any, str], ArrayView] | None:
-    for module, base, read in (("numpy", "ndarray", _describe_numpy), ("torch", "Tensor", _describe_torch)):
+def _reader(kind: type) -> Reader | None:
+    for (module, base), read in _READERS.items():
         if issubclass(kind, getattr(sys.modules.get(module), base, ())):
             return read
     return getattr(kind, "_describe_array", _describe_dlpack) if hasattr(kind, "__dlpack__") else None

@@ -5,6 +5,8 @@ from __future__ import annotations
 from flydsl.runtime import devices
 from flydsl.targets import TARGETS, Family
 
+SMEM_CAPACITY_MAP = {arch: target.family.lds_bytes for arch, target in TARGETS.items()}
+
 
 def get_rocm_arch() -> str:
     """The architecture that is being compiled for, or else that of `devices.default_target`. Never raises."""
@@ -34,3 +36,15 @@ def get_warp_size(arch: str | None = None) -> int:
     """
     family = _family(arch)
     return 64 if family is None else family.wave_size
+
+
+def get_rocm_device_count() -> int:
+    """The GPUs that HIP shows. `flydsl emulate` shows one."""
+    return 1 if devices.emulating() else len(devices.gpus())
+
+
+def check_smem_capacity(allocated_bytes: int, arch: str | None = None) -> None:
+    """Raise if so much LDS is more than a block may have. Without a known architecture, nothing is checked."""
+    limit = SMEM_CAPACITY_MAP.get(arch or "")
+    if limit is not None and allocated_bytes > limit:
+        raise RuntimeError(f"{allocated_bytes} bytes of shared memory exceed the {limit} of {arch}. Use smaller tiles.")

@@ -113,11 +113,12 @@ def current_gpu() -> Device | None:
     return None if library is None else gpu(library.current_device())
 
 
-def _emulating() -> bool:
+def emulating() -> bool:
     return _EMULATING.get() is not None or os.environ.get("FLYDSL_EMULATE") == "1"
 
 
-def _requested_arch() -> str | None:
+def requested_arch() -> str | None:
+    """The architecture that `emulate` or the environment asks for."""
     if target := _EMULATING.get():
         return target.arch
     named, general = os.environ.get("FLYDSL_GPU_ARCH", ""), os.environ.get("ARCH", "")
@@ -137,7 +138,7 @@ def _overridden_arch() -> str | None:
 def _machine_arch() -> str:
     """A GPU answers for itself: where HSA_OVERRIDE_GFX_VERSION has any effect, HIP has applied it already."""
     try:
-        device = None if _emulating() else current_gpu()
+        device = None if emulating() else current_gpu()
     except DeviceError:  # raised again by whatever really needs a GPU
         device = None
     return device.arch if device else _overridden_arch() or DEFAULT_ARCH
@@ -147,7 +148,7 @@ def default_arch() -> str:
     """The name behind `default_target`, which may be one that we do not know. Never raises."""
     if target := _COMPILING.get():
         return target.arch
-    return _requested_arch() or _machine_arch()
+    return requested_arch() or _machine_arch()
 
 
 def default_target() -> Target:
@@ -157,7 +158,7 @@ def default_target() -> Target:
 
 def emulator(arch: str | Target | None = None) -> Device:
     """The emulator as `arch`. By default it agrees with `get_rocm_arch`, which modules consult as they are imported."""
-    if arch is None and (arch := _requested_arch()) is None:
+    if arch is None and (arch := requested_arch()) is None:
         machine = TARGETS.get(_machine_arch())
         arch = machine if machine and machine.family.emulated else DEFAULT_ARCH
     return _EMULATED[_as_target(arch).arch]
@@ -195,7 +196,7 @@ def _place(view: ArrayView) -> str:
 
 
 def _device_without_arrays(stream: object) -> Device:
-    if _emulating():
+    if emulating():
         return emulator()
     if isinstance(owner := getattr(stream, "device", None), Device):
         return emulator() if owner.emulated else owner

@@ -87,6 +87,8 @@ PARAMETERS = {
     "event_record": "ppp",
     "event_synchronize": "pp",
     "event_elapsed": "pppp",
+    "emulator_share": "pp",
+    "emulator_unshare": "pp",
     "executable_create": "ppnpnpnp",
     "executable_destroy": "p",
     "executable_load": "pp",

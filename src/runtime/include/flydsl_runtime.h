@@ -121,6 +121,10 @@ typedef struct flydsl_host_range {
   int writable;
 } flydsl_host_range;
 
+/* Lets every emulated kernel touch a range until it is unshared. Ranges may overlap, and may be empty. */
+FLYDSL_API flydsl_status flydsl_emulator_share(flydsl_driver* emulator, const flydsl_host_range* range);
+FLYDSL_API void flydsl_emulator_unshare(flydsl_driver* emulator, const flydsl_host_range* range);
+
 /* One launch that a host program asks for. The sizes have not been checked against any device. */
 typedef struct flydsl_launch {
   const char* kernel;

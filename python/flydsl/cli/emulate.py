@@ -1,0 +1,70 @@
+"""`flydsl emulate`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import signal
+import subprocess
+import sys
+
+from flydsl import emulate
+from flydsl.runtime import devices
+from flydsl.targets import DEFAULT_ARCH
+
+
+def _architectures(names: str) -> list[str]:
+    try:
+        return emulate.emulated_targets(names)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] (SCRIPT | -m MODULE | -c CODE) [arguments ...]"
+    parser.add_argument(
+        "--arch",
+        type=_architectures,
+        default=devices.requested_arch() or DEFAULT_ARCH,
+        help="an architecture; or several with commas, `families` or `all`, for one run each (default: %(default)s)",
+    )
+    parser.add_argument("--sanitize", action="store_true", help="turn every check of the emulator on")
+    parser.add_argument("-m", nargs=argparse.REMAINDER, help="run a module, as `python -m` does")
+    parser.add_argument("-c", nargs=argparse.REMAINDER, help="run code, as `python -c` does")
+    parser.add_argument("script", nargs=argparse.REMAINDER, metavar="SCRIPT", help="a Python file, and its arguments")
+    parser.set_defaults(refuse=parser.error)
+
+
+def _python(words: list[str], variables: dict[str, str]) -> tuple[int, bool]:
+    """Run Python to its end, and return its status and whether Ctrl-C was pressed, which is its to handle."""
+    presses = []
+    previous = signal.signal(signal.SIGINT, lambda number, _: presses.append(number))
+    try:
+        return subprocess.run([sys.executable, *words], env=variables, check=False).returncode, bool(presses)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
+def run(options: argparse.Namespace) -> int:
+    words = options.script
+    for flag, rest in (("-m", options.m), ("-c", options.c)):
+        if rest:
+            words = [flag, *rest, *words]
+    if not words:
+        options.refuse("name a script, or a module after -m")
+    runs = {arch: emulate.environment(arch, sanitize=options.sanitize) for arch in options.arch}
+    if len(runs) == 1:
+        (variables,) = runs.values()
+        if sys.platform != "win32":  # where exec would return to the shell at once
+            os.execve(sys.executable, [sys.executable, *words], variables)
+        return _python(words, variables)[0]
+    failed = []
+    for arch, variables in runs.items():
+        print(f"flydsl: emulating {arch}", file=sys.stderr, flush=True)
+        status, interrupted = _python(words, variables)
+        if interrupted:
+            return 128 + signal.SIGINT
+        failed += [arch] if status else []
+    verdict = f"failed on {', '.join(failed)}" if failed else f"passed on {', '.join(runs)}"
+    print(f"flydsl: {verdict}", file=sys.stderr)
+    return int(bool(failed))

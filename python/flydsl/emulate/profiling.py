@@ -1,0 +1,47 @@
+"""Shows emulated work to torch's profiler as the device's, since timing helpers divide by the device's time."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.autograd import profiler
+
+from flydsl.runtime import executable
+
+_PREFIX = "emulated "
+_NOTHING = contextlib.nullcontext()
+
+
+def operation(function: Any, on_gpu: bool) -> Any:
+    """A context for running a torch function."""
+    if not (on_gpu and profiler._is_profiler_enabled) or (name := getattr(function, "__name__", "")) == "__get__":
+        return _NOTHING
+    return profiler.record_function(_PREFIX + name)
+
+
+def _launching(program: executable.Executable, slots: Sequence[int], run: Callable[[], None]) -> None:
+    if not profiler._is_profiler_enabled:
+        return run()
+    with profiler.record_function(_PREFIX + ", ".join(dict.fromkeys(each.kernel for each in program.plan(slots)))):
+        return run()
+
+
+def install() -> None:
+    create, parse = profiler.profile.__init__, profiler.profile._parse_kineto_results
+
+    def create_for_cpu(self: Any, *args: Any, **kwargs: Any) -> None:
+        create(self, *args, **{**kwargs, "use_cuda": False, "use_device": None, "use_cpu": True})
+
+    def parse_and_relabel(self: Any, *args: Any, **kwargs: Any) -> Any:
+        events = parse(self, *args, **kwargs)
+        for event in events:
+            if event.name.startswith(_PREFIX):
+                event.device_type, event.use_device, event.device_index = torch.autograd.DeviceType.CUDA, "cuda", 0
+                event.is_user_annotation = False
+        return events
+
+    profiler.profile.__init__, profiler.profile._parse_kineto_results = create_for_cpu, parse_and_relabel
+    executable.EMULATION_WRAPPERS.append(_launching)

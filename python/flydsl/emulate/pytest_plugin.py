@@ -1,0 +1,144 @@
+"""`pytest --flydsl-targets=gfx942,gfx1100` runs the tests on the emulator once for each target, with its checks on.
+
+Each target gets a pytest process of its own, since kernels and skip conditions ask for the architecture while they are
+imported. The first process collects nothing, and reports the others' results as its own.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import pytest
+
+from flydsl import emulate
+
+_CHILD = "FLYDSL_PYTEST_CHILD"
+_MARK = b"flydsl-pytest:"  # pytest's own text shares the child's output
+_ORDINARY = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("flydsl")
+    group.addoption(
+        "--flydsl-targets",
+        metavar="ARCHS",
+        help="run the tests on the emulator for each of these architectures, with commas; or `families` or `all`",
+    )
+    group.addoption("--flydsl-no-checks", action="store_true", help="leave the emulator's sanitizer off")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_cmdline_main(config: pytest.Config) -> Any:
+    if (names := config.getoption("flydsl_targets")) and not hasattr(config, "workerinput"):
+        if os.environ.pop(_CHILD, None):
+            config.pluginmanager.register(_Sender(config))
+        else:
+            try:
+                config.pluginmanager.register(_Driver(config, emulate.emulated_targets(names)))
+            except ValueError as error:
+                raise pytest.UsageError(f"--flydsl-targets: {error}") from None
+            config.option.numprocesses, config.option.dist = 0, "no"  # pytest-xdist works in the children
+    return (yield)
+
+
+@pytest.fixture(scope="session")
+def flydsl_target() -> Any:
+    """The `flydsl.targets.Target` that the tests are running on."""
+    from flydsl.runtime import devices
+
+    return devices.default_target()
+
+
+class _Sender:
+    """In a child: passes every report up."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self.config = config
+        self.output = os.fdopen(os.dup(1), "wb")  # before pytest captures it
+
+    def _send(self, report: Any) -> None:
+        data = self.config.hook.pytest_report_to_serializable(config=self.config, report=report)
+        self.output.write(b"\n" + _MARK + json.dumps(data, default=str).encode() + b"\n")
+        self.output.flush()
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if not report.passed:
+            self._send(report)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._send(report)
+
+    def pytest_unconfigure(self) -> None:
+        self.output.close()
+
+
+class _Driver:
+    """In the first process: runs the children."""
+
+    def __init__(self, config: pytest.Config, targets: list[str]) -> None:
+        self.config, self.targets = config, targets
+
+    def pytest_report_header(self) -> str:
+        checks = "off" if self.config.getoption("flydsl_no_checks") else "on"
+        return f"flydsl: on the emulator as {', '.join(self.targets)}, with the checks {checks}"
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self) -> bool:
+        return True
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        reporter = self.config.pluginmanager.get_plugin("terminalreporter")
+        if reporter is not None:
+            reporter._show_progress_info = False  # the total is not known beforehand
+        for arch in self.targets:
+            if reporter is not None:
+                reporter.write_sep("-", arch)
+            for report in self._reports(arch):
+                self._replay(session, report, arch)
+            if session.shouldfail:
+                raise session.Failed(session.shouldfail)
+        return True
+
+    def _reports(self, arch: str) -> Iterator[Any]:
+        start, hook = self.config.invocation_params, self.config.hook
+        variables = emulate.environment(arch, sanitize=not self.config.getoption("flydsl_no_checks"))
+        command, said = [sys.executable, "-m", "pytest", *map(str, start.args)], []
+        streams: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        with subprocess.Popen(command, cwd=start.dir, env={**variables, _CHILD: "1"}, **streams) as child:
+            assert child.stdin is not None and child.stdout is not None
+            child.stdin.close()
+            for line in child.stdout:
+                if line.startswith(_MARK):
+                    data = json.loads(line[len(_MARK) :])
+                    if isinstance(data["longrepr"], list):  # a skip's place and reason
+                        data["longrepr"] = tuple(data["longrepr"])
+                    yield hook.pytest_report_from_serializable(config=self.config, data=data)
+                else:
+                    said.append(line.decode(errors="replace").rstrip())
+        if self.config.getoption("collectonly") or self.config.getoption("capture") == "no":
+            print(*filter(None, said), sep="\n")
+        if child.returncode not in _ORDINARY:
+            text = "\n".join([f"pytest ended with status {child.returncode}:", *list(filter(None, said))[-60:]])
+            yield pytest.CollectReport("pytest", "failed", text, [])
+
+    def _replay(self, session: pytest.Session, report: Any, arch: str) -> None:
+        hook = self.config.hook
+        report.nodeid += f"@{arch}" if "::" in report.nodeid else f"::{arch}"
+        if isinstance(report, pytest.CollectReport):
+            hook.pytest_collectreport(report=report)
+            return
+        path, line, name = report.location
+        report.location = (path, line, f"{name}@{arch}")
+        vars(report).pop("node", None)  # pytest-xdist's worker
+        if report.when == "setup":
+            session.testscollected += 1
+            hook.pytest_runtest_logstart(nodeid=report.nodeid, location=report.location)
+        hook.pytest_runtest_logreport(report=report)
+        if report.when == "teardown":
+            hook.pytest_runtest_logfinish(nodeid=report.nodeid, location=report.location)

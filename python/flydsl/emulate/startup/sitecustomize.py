@@ -1,0 +1,51 @@
+"""Python imports this as it starts, because `flydsl emulate` has put its folder on PYTHONPATH.
+
+It loads nothing: it waits for the program to import torch. So it does no harm to a Python that lacks flydsl.
+"""
+
+from __future__ import annotations
+
+import importlib
+import importlib.machinery
+import importlib.util
+import os
+import sys
+
+
+class _TorchWatcher:
+    def __init__(self) -> None:
+        self.searching = False
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> importlib.machinery.ModuleSpec | None:
+        if name != "torch" or self.searching:
+            return None
+        self.searching = True
+        try:
+            spec = importlib.util.find_spec(name)
+        finally:
+            self.searching = False
+        if spec is not None and spec.loader is not None:
+            execute = spec.loader.exec_module
+
+            def execute_and_adapt(module: object) -> None:
+                execute(module)  # type: ignore[arg-type]
+                if importlib.util.find_spec("flydsl") is not None:
+                    importlib.import_module("flydsl.emulate.torch_cuda").install()
+
+            spec.loader.exec_module = execute_and_adapt  # type: ignore[method-assign]
+        return spec
+
+
+def _run_the_hidden_one() -> None:
+    """The installation may have a sitecustomize of its own, further down the path."""
+    here = os.path.dirname(__file__)  # noqa: PTH120 (pathlib takes milliseconds to import)
+    spec = importlib.machinery.PathFinder.find_spec("sitecustomize", [entry for entry in sys.path if entry != here])
+    if spec is not None and spec.loader is not None:
+        module = sys.modules["sitecustomize"] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+
+
+if __name__ == "sitecustomize":
+    if os.environ.get("FLYDSL_EMULATE") == "1":
+        sys.meta_path.insert(0, _TorchWatcher())
+    _run_the_hidden_one()

@@ -1,0 +1,172 @@
+"""torch.cuda's streams and events. Work is done when its call returns, so only a capture gives them an effect."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+import time
+from contextlib import ContextDecorator
+from typing import Any
+
+import torch
+
+from flydsl.emulate.tensors import CPU, GPU, is_gpu
+
+# The graph that each stream is being captured into, by the stream's handle.
+captures: dict[int, Any] = {}
+_handles = itertools.count(0xE000, 16)
+
+
+def check_device(device: Any) -> None:
+    if device is not None and not (type(device) is int and device < 0) and not is_gpu(device):
+        raise ValueError(f"expected a cuda device, not {device}")
+
+
+def refuse_in_capture(what: str, capturing: object) -> None:
+    if capturing:
+        raise RuntimeError(f"{what} is not permitted while a stream is being captured into a graph")
+
+
+class Stream(torch.Stream):
+    device, device_index = GPU, 0
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        return super().__new__(cls, CPU)
+
+    def __init__(self, device: Any = None, priority: int = 0) -> None:
+        check_device(device)
+        self.cuda_stream, self.priority = next(_handles), priority
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Stream) and other.cuda_stream == self.cuda_stream
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return self.cuda_stream
+
+    def __repr__(self) -> str:
+        return f"<emulated torch.cuda.Stream {self.cuda_stream:#x}>"
+
+    def __enter__(self) -> Stream:
+        _thread.entered += (current_stream(),)
+        set_stream(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        set_stream(_thread.entered[-1])
+        _thread.entered = _thread.entered[:-1]
+
+    def query(self) -> bool:
+        self.synchronize()
+        return True
+
+    def synchronize(self) -> None:
+        refuse_in_capture("waiting for the stream", self.cuda_stream in captures)
+
+    def record_event(self, event: Event | None = None) -> Event:
+        event = event or Event()
+        event.record(self)
+        return event
+
+    def wait_event(self, event: Event) -> None:
+        event.wait(self)
+
+    def wait_stream(self, stream: Stream) -> None:
+        self.wait_event(stream.record_event())
+
+
+class ExternalStream(Stream):
+    def __init__(self, stream_ptr: int, device: Any = None) -> None:
+        super().__init__(device)
+        self.cuda_stream = stream_ptr
+
+
+class Event(torch.Event):
+    """Its times are this machine's clock."""
+
+    device = GPU
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        return super().__new__(cls, CPU)
+
+    def __init__(
+        self, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False, external: bool = False
+    ) -> None:
+        self._timed = enable_timing
+        self._time: float | None = None
+        self._graph: Any = None
+
+    def _stamp(self) -> None:
+        self._time = time.perf_counter()
+
+    def record(self, stream: Stream | None = None) -> None:
+        self._graph = captures.get((stream or current_stream()).cuda_stream)
+        if self._graph is None:
+            self._stamp()
+        else:
+            self._graph.add(self._stamp)
+
+    def wait(self, stream: Stream | None = None) -> None:
+        if self._graph in captures.values():  # the waiting stream joins the capture
+            captures[(stream or current_stream()).cuda_stream] = self._graph
+
+    def query(self) -> bool:
+        self.synchronize()
+        return True
+
+    def synchronize(self) -> None:
+        refuse_in_capture("waiting for the event", self._graph in captures.values())
+
+    def elapsed_time(self, end_event: Event) -> float:
+        if not (self._timed and end_event._timed):
+            raise ValueError("both events must be created with enable_timing=True")
+        if self._time is None or end_event._time is None:
+            raise ValueError("both events must be recorded before the time between them is asked for")
+        return (end_event._time - self._time) * 1000
+
+
+_DEFAULT = ExternalStream(0)
+
+
+class _Thread(threading.local):
+    stream: Stream = _DEFAULT
+    entered: tuple[Stream, ...] = ()  # what each open `with` goes back to
+
+
+_thread = _Thread()
+
+
+def default_stream(device: Any = None) -> Stream:
+    check_device(device)
+    return _DEFAULT
+
+
+def current_stream(device: Any = None) -> Stream:
+    check_device(device)
+    return _thread.stream
+
+
+def set_stream(stream: Stream | None) -> None:
+    _thread.stream = stream or _thread.stream
+
+
+class StreamContext(ContextDecorator):
+    def __init__(self, stream: Stream | None) -> None:
+        self.stream = stream
+
+    def __enter__(self) -> None:
+        (self.stream or current_stream()).__enter__()
+
+    def __exit__(self, *_: object) -> None:
+        current_stream().__exit__()
+
+
+def is_current_stream_capturing() -> bool:
+    return current_stream().cuda_stream in captures
+
+
+def synchronize(device: Any = None) -> None:
+    check_device(device)
+    refuse_in_capture("waiting for the device", captures)
