@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import importlib
 import importlib.util
@@ -101,6 +102,8 @@ def load() -> None:
         from flydsl._mlir import _windows
 
         _windows.preload(folder / "_mlir_libs")
+    elif Path(sys.base_prefix, "conda-meta").is_dir() and Path(sys.base_prefix, "lib", "libstdc++.so.6").is_file():
+        ctypes.CDLL("libstdc++.so.6")  # conda's; the wheel would load the system's, too old for conda's torch
     if folder == _private_folder():
         _import_private(folder)
     importlib.import_module(f"{PROVIDER}.ir")
