@@ -1,5 +1,6 @@
 add_library(flydsl_runtime SHARED
   api.cpp
+  dispatch.cpp
   driver.cpp
   executable.cpp
   interpreter.cpp

@@ -67,7 +67,7 @@ class Executable:
         """Load the code object now and not at the first run, as one should before capturing a graph."""
         native.call("executable_load", self.handle, device.handle)
 
-    def _packed(self, slots: Sequence[int]) -> bytes:
+    def pack(self, slots: Sequence[int]) -> bytes:
         try:
             return self._pack(*slots)
         except struct.error:
@@ -85,7 +85,7 @@ class Executable:
             words = tuple(seen.arguments[: seen.argument_words])
             launches.append(Launch(seen.kernel.decode(), *sizes, seen.stream, words))
 
-        native.call("executable_plan", self.handle, self._packed(slots), len(slots), native.LaunchVisitor(visit), None)
+        native.call("executable_plan", self.handle, self.pack(slots), len(slots), native.LaunchVisitor(visit), None)
         return launches
 
     def run(self, device: Device, slots: Sequence[int], arrays: Sequence[ArrayView] = ()) -> None:
@@ -93,7 +93,7 @@ class Executable:
 
         A GPU only queues the kernels. The emulator finishes them, and lets them touch `arrays`.
         """
-        packed = self._packed(slots)
+        packed = self.pack(slots)
         if device.emulated:
             call = functools.partial(self._emulate, device, packed, tuple(arrays))
             for wrapper in EMULATION_WRAPPERS:

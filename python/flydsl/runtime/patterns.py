@@ -1,0 +1,210 @@
+"""Describes the calls that may reuse an executable, as steps that src/runtime/dispatch.cpp takes on the arguments."""
+
+from __future__ import annotations
+
+import operator
+import struct
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import Any
+
+from flydsl.runtime import arrays, bytecode, devices
+from flydsl.runtime.devices import Device
+from flydsl.runtime.executable import Executable
+from flydsl.runtime.handles import stream_handle
+from flydsl.runtime.memory import DeviceArray
+
+# As in dispatch.cpp.
+_Kind = IntEnum(
+    "_Kind", "OBJECT ATTRIBUTE METHOD ITEM TUPLE_ITEM APPLY HAS_TYPE IS EQUALS HAS_LENGTH INTEGER FLOAT", start=0
+)
+_HEADER = struct.Struct("@3P4q")
+_STEP = struct.Struct("@3iP3q")
+_LOWEST, _HIGHEST = -(2**63), 2**63 - 1
+
+
+@dataclass(frozen=True)
+class Slot:
+    """An integer that goes to the launcher's slot `index`, and the values that the compiled code is right for."""
+
+    index: int
+    low: int = _LOWEST
+    high: int = _HIGHEST
+    multiple_of: int = 1
+
+
+class Value:
+    """An argument of the calls, or something that is read from one. `example` is what it is in the first call."""
+
+    def __init__(self, pattern: Pattern, number: int, example: Any) -> None:
+        self._pattern, self._number, self.example = pattern, number, example
+
+    def _step(self, kind: _Kind, operand: object = None, slot: int = -1, bounds: Sequence[int] = (0, 0, 1)) -> None:
+        self._pattern._unchecked.discard(self._number)
+        self._pattern._operands.append(operand)
+        self._pattern._steps.append(_STEP.pack(kind, self._number, slot, id(operand), *bounds))
+
+    def _read(self, kind: _Kind, operand: object, example: object, position: int = 0) -> Value:
+        self._step(kind, operand, bounds=(position, 0, 1))
+        self._pattern._value_count += 1
+        return Value(self._pattern, self._pattern._value_count - 1, example)
+
+    # Reading. If that raises in a later call, the call does not match.
+
+    def attribute(self, name: str) -> Value:
+        return self._read(_Kind.ATTRIBUTE, sys.intern(name), getattr(self.example, name))
+
+    def method(self, name: str) -> Value:
+        """The result of calling a method with no arguments."""
+        return self._read(_Kind.METHOD, sys.intern(name), getattr(self.example, name)())
+
+    def item(self, key: object) -> Value:
+        return self._read(_Kind.ITEM, key, self.example[key])
+
+    def apply(self, function: Callable[[Any], object]) -> Value:
+        return self._read(_Kind.APPLY, function, function(self.example))
+
+    def items(self) -> list[Value]:
+        """The items of a tuple or a list, which must keep its length."""
+        self._step(_Kind.HAS_LENGTH, bounds=(len(self.example), 0, 1))
+        if isinstance(self.example, tuple):
+            return [self._read(_Kind.TUPLE_ITEM, None, item, index) for index, item in enumerate(self.example)]
+        return [self.item(index) for index in range(len(self.example))]
+
+    # Requiring.
+
+    def same_type(self) -> Value:
+        self._step(_Kind.HAS_TYPE, type(self.example))
+        return self
+
+    def same_object(self) -> None:
+        self._step(_Kind.IS, self.example)
+
+    def equal(self) -> None:
+        """It must stay `==`. The example must be immutable."""
+        self._step(_Kind.EQUALS, self.example)
+
+    def constant(self) -> None:
+        """It must keep its type and value, so 1, 1.0 and True differ. An object of another kind must be the same."""
+        kind = type(self.example)
+        if kind in (tuple, list):
+            for item in self.same_type().items():
+                item.constant()
+        elif kind is float:
+            (self.same_type() if self.example else self.same_type().apply(float.hex)).equal()  # 0.0 == -0.0
+        elif kind in (int, str, bytes):
+            self.same_type().equal()
+        else:
+            self.same_object()
+
+    # Passing.
+
+    def integer(self, use: Slot | int) -> None:
+        """It goes to a slot, or it must be this number. Anything with `__index__` is read as an integer."""
+        number = operator.index(self.example)
+        slot = use if isinstance(use, Slot) else Slot(-1, use, use)
+        if slot.multiple_of < 1 or not slot.low <= number <= slot.high or number % slot.multiple_of:
+            raise ValueError(f"the example {number} does not fit {use}")
+        if isinstance(use, Slot) and self._pattern._slot(use.index) not in [number % 2**n for n in (1, 8, 16, 32, 64)]:
+            raise ValueError(f"slot {use.index} holds {self._pattern._slot(use.index)}, but the example is {number}")
+        bounds = (max(slot.low, _LOWEST), min(slot.high, _HIGHEST), slot.multiple_of)
+        self._step(_Kind.INTEGER, slot=slot.index, bounds=bounds if bounds[0] <= bounds[1] else (1, 0, 1))
+
+    def real(self, index: int, kind: str) -> None:
+        """It goes to a slot as "f16", "bf16", "f32" or "f64", rounded to nearest."""
+        self._pattern._slot(index)
+        self._step(_Kind.FLOAT, slot=index, bounds=(bytecode.FLOAT_TYPES[kind], 0, 1))
+
+    def stream(self, index: int) -> None:
+        """It is what `stream_handle` takes, on the same device as the example, and goes to a slot."""
+        self._pattern._streams.append(self.same_type())
+        if hasattr(self.example, "device_index"):
+            self.attribute("device_index").equal()
+        if self.example is not None:
+            handle = self.attribute("cuda_stream") if hasattr(self.example, "cuda_stream") else self
+            (handle if type(handle.example) is int else self.apply(stream_handle)).integer(Slot(index, low=0))
+
+    def array(self, address: Slot, shape: Sequence[Slot | int], strides: Sequence[Slot | int]) -> None:
+        """It is an array with the example's type, dtype, device and rank. Strides count elements."""
+        self._pattern._has_array = True
+        self.same_type()
+        if isinstance(self.example, getattr(sys.modules.get("torch"), "Tensor", ())):
+            self.attribute("dtype").same_object()
+            self.method("get_device").equal()
+            if self.example.dtype.is_floating_point:
+                self.method("is_neg").same_object()
+            elif self.example.dtype.is_complex:
+                self.method("is_conj").same_object()
+            parts = self.method("data_ptr"), self.attribute("shape"), self.method("stride")
+        else:
+            layout = self.attribute("_layout") if isinstance(self.example, DeviceArray) else self.apply(_layout)
+            start, dtype, sizes, steps, *place = layout.items()
+            for fixed in (dtype, *place):
+                fixed.equal()
+            parts = start, sizes, steps
+        parts[0].integer(replace(address, low=1) if parts[0].example else replace(address, low=0, high=0))
+        for numbers, uses in zip(parts[1:], (shape, strides), strict=True):
+            for number, use in zip(numbers.items(), uses, strict=True):
+                number.integer(use)
+
+
+def _layout(array: object) -> tuple[object, ...]:
+    view = arrays.describe(array, "")
+    return view.address, view.dtype, view.shape, view.strides, view.gpu, view.read_only
+
+
+class Pattern:
+    """The calls that are like one which has run `executable` on `device` with `slots`.
+
+    `pattern[0]` and `pattern["name"]` are the arguments, as they were passed. Each must be read or required to be
+    something. A slot that no value goes to keeps its contents.
+    """
+
+    def __init__(
+        self,
+        executable: Executable,
+        device: Device,
+        slots: Sequence[int],
+        args: Sequence[object],
+        kwargs: Mapping[str, object],
+    ) -> None:
+        self.executable, self.device = executable, device
+        self._slots, self._keywords, self._positional_count = list(slots), tuple(kwargs), len(args)
+        keys: list[int | str] = [*range(len(args)), *kwargs]
+        examples = [*args, *kwargs.values()]
+        self._arguments = {key: Value(self, number, examples[number]) for number, key in enumerate(keys)}
+        self._value_count, self._unchecked = len(keys), set(range(len(keys)))
+        self._steps: list[bytes] = []
+        self._operands: list[object] = []
+        self._streams: list[Value] = []
+        self._has_array = False
+
+    def __getitem__(self, key: int | str) -> Value:
+        return self._arguments[key]
+
+    def watch(self, holder: object) -> Value:
+        """An object that is no argument, such as a module's globals, to read from and require things of."""
+        return Value(self, -1, None)._read(_Kind.OBJECT, holder, holder)
+
+    def _slot(self, index: int) -> int:
+        if not 0 <= index < len(self._slots):
+            raise IndexError(f"there is no slot {index}: the launcher takes {len(self._slots)}")
+        return self._slots[index]
+
+    def finish(self) -> tuple[bytes, object]:
+        """The bytes that dispatch.cpp reads, and the objects that they point to. No example array is kept alive."""
+        if unchecked := [key for number, key in enumerate(self._arguments) if number in self._unchecked]:
+            raise ValueError(f"the pattern says nothing about the arguments {unchecked}")
+        if not self._has_array:  # so the stream, or this thread's state, chooses the device
+            (self._streams[0] if self._streams else self.watch(None)).apply(_device_for).same_object()
+        places = (self.executable.handle, self.device.handle, id(self._keywords) if self._keywords else 0)
+        counts = (self._positional_count, len(self._keywords), len(self._slots), len(self._steps))
+        data = _HEADER.pack(*places, *counts) + self.executable.pack(self._slots) + b"".join(self._steps)
+        self._arguments, self._streams = {}, []  # they refer back to us, and would hold the examples until a collection
+        return data, (self.executable, self._keywords, tuple(self._operands))
+
+
+def _device_for(stream: object) -> Device:
+    return devices.choose((), stream)
