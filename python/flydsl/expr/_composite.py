@@ -1,0 +1,258 @@
+"""Structs and unions. They exist only while tracing: MLIR sees their fields one by one."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Sequence
+from dataclasses import FrozenInstanceError
+from traceback import walk_stack
+from typing import Any, ClassVar, NamedTuple
+
+from flydsl._mlir import ir
+from flydsl.expr._annotations import Constexpr, resolve
+from flydsl.trace import protocol
+from flydsl.trace.protocol import Slot, dsl_align_of, dsl_size_of
+
+_RESERVED = ("replace", "peek", "poke")
+_INLINE: dict[Any, type[Composite]] = {}
+
+
+class Field(NamedTuple):
+    name: str
+    type_spec: Any
+
+    @property
+    def is_constexpr(self) -> bool:
+        return Constexpr.is_constexpr_annotation(self.type_spec)
+
+
+def round_up(number: int, multiple: int) -> int:
+    return -(-number // multiple) * multiple
+
+
+class Composite:
+    """The base of every struct and union."""
+
+    __dsl_field_defs__: ClassVar[tuple[Field, ...]]
+    _is_union: ClassVar[bool]
+    _generic: ClassVar[type[Composite]]  # the class as it was declared
+    _constants: ClassVar[dict[str, Any]]  # the Constexpr fields of a specialised class
+    _specialised: ClassVar[dict[Any, type[Composite]]]
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        names = [field.name for field in cls.__dsl_field_defs__]
+        if cls._is_union:
+            raise TypeError(f"the union {cls.__name__} has no value form. Allocate it, and use one of its fields.")
+        if len(args) > len(names):
+            raise TypeError(f"{cls.__name__} expected {len(names)} field values, got {len(args)}.")
+        given = dict(zip(names, args, strict=False))
+        for problem, wrong in (
+            ("got multiple values for the field", given.keys() & kwargs.keys()),
+            ("got an unexpected field", kwargs.keys() - set(names)),
+            ("is missing required field", set(names) - given.keys() - kwargs.keys()),
+        ):
+            if wrong:
+                raise TypeError(f"{cls.__name__} {problem} {', '.join(sorted(wrong))}. Its fields: {', '.join(names)}.")
+        given |= kwargs
+        return cls._of({field.name: _coerce(cls, field, given[field.name]) for field in cls.__dsl_field_defs__})
+
+    @classmethod
+    def _of(cls, values: dict[str, Any]) -> Any:
+        constants = {field.name: values[field.name] for field in cls.__dsl_field_defs__ if field.is_constexpr}
+        self = object.__new__(cls._generic._specialise(constants) if constants else cls)
+        vars(self).update(values)
+        return self
+
+    @classmethod
+    def _specialise(cls, constants: dict[str, Any]) -> type[Composite]:
+        key = Constexpr.value_signature(tuple(constants.values()))
+        if key not in cls._specialised:
+            name = f"{cls.__name__}[{', '.join(f'{name}={value!r}' for name, value in constants.items())}]"
+            cls._specialised[key] = type(name, (cls,), {"_constants": constants, "__module__": cls.__module__})
+        return cls._specialised[key]
+
+    @classmethod
+    def _stored_fields(cls) -> list[Field]:
+        return [field for field in cls.__dsl_field_defs__ if not field.is_constexpr]
+
+    def _run_time_values(self) -> list[Any]:
+        return [vars(self)[field.name] for field in self._stored_fields()]
+
+    def replace(self, **changes: Any) -> Any:
+        return self._generic(**{**vars(self), **changes})
+
+    def __setattr__(self, name: str, value: Any = None) -> None:
+        raise FrozenInstanceError(f"cannot assign to the field {name!r} of a struct. Use .replace({name}=...).")
+
+    __delattr__ = __setattr__
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
+
+    def __eq__(self, other: object) -> bool:
+        if type(other) is not type(self):
+            return NotImplemented
+        return all(a is b or a == b for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
+
+    def __hash__(self) -> int:
+        return hash((type(self), *self._run_time_values()))
+
+    def __parts__(self) -> tuple[Any, Sequence[Any]]:
+        return type(self), self._run_time_values()
+
+    def __assemble__(self, parts: Sequence[Any]) -> Any:
+        names = [field.name for field in self._stored_fields()]
+        return self._of({**vars(self), **dict(zip(names, parts, strict=True))})
+
+    def __extract_to_ir_values__(self) -> list[ir.Value]:
+        return protocol.extract_to_ir_values(self._run_time_values())
+
+    @classmethod
+    def __construct_from_ir_values__(cls, values: list[ir.Value], example: Any = None) -> Any:
+        if isinstance(example, Composite):
+            return example.__assemble__(protocol.construct_from_ir_values(list, example._run_time_values(), values))
+        if len(values) != cls._count_values():
+            raise ValueError(f"{cls.__name__} expected {cls._count_values()} ir.Values, got {len(values)}.")
+        built, rest = dict(cls._constants), list(values)
+        for name, kind in cls._stored_fields():
+            count = kind._count_values() if is_composite_type(kind) else 1
+            built[name], rest = kind.__construct_from_ir_values__(rest[:count]), rest[count:]
+        return cls._of({field.name: built.get(field.name) for field in cls.__dsl_field_defs__})
+
+    @classmethod
+    def _count_values(cls) -> int:
+        return sum(kind._count_values() if is_composite_type(kind) else 1 for _, kind in cls._stored_fields())
+
+    def __get_ir_types__(self) -> list[ir.Type]:
+        return protocol.get_ir_types(self._run_time_values())
+
+    def __cache_signature__(self) -> object:
+        return (type(self), *map(protocol.cache_signature, self._run_time_values()))
+
+    def __c_abi_spec__(self) -> list[Slot]:
+        def through(name: str, fill: Any) -> Any:
+            return lambda whole, storage: fill(getattr(whole, name), storage)
+
+        names = [field.name for field in self._stored_fields()]
+        return [(kind, through(name, fill)) for name in names for kind, fill in protocol.c_abi_spec(vars(self)[name])]
+
+    @classmethod
+    def _offsets(cls) -> dict[str, int]:
+        """Where each field starts, by the rules of C."""
+        offsets, end = {}, 0
+        for name, kind in cls._stored_fields():
+            offsets[name] = 0 if cls._is_union else round_up(end, dsl_align_of(kind))
+            end = offsets[name] + dsl_size_of(kind)
+        return offsets
+
+    @classmethod
+    def __dsl_size_of__(cls) -> int:
+        offsets = cls._offsets()
+        end = max((offsets[name] + dsl_size_of(kind) for name, kind in cls._stored_fields()), default=0)
+        return round_up(end, cls.__dsl_align_of__())
+
+    @classmethod
+    def __dsl_align_of__(cls) -> int:
+        return max((dsl_align_of(kind) for _, kind in cls._stored_fields()), default=1)
+
+    @classmethod
+    def __peek_from_ptr__(cls, ptr: Any) -> Any:
+        from flydsl.expr._storage import Storage
+
+        return Storage[cls](ptr).peek()
+
+    @classmethod
+    def __poke_into_ptr__(cls, ptr: Any, value: Any) -> None:
+        from flydsl.expr._storage import Storage
+
+        Storage[cls](ptr).poke(value)
+
+
+def _coerce(owner: type, field: Field, value: Any) -> Any:
+    kind = getattr(field.type_spec, "_aligned", field.type_spec)
+    if hasattr(kind, "__coerce__"):
+        try:
+            return kind.__coerce__(value)
+        except TypeError as error:
+            reason = error if field.is_constexpr else f"expects {kind.__name__}: {error}"
+            raise TypeError(f"{owner.__name__}.{field.name} {reason}") from None
+    if isinstance(kind, type) and not isinstance(value, kind):
+        raise TypeError(f"{owner.__name__}.{field.name} expects {kind.__name__}, but got {type(value).__name__}.")
+    return value
+
+
+def _check_name(owner: str, name: str, seen: Sequence[str]) -> None:
+    for is_wrong, rule in (
+        (name in seen, "is a duplicate"),
+        (name in _RESERVED, "has a reserved name"),
+        (name.startswith("_"), "must not start with underscore"),
+    ):
+        if is_wrong:
+            raise ValueError(f"the field `{name}` of {owner} {rule}. Rename it.")
+
+
+class _Declarator:
+    """`@struct` on a class, or `Struct["name": type, ...]`; and the same for unions."""
+
+    def __init__(self, is_union: bool) -> None:
+        self._is_union = is_union
+
+    def _make(self, name: str, fields: Sequence[Field], members: dict[str, Any]) -> type[Composite]:
+        facts = {"__dsl_field_defs__": tuple(fields), "_is_union": self._is_union, "_constants": {}, "_specialised": {}}
+        made: Any = type(name, (Composite,), {**members, **facts, "__annotations__": dict(fields)})
+        made._generic = made
+        return made
+
+    def __call__(self, cls: type | None = None) -> Any:
+        if cls is None:
+            return self
+        frame: Any = sys._getframe(1)
+        while frame.f_back is not None and frame.f_globals.get("__name__") != cls.__module__:
+            frame = frame.f_back
+        scope: dict[str, Any] = {}
+        # The text of an annotation captures nothing, so its names may belong to any of the module's running functions.
+        for each, _ in reversed(list(walk_stack(frame))):
+            scope |= each.f_locals if each.f_globals is frame.f_globals else {}
+        annotations = inspect.get_annotations(cls)
+        for name in annotations:
+            _check_name(cls.__name__, name, ())
+        fields = [Field(name, resolve(kind, frame.f_globals, scope, strict=True)) for name, kind in annotations.items()]
+        skipped = {*annotations, "__dict__", "__weakref__", "__annotate_func__", "__annotations_cache__"}
+        return self._make(cls.__name__, fields, {key: value for key, value in vars(cls).items() if key not in skipped})
+
+    def __getitem__(self, params: Any) -> type[Composite]:
+        title = "Union" if self._is_union else "Struct"
+        fields: list[Field] = []
+        for index, each in enumerate(params if isinstance(params, tuple) else (params,)):
+            if isinstance(each, slice):
+                if not isinstance(each.start, str) or each.stop is None:
+                    raise TypeError(f'a named field of fx.{title} is written "name": type, not {each!r}.')
+                _check_name(title, each.start, [field.name for field in fields])
+            fields.append(Field(each.start, each.stop) if isinstance(each, slice) else Field(f"_{index}", each))
+        if not fields:
+            raise ValueError(f"fx.{title}[...] needs at least one field.")
+        key = (title, *fields)
+        if key not in _INLINE:
+            listed = ", ".join(f"{name}: {getattr(kind, '__name__', kind)}" for name, kind in fields)
+            _INLINE[key] = self._make(f"{title}[{listed}]", fields, {})
+        return _INLINE[key]
+
+
+struct = Struct = _Declarator(is_union=False)
+union = Union = _Declarator(is_union=True)
+
+
+def is_composite_type(obj: Any) -> bool:
+    return isinstance(obj, type) and issubclass(obj, Composite)
+
+
+def is_struct_type(obj: Any) -> bool:
+    return is_composite_type(obj) and not obj._is_union
+
+
+def is_specializable_struct_type(tp: Any) -> bool:
+    """Whether a struct has a `Constexpr` field, at any depth."""
+    return is_struct_type(tp) and any(
+        field.is_constexpr or is_specializable_struct_type(field.type_spec) for field in tp.__dsl_field_defs__
+    )

@@ -1,0 +1,132 @@
+"""Matrix products of fragments, unrolled into instructions."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from flydsl import layout as algebra
+from flydsl.expr._handles import expect
+from flydsl.expr._layouts import lower
+from flydsl.expr._matrix_atoms import MmaAtom, mma_atom_of
+from flydsl.expr._tensor import Span, Tensor
+from flydsl.expr._vector import Vector, reinterpret, width_of
+from flydsl.expr.enum import GemmTraversalOrder
+from flydsl.layout.values import outermost
+
+Place = tuple[int, int, int]
+
+
+def operand_lanes(atom: MmaAtom, operand: str) -> tuple[int, Any]:
+    """How many elements of an operand a thread holds for one instruction, and their type."""
+    index = "ABC".index(operand)
+    layout = (atom.plan.tv_layout_a, atom.plan.tv_layout_b, atom.plan.tv_layout_c)[index]
+    return int(algebra.size(layout.modes[1])), atom.op.dtypes[index]
+
+
+def as_operand(atom: MmaAtom, operand: str, value: Any) -> Vector:
+    """Operands may come packed in integers, so only their size counts, unless they are floats of another format."""
+    count, dtype = operand_lanes(atom, operand)
+    given = getattr(value, "dtype", dtype)
+    if width_of(value.type) != count * dtype.width or (given.is_float and given.width >= 16 and given is not dtype):
+        raise TypeError(f"operand {operand} of {atom} is {count} {dtype} values in each thread, not {value.type}.")
+    return Vector(reinterpret(value, Vector.make_type(count, dtype)), dtype=dtype)
+
+
+class _Fragment:
+    """A tensor, cut into the operands of single instructions."""
+
+    def __init__(self, atom: MmaAtom, operand: str, tensor: Any) -> None:
+        self.atom, self.operand = atom, operand
+        self.tensor = expect(tensor, Tensor, f"operand {operand} of a matrix product")
+        count, dtype = operand_lanes(atom, operand)
+        size = self.tensor.size("a matrix product")
+        self.count, rest = divmod(size * self.tensor.dtype.width, count * dtype.width)
+        if rest or not self.count or size % self.count:
+            raise ValueError(
+                f"{atom} takes {count} {dtype} values of {operand} from each thread, but the fragment is {self.tensor}. "
+                f"Make it with make_fragment_{operand}."
+            )
+        self.step = size // self.count
+        self.loaded: dict[int, Vector] = {}
+
+    def span(self, index: int) -> Span:
+        return Span(self.tensor, index * self.step, self.step)
+
+    def __getitem__(self, index: int) -> Vector:
+        if index not in self.loaded:
+            self.loaded[index] = as_operand(self.atom, self.operand, self.span(index).read())
+        return self.loaded[index]
+
+
+def _extents(a: _Fragment, b: _Fragment, c: _Fragment, d: _Fragment) -> Place:
+    shape = outermost(c.tensor._plain, "gemm").shape
+    m = algebra.size(shape[1]) if c.count > 1 and isinstance(shape, tuple) and len(shape) > 1 else 1
+    n, k = c.count // m, a.count // m
+    if (a.count, b.count, c.count, d.count) != (m * k, n * k, m * n, m * n):
+        shapes = ", ".join(f"{name} is {each.tensor.shape}" for name, each in zip("abcd", (a, b, c, d), strict=True))
+        raise ValueError(f"gemm needs a as (V, M, K), b as (V, N, K), and c and d as (V, M, N), but {shapes}.")
+    return m, n, k
+
+
+def _traverse(extents: Place, order: Any, layout: Any) -> list[Place]:
+    m, n, k = extents
+    if layout is not None:
+        indices = [algebra.crd2idx(step, lower(layout)) for step in range(m * n * k)]
+        if order is not None or sorted(indices) != list(range(m * n * k)):
+            raise ValueError(f"a traversal_layout comes without a traversal_order, and visits each of {extents} once.")
+        return [(index % m, index // m % n, index // (m * n)) for index in indices]
+    name = "NMK" if order is None else GemmTraversalOrder(int(order)).name
+    axes = ["MNK".index(letter) for letter in name[:3]]
+    fast, middle, slow = (extents[axis] for axis in axes)
+    places = []
+    for z, y, x in itertools.product(range(slow), range(middle), range(fast)):
+        turns = name.endswith("Serpentine")
+        at = (fast - 1 - x if turns and (z * middle + y) % 2 else x, middle - 1 - y if turns and z % 2 else y, z)
+        places.append((at[axes.index(0)], at[axes.index(1)], at[axes.index(2)]))
+    return places
+
+
+def _with_scale(operand: Any) -> Sequence[Any]:
+    parts = operand if isinstance(operand, (list, tuple)) else [operand]
+    if len(parts) not in (1, 2):
+        raise ValueError(f"an operand of gemm is a fragment, or [fragment, scales], not {len(parts)} tensors.")
+    return (*parts, None)[:2]
+
+
+def gemm(
+    mma_atom: Any,
+    d: Any,
+    a: Any,
+    b: Any,
+    c: Any,
+    *,
+    traversal_order: Any = None,
+    traversal_layout: Any = None,
+    atom_callback: Callable[[MmaAtom, Place], MmaAtom] | None = None,
+    **kwargs: Any,
+) -> None:
+    """`d = a @ b.T + c`, on fragments of the shapes (V, M, K), (V, N, K) and (V, M, N). K may be left out.
+
+    A scaled atom takes `[a, scales]` for `a` and `b`, with one scale for each instruction's operand. `atom_callback`
+    chooses the atom of each instruction. Keywords set fields of the atom.
+    """
+    atom = mma_atom_of(mma_atom)
+    atom = atom.set_value(kwargs) if kwargs else atom
+    (a, scales_a), (b, scales_b) = _with_scale(a), _with_scale(b)
+    a, b, c, d = (_Fragment(atom, *each) for each in zip("ABCC", (a, b, c, d), strict=True))
+    rows, columns, _ = extents = _extents(a, b, c, d)
+    sums: dict[int, Vector] = {}
+    for m, n, k in _traverse(extents, traversal_order, traversal_layout):
+        at_a, at_b, at_c = m + rows * k, n + columns * k, m + rows * n
+        each = atom if atom_callback is None else mma_atom_of(atom_callback(atom, (m, n, k)))
+        for field, scales, index in (("scale_a", scales_a, at_a), ("scale_b", scales_b, at_b)):
+            each = each if scales is None else each.set_value(field, scales[index])
+        sums[at_c] = each.op.issue(each, a[at_a], b[at_b], sums[at_c] if at_c in sums else c[at_c])
+    for index, total in sums.items():
+        d.span(index).write(reinterpret(total, Vector.make_type(d.step, d.tensor.dtype)))
+
+
+def mma_atom_call(mma_atom: Any, d: Any, a: Any, b: Any, c: Any, **kwargs: Any) -> None:
+    gemm(mma_atom, d, a, b, c, **kwargs)

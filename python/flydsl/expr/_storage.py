@@ -1,0 +1,233 @@
+"""Types with a place in memory, their typed addresses, and the allocator that lays them out."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any, ClassVar
+
+from flydsl._mlir import ir
+from flydsl.expr._composite import is_composite_type, is_struct_type, round_up
+from flydsl.expr._handles import expect
+from flydsl.expr._pointer import Pointer, natural_alignment, storage_bits
+from flydsl.expr._tensor import Tensor
+from flydsl.expr.numeric import Numeric, NumericMeta, Uint8
+from flydsl.trace.protocol import dsl_align_of, dsl_size_of, peek_from_ptr, poke_into_ptr
+
+
+class Array:
+    """`Array[dtype, size]` or `Array[dtype, size, alignment]`: so many elements side by side."""
+
+    dtype: ClassVar[type[Numeric]]
+    size: ClassVar[int]
+    align: ClassVar[int]
+
+    def __class_getitem__(cls, params: Any) -> Any:
+        if not isinstance(params, tuple) or len(params) not in (2, 3):
+            raise TypeError("write fx.Array[dtype, size] or fx.Array[dtype, size, alignment].")
+        dtype, size, *align = params
+        if not isinstance(dtype, NumericMeta):
+            raise TypeError(f"the dtype of an Array must be a Numeric subclass such as fx.Float16, not {dtype!r}.")
+        for role, number in zip(("size", "align"), (size, *align), strict=False):
+            if not isinstance(number, int) or number < 1:
+                raise TypeError(f"the {role} of an Array must be a positive integer known at compile time, not {number!r}.")
+        return _array_class(dtype, size, align[0] if align else natural_alignment(params[0]))
+
+    def __init__(self, ptr: Any) -> None:
+        self.ptr = expect(ptr, Pointer, "the address of an Array")
+
+    def view(self, layout: Any) -> Tensor:
+        return self.ptr.view(layout)
+
+    def _at(self, index: Any) -> Pointer:
+        if isinstance(index, int) and not 0 <= index < self.size:
+            raise IndexError(f"the index {index} is out of range for an Array of {self.size} elements.")
+        return self.ptr + index
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._at(index)[0]
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self._at(index)[0] = value
+
+    __iter__ = None
+
+    def __parts__(self) -> tuple[Any, Sequence[Any]]:
+        return type(self), (self.ptr,)
+
+    def __assemble__(self, parts: Sequence[Any]) -> Array:
+        return type(self)(*parts)
+
+    def __extract_to_ir_values__(self) -> list[ir.Value]:
+        return self.ptr.__extract_to_ir_values__()
+
+    @classmethod
+    def __construct_from_ir_values__(cls, values: list[ir.Value]) -> Array:
+        return cls(values[0])
+
+    @classmethod
+    def __dsl_size_of__(cls) -> int:
+        return -(-cls.size * storage_bits(cls.dtype) // 8)
+
+    @classmethod
+    def __dsl_align_of__(cls) -> int:
+        return cls.align
+
+    @classmethod
+    def __peek_from_ptr__(cls, ptr: Pointer) -> Array:
+        return cls(ptr.recast(cls.dtype, cls.align))
+
+    @classmethod
+    def __poke_into_ptr__(cls, ptr: Any, value: Any) -> None:
+        raise NotImplementedError("an Array is not written whole. Use .peek(), then its elements or its .view().")
+
+
+@cache
+def _array_class(dtype: NumericMeta, size: int, align: int) -> type[Array]:
+    return type(f"Array[{dtype}, {size}, {align}]", (Array,), {"dtype": dtype, "size": size, "align": align})
+
+
+class Align:
+    """`Align[T, bytes]`: a `T` whose address is a multiple of that many bytes."""
+
+    dtype: ClassVar[Any]
+    align: ClassVar[int]
+
+    def __class_getitem__(cls, params: Any) -> Any:
+        if not isinstance(params, tuple) or len(params) != 2 or not isinstance(params[1], int):
+            raise TypeError(f"write fx.Align[type, bytes], with an int for the bytes, not fx.Align[{params!r}].")
+        kind, align = params
+        if align < 1 or align & (align - 1):
+            raise ValueError(f"an alignment must be a positive power of two, not {align}.")
+        if align < dsl_align_of(kind):
+            raise ValueError(f"the alignment {align} is smaller than natural alignment {dsl_align_of(kind)} of {kind}.")
+        return _align_class(kind, align)
+
+    @classmethod
+    def __dsl_size_of__(cls) -> int:
+        return dsl_size_of(cls.dtype)
+
+    @classmethod
+    def __dsl_align_of__(cls) -> int:
+        return cls.align
+
+    @classmethod
+    def __peek_from_ptr__(cls, ptr: Any) -> Any:
+        return peek_from_ptr(cls.dtype, ptr)
+
+    @classmethod
+    def __poke_into_ptr__(cls, ptr: Any, value: Any) -> None:
+        poke_into_ptr(cls.dtype, ptr, value)
+
+
+@cache
+def _align_class(kind: Any, align: int) -> type[Align]:
+    inner = unaligned(kind)
+    return type(f"Align[{kind.__name__}, {align}]", (Align,), {"dtype": kind, "align": align, "_aligned": inner})
+
+
+def unaligned(kind: Any) -> Any:
+    return getattr(kind, "_aligned", kind)
+
+
+class Empty:
+    """A type that takes no memory, for a field that one configuration does not need."""
+
+    __dsl_size_of__ = classmethod(lambda cls: 0)
+    __dsl_align_of__ = classmethod(lambda cls: 1)
+    __peek_from_ptr__ = classmethod(lambda cls, ptr: cls())
+    __poke_into_ptr__ = classmethod(lambda cls, ptr, value: None)
+    __construct_from_ir_values__ = classmethod(lambda cls, values: cls())
+
+    def __extract_to_ir_values__(self) -> list[ir.Value]:
+        return []
+
+
+class Storage:
+    """`Storage[T]`: the address of a `T`. Its attributes are the addresses of the fields."""
+
+    _target_type: ClassVar[Any]
+
+    def __class_getitem__(cls, target_type: Any) -> Any:
+        return _storage_class(target_type)
+
+    def __init__(self, ptr: Any, prebuilt: Mapping[str, Storage] | None = None) -> None:
+        """`prebuilt` gives the fields of a struct that lies in several allocations."""
+        self._ptr, self._prebuilt = ptr, prebuilt or {}
+
+    def __getattr__(self, name: str) -> Any:
+        kind = unaligned(self._target_type)
+        fields = {field.name: field for field in getattr(kind, "__dsl_field_defs__", ())}
+        if name not in fields:
+            raise AttributeError(f"{kind.__name__} has no field `{name}`. Its fields: {', '.join(fields) or 'none'}.")
+        if fields[name].is_constexpr:
+            raise AttributeError(f"the field `{name}` of {kind.__name__} is compile-time only, and has no address.")
+        if name in self._prebuilt:
+            return self._prebuilt[name]
+        return Storage[fields[name].type_spec](self._ptr.recast(Uint8) + kind._offsets()[name])
+
+    def peek(self) -> Any:
+        kind = unaligned(self._target_type)
+        if not is_composite_type(kind):
+            return peek_from_ptr(kind, self._ptr)
+        if not is_struct_type(kind):
+            raise TypeError(f"the union {kind.__name__} has no value form. Peek one of its fields.")
+        values = {name: kind._constants.get(name) for name, _ in kind.__dsl_field_defs__}
+        for name, field in kind._stored_fields():
+            is_union = is_composite_type(unaligned(field)) and not is_struct_type(unaligned(field))
+            values[name] = getattr(self, name) if is_union else getattr(self, name).peek()
+        return kind._of(values)
+
+    def poke(self, value: Any) -> None:
+        kind = unaligned(self._target_type)
+        if not is_composite_type(kind):
+            poke_into_ptr(kind, self._ptr, value)
+            return
+        if not isinstance(value, kind._generic):
+            raise TypeError(f"cannot poke {value!r} into a {kind.__name__}. Pass one, or poke one of its fields.")
+        for name, _ in kind._stored_fields():
+            getattr(self, name).poke(getattr(value, name))
+
+    def __parts__(self) -> tuple[Any, Sequence[Any]]:
+        return type(self), (self._ptr, self._prebuilt)
+
+    def __assemble__(self, parts: Sequence[Any]) -> Storage:
+        return type(self)(*parts)
+
+
+@cache
+def _storage_class(kind: Any) -> type[Storage]:
+    return type(f"Storage[{getattr(kind, '__name__', kind)}]", (Storage,), {"_target_type": kind})
+
+
+class Arena:
+    """Hands out consecutive, aligned pieces of the memory at `base_ptr`, which a subclass supplies."""
+
+    DEFAULT_BASE_ALIGNMENT = 16
+
+    def __init__(self, base_alignment: int = DEFAULT_BASE_ALIGNMENT) -> None:
+        self._base_alignment = base_alignment
+        self._offset = 0
+
+    @property
+    def base_ptr(self) -> Any:
+        raise NotImplementedError("an Arena owns no memory. Use fx.SharedAllocator, or define base_ptr in a subclass.")
+
+    @property
+    def allocated_bytes(self) -> int:
+        return self._offset
+
+    def allocate(self, storable_or_int: Any, alignment: int | None = None) -> Any:
+        """The `Storage` of a new value of a type, or of that many bytes."""
+        kind = storable_or_int
+        if isinstance(kind, (int, Numeric)):
+            if int(kind) < 1:
+                raise ValueError(f"the number of bytes to allocate must be > 0, not {kind}.")
+            kind = Array[Uint8, int(kind)]
+        alignment = max(alignment or 1, dsl_align_of(kind))
+        start = round_up(self._offset, alignment)
+        self._offset = start + dsl_size_of(kind)
+        return self._place(kind, start, alignment)
+
+    def _place(self, kind: Any, offset: int, alignment: int) -> Storage:
+        return Storage[kind](self.base_ptr.recast(Uint8) + offset)

@@ -1,0 +1,210 @@
+"""Arithmetic beyond the operators. Every builder of MLIR's `arith` dialect is here too, and takes literals."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from flydsl._mlir import ir
+from flydsl._mlir.dialects import arith as _dialect
+from flydsl._mlir.dialects.arith import CmpFPredicate, CmpIPredicate, FastMathFlags, RoundingMode
+from flydsl.expr._arith_value import ArithValue
+from flydsl.expr._elementwise import Common, common, select_raw
+from flydsl.expr._semantics import is_signed
+from flydsl.expr._values import as_ir_value
+from flydsl.expr._vector import Vector
+from flydsl.expr.math import float_operation, floats, integer_operation
+from flydsl.expr.numeric import Boolean, Index, Numeric, as_dtype, as_numeric, literal_dtype
+from flydsl.trace import builder
+from flydsl.trace.builder import emit, fastmath_attribute, fastmath_text, int_type, with_element
+from flydsl.trace.state import FASTMATH, setting
+
+__all__ = [
+    "FastMathFlags", "RoundingMode", "ceildiv", "cmpf", "cmpi", "constant_vector", "fastmath", "index_cast", "max",
+    "maximumf", "maxnumf", "min", "minimumf", "minnumf", "shrui",
+]  # fmt: skip
+
+
+@contextmanager
+def fastmath(flags: Any) -> Iterator[None]:
+    """Give every floating-point operation in the block these flags, unless it names its own."""
+    with setting(FASTMATH, fastmath_text(flags)):
+        yield
+
+
+def _type(kind: Any) -> Any:
+    return kind if isinstance(kind, ir.Type) else kind.ir_type
+
+
+def constant(value: Any, *, type: Any = None, index: bool = False, **where: Any) -> Any:
+    if isinstance(value, ir.Attribute):
+        return emit("arith.constant", (), value.type, value=value)
+    if not literal_dtype(value):
+        return unwrap(value, type=type, index=index)
+    return builder.constant(value, _type(Index if index else literal_dtype(value) if type is None else type))
+
+
+def index(value: Any, **where: Any) -> Any:
+    return Index(value).ir_value()
+
+
+def constant_vector(element_value: Any, vector_type: Any, **where: Any) -> Any:
+    kind = _type(vector_type)
+    if literal_dtype(element_value):
+        return builder.constant(element_value, kind)
+    return Vector.filled(tuple(kind.shape), element_value, kind.element_type)
+
+
+def unwrap(value: Any, *, type: Any = None, index: bool = False, **where: Any) -> Any:
+    """The MLIR value of anything. `type` and `index` say what a Python number becomes."""
+    return constant(value, type=type, index=index) if literal_dtype(value) else as_ir_value(value)
+
+
+_to_raw = unwrap
+
+
+def index_cast(target_type: Any, value: Any, **where: Any) -> Any:
+    raw = as_ir_value(value)
+    return as_dtype(target_type)(raw).ir_value() if not isinstance(raw, Vector) else raw.index_cast(target_type)
+
+
+def select(condition: Any, true_value: Any, false_value: Any, **where: Any) -> Any:
+    return select_raw(condition, as_ir_value(true_value, keep_static=True), as_ir_value(false_value, keep_static=True))
+
+
+def trunc_f(target_type: Any, value: Any, **where: Any) -> Any:
+    return as_ir_value(value).truncf(target_type)
+
+
+def int_to_fp(a: Any, signed: bool | None, res_elem_type: Any, **where: Any) -> Any:
+    raw = as_ir_value(a)
+    return emit("arith.sitofp" if signed else "arith.uitofp", (raw,), with_element(raw.type, _type(res_elem_type)))
+
+
+def _predicate(predicate: Any, members: Any) -> str:
+    names = {name.lower(): member for name, member in members.__members__.items()}
+    if isinstance(predicate, str) and predicate.lower() not in names:
+        raise ValueError(f"unknown predicate {predicate!r}. Use one of: {', '.join(names)}.")
+    return f"{int(names[predicate.lower()] if isinstance(predicate, str) else predicate)} : i64"
+
+
+def _compare(operation: str, both: Common, values: Sequence[Any], **attributes: Any) -> Any:
+    truth = emit(operation, values, with_element(values[0].type, int_type(1)), **attributes)
+    return Common(Boolean, both.shape, raw=True).wrap(truth)
+
+
+def cmpi(predicate: Any, lhs: Any, rhs: Any, **kwargs: Any) -> Any:
+    operands = as_ir_value((lhs, rhs), keep_static=True)
+    both = common(operands, "cmpi", literals_adapt=True)
+    return _compare("arith.cmpi", both, list(map(both.convert, operands)), predicate=_predicate(predicate, CmpIPredicate))
+
+
+def cmpf(predicate: Any, lhs: Any, rhs: Any, *, fastmath: Any = None, **kwargs: Any) -> Any:
+    facts = {"predicate": _predicate(predicate, CmpFPredicate), "fastmath": fastmath_attribute(fastmath)}
+    return _compare("arith.cmpf", *floats("cmpf", lhs, rhs), **facts)
+
+
+def maximumf(a: Any, b: Any, *, fastmath: Any = None, **kwargs: Any) -> Any:
+    """The greater of two floats, or NaN if either is."""
+    return float_operation("arith.maximumf", a, b, fastmath=fastmath)
+
+
+def minimumf(a: Any, b: Any, *, fastmath: Any = None, **kwargs: Any) -> Any:
+    return float_operation("arith.minimumf", a, b, fastmath=fastmath)
+
+
+def maxnumf(a: Any, b: Any, *, fastmath: Any = None, **kwargs: Any) -> Any:
+    """The greater of two floats. A NaN is ignored."""
+    return float_operation("arith.maxnumf", a, b, fastmath=fastmath)
+
+
+def minnumf(a: Any, b: Any, *, fastmath: Any = None, **kwargs: Any) -> Any:
+    return float_operation("arith.minnumf", a, b, fastmath=fastmath)
+
+
+def shrui(value: Any, amount: Any, *, is_exact: Any = None, **kwargs: Any) -> Any:
+    """Shift right, with zeros coming in at the top."""
+    both = common((value,), "shrui", literals_adapt=True)
+    shift = Common(both.dtype, both.shape, raw=True)
+    shift_by = amount if literal_dtype(amount) else shift.convert(amount)
+    return integer_operation("arith.shrui", value, shift_by, isExact="unit" if is_exact else None)
+
+
+def _flat(operands: Sequence[Any]) -> list[Any]:
+    return [leaf for each in operands for leaf in (_flat(each) if isinstance(each, (tuple, list)) else (each,))]
+
+
+def _numbers(name: str, operands: Sequence[Any]) -> tuple[Common, list[Any] | None]:
+    """The common type, and the operands as Python numbers if all are known."""
+    both = common(operands, name)
+    if both.dtype in (Boolean, Index) or (both.dtype.is_float and both.dtype.width < 16):
+        raise TypeError(f"fx.{name} does not take {both.dtype}. Convert to an integer or float type of 16 bits or more.")
+    scalars = [] if both.shape is not None else [both.dtype(each) for each in operands]
+    return both, [each.value for each in scalars] if scalars and all(each.is_static() for each in scalars) else None
+
+
+def _extremum(name: str, given: Sequence[Any], flags: Any) -> Any:
+    operands = _flat(given)
+    if not operands:
+        raise ValueError(f"fx.{name} needs at least one operand.")
+    both, known = _numbers(name, operands)
+    if known is not None:
+        # A NaN wins, and -0.0 is less than 0.0.
+        nans = [each for each in known if each != each]  # noqa: PLR0124
+        return both.dtype(nans[0] if nans else getattr(builtins, name)(known, key=lambda x: (x, str(x)[0] != "-")))
+    suffix = "imumf" if both.dtype.is_float else "si" if is_signed(both.dtype) else "ui"
+    flags = fastmath_attribute(flags) if both.dtype.is_float else None
+    values = map(both.convert, operands)
+    return both.wrap(functools.reduce(lambda a, b: emit(f"arith.{name}{suffix}", (a, b), a.type, fastmath=flags), values))
+
+
+def max(*operands: Any, fastmath: Any = None) -> Any:
+    """The greatest of numbers or vectors of any type. A NaN wins."""
+    return _extremum("max", operands, fastmath)
+
+
+def min(*operands: Any, fastmath: Any = None) -> Any:
+    return _extremum("min", operands, fastmath)
+
+
+def ceildiv(lhs: Any, rhs: Any) -> Any:
+    """Divide integers, rounding up."""
+    both, known = _numbers("ceildiv", (lhs, rhs))
+    if not both.dtype.is_integer:
+        raise TypeError(f"fx.ceildiv takes integers, not {both.dtype}. Use fx.ceil(a / b).")
+    if known is not None:
+        return both.dtype(-(-known[0] // known[1]))
+    values = [both.convert(lhs), both.convert(rhs)]
+    return both.wrap(emit("arith.ceildivsi" if both.dtype.signed else "arith.ceildivui", values, values[0].type))
+
+
+def _taking_literals(raw: Callable[..., Any]) -> Callable[..., Any]:
+    has_flags = "fastmath" in inspect.signature(raw).parameters
+
+    @functools.wraps(raw)
+    def build(*args: Any, **kwargs: Any) -> Any:
+        values = [as_ir_value(each, keep_static=True) for each in args]
+        like = next((each for each in values if isinstance(each, ArithValue)), None)
+        for position, each in enumerate(values):
+            if type(each) in (int, float, bool):
+                values[position] = as_numeric(each).ir_value() if like is None else like.like(each)
+            elif isinstance(each, type) and issubclass(each, (Numeric, Vector)):
+                values[position] = each.ir_type
+        if has_flags and (flags := fastmath_attribute(kwargs.pop("fastmath", None))):
+            kwargs["fastmath"] = builder.attribute(flags)
+        return raw(*values, **{"loc": builder.location(), **kwargs})
+
+    return build
+
+
+def __getattr__(name: str) -> Any:
+    found = None if name.startswith("__") else getattr(_dialect, name, None)
+    if found is None:
+        raise AttributeError(f"module 'flydsl.expr.arith' has no attribute {name!r}")
+    is_builder = inspect.isfunction(found) and "loc" in inspect.signature(found).parameters
+    globals()[name] = _taking_literals(found) if is_builder else found
+    return globals()[name]

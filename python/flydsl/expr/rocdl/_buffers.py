@@ -1,0 +1,64 @@
+"""Buffers: memory behind a descriptor, where a read out of range gives zero and a write is dropped."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from flydsl import layout as algebra
+from flydsl.expr._entries import entry_number
+from flydsl.expr._handles import expect
+from flydsl.expr._memory import buffer_descriptor
+from flydsl.expr._pointer import BUFFER, Pointer, storage_bits
+from flydsl.expr._tensor import Tensor, make_view
+from flydsl.expr._vector import Vector, bits_type, reinterpret
+from flydsl.expr.enum import AddressSpace
+from flydsl.expr.numeric import Int32, Int64, Uint64, as_numeric
+from flydsl.trace.builder import emit, i32, int_type, intrinsic
+from flydsl.trace.state import current_target
+
+LARGEST_BUFFER = 0xFFFFFFFF  # bytes
+
+
+def make_buffer_ptr(ptr: Any, num_records_bytes: Any = None) -> Pointer:
+    """The buffer that starts at a global pointer. By default it is as large as one can be: 4 GiB."""
+    ptr = expect(ptr, Pointer, "the argument of make_buffer_ptr")
+    if ptr.address_space not in (AddressSpace.Global, AddressSpace.Generic):
+        raise ValueError(f"a buffer needs a pointer into global memory, not {ptr}.")
+    size = as_numeric(LARGEST_BUFFER if num_records_bytes is None else num_records_bytes)
+    if size.is_static() and int(size) > LARGEST_BUFFER:
+        raise ValueError(f"a buffer spans at most {LARGEST_BUFFER} bytes, not {size}. Make one for each tile instead.")
+    descriptor = buffer_descriptor(ptr, 0, size, current_target().family.buffer_flags)
+    return Pointer.at(descriptor, ptr.dtype, BUFFER, ptr.alignment)
+
+
+def make_buffer_tensor(tensor: Any, max_size: bool = True, *, num_records_bytes: Any = None) -> Tensor:
+    """The same tensor, read and written through a buffer. With `max_size=False`, the buffer ends where it does."""
+    tensor = expect(tensor, Tensor, "the argument of make_buffer_tensor")
+    if num_records_bytes is None and not max_size:
+        span = (Int64(entry_number(algebra.cosize(tensor._plain))) * storage_bits(tensor.dtype) + 7) >> 3
+        # The field has 32 bits. A larger number would wrap to a small one.
+        num_records_bytes = span if span.is_static() else (Uint64(span) < LARGEST_BUFFER).select(span, Int64(LARGEST_BUFFER))
+    return make_view(make_buffer_ptr(tensor.pointer, num_records_bytes), tensor._plain)
+
+
+def buffer_pointer(ptr: Any, what: object) -> Pointer:
+    ptr = expect(ptr, Pointer, f"the argument of {what}")
+    if ptr.address_space is not BUFFER:
+        raise TypeError(f"{what} needs a buffer, not {ptr}. Wrap the tensor first: fx.rocdl.make_buffer_tensor(t).")
+    return ptr
+
+
+def get_buffer_rsrc(ptr: Any) -> Any:
+    """The descriptor of a buffer pointer, without the pointer's offset, for MLIR's `rocdl` operations."""
+    return buffer_pointer(ptr, "get_buffer_rsrc")._base
+
+
+def s_buffer_load(ptr: Any, offset: Any, *, count: int = 1, cache_modifier: int = 0) -> Any:
+    """Read words into scalar registers, `offset` elements past a buffer pointer that is the same in every lane."""
+    if count not in (1, 2, 4, 8, 16):
+        raise ValueError(f"s_buffer_load reads 1, 2, 4, 8 or 16 words, not {count}.")
+    at = buffer_pointer(ptr, "s_buffer_load") + offset
+    words = reinterpret(emit("llvm.ptrtoint", (at._base,), int_type(128)), bits_type(128))
+    operands = [words, Int32(entry_number(at._byte_offset())).ir_value(), i32(cache_modifier)]
+    value = intrinsic("llvm.amdgcn.s.buffer.load", operands, bits_type(32 * count))
+    return Int32(value) if count == 1 else Vector(value)

@@ -1,0 +1,201 @@
+"""AMD's copy instructions: through buffers, straight into LDS, and out of LDS transposed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from flydsl.expr._copy_atoms import CopyAtom, CopyOperation, lanes_of
+from flydsl.expr._entries import as_entry
+from flydsl.expr._pointer import BUFFER, Access, Pointer
+from flydsl.expr._tensor import Span
+from flydsl.expr._vector import Vector, bits_type, reinterpret
+from flydsl.expr.enum import AddressSpace, AtomicOp
+from flydsl.expr.numeric import Numeric
+from flydsl.expr.rocdl._buffers import buffer_pointer
+from flydsl.expr.rocdl._targets import require
+from flydsl.layout import integers, tiling
+from flydsl.targets import CDNA1, CDNA2, CDNA3, CDNA4, RDNA2
+from flydsl.trace.builder import i32, int_type, intrinsic, vector_type
+
+
+class _ThroughBuffer(CopyOperation):
+    fields: ClassVar[Mapping[str, int]] = {"soffset": 0}  # elements, added to every lane's offset
+    cache_modifier = 0
+
+    def access(self, atom: CopyAtom, pointer: Pointer) -> Access:
+        if pointer.address_space is not BUFFER:
+            return Access(aligned=True)
+        elements, bits = as_entry(atom.values["soffset"]), pointer.dtype.width
+        offset = integers.mul(elements, bits // 8) if bits % 8 == 0 else integers.div(integers.mul(elements, bits), 8)
+        return Access(True, offset, self.cache_modifier)
+
+
+def _whole(op: CopyOperation, span: Span, space: Any) -> Pointer:
+    """The address of a span that one instruction moves, and that therefore cannot be cut."""
+    if space is BUFFER:
+        buffer_pointer(span.tensor.pointer, op)
+    if span.tensor.address_space is not space:
+        raise TypeError(f"{op} needs a tensor in {space} memory here, not {span.tensor}.")
+    if span.run(Access(aligned=True)) != span.count:
+        raise ValueError(f"{op} moves {span.count} neighbouring elements, but those of {span.tensor} are not neighbours.")
+    return span.pointer
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CopyOpCDNA3BufferCopyType(_ThroughBuffer):
+    bit_size: int
+    cache_modifier: int = 0
+
+    @staticmethod
+    def get(bit_size: int, cache_modifier: int = 0, *, context: Any = None) -> CopyOpCDNA3BufferCopyType:
+        return CopyOpCDNA3BufferCopyType(_one_of("BufferCopy", bit_size, 8, 16, 32, 64, 96, 128), int(cache_modifier))
+
+    def load(self, atom: CopyAtom, src: Span) -> Any:
+        return src.read(self.access(atom, src.tensor.pointer))
+
+    def store(self, atom: CopyAtom, vector: Any, dst: Span) -> None:
+        dst.write(vector, self.access(atom, dst.tensor.pointer))
+
+    def issue(self, atom: CopyAtom, src: Span, dst: Span) -> None:
+        sides = sorted((src.tensor.pointer, dst.tensor.pointer), key=lambda side: side.address_space is not AddressSpace.Global)
+        if BUFFER not in (side.address_space for side in sides):
+            buffer_pointer(sides[0], self)
+        super().issue(atom, src, dst)
+
+    def __str__(self) -> str:
+        return f"!fly_rocdl.cdna3.buffer_copy<{self.bit_size}{f', cache = {self.cache_modifier}' * bool(self.cache_modifier)}>"
+
+
+def _one_of(name: str, bits: int, *allowed: int) -> int:
+    if bits not in allowed:
+        raise ValueError(f"{name} moves {', '.join(map(str, allowed))} bits at a time, not {bits}.")
+    return bits
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CopyOpCDNA3BufferCopyLDSType(_ThroughBuffer):
+    """Each lane reads its own address. The wave writes the results side by side, from its first lane's address on."""
+
+    fields: ClassVar[Mapping[str, int]] = {"soffset": 0, "imm_offset": 0}
+    bit_size: int
+    intrinsic_name: str = "raw.ptr.buffer.load.lds"
+
+    def require(self) -> None:
+        is_old = self.bit_size <= 32 and "async" not in self.intrinsic_name
+        families = () if self.bit_size == 64 else (CDNA1, CDNA2, CDNA3, CDNA4, RDNA2) if is_old else (CDNA4,)
+        if not families:
+            raise ValueError("no GPU loads 64 bits straight into LDS. Use 32 bits, or 128 on gfx950.")
+        require(f"{self.bit_size}-bit load straight into LDS", families, "Copy through registers.")
+
+    def issue(self, atom: CopyAtom, src: Span, dst: Span) -> None:
+        target, size = _whole(self, dst, AddressSpace.Shared).llvm_ptr, i32(self.bit_size // 8)
+        immediate = i32(int(atom.values["imm_offset"]))
+        if self.intrinsic_name.startswith("global"):
+            source = _whole(self, src, AddressSpace.Global) + atom.values["soffset"]
+            operands = [source.llvm_ptr, target, size, immediate]
+        else:
+            source = _whole(self, src, BUFFER)
+            descriptor, *offsets = source.buffer_operands(self.access(atom, source))
+            operands = [descriptor, target, size, *offsets, immediate]
+        intrinsic(f"llvm.amdgcn.{self.intrinsic_name}", [*operands, i32(0)])
+
+    def __str__(self) -> str:
+        name = self.intrinsic_name.removeprefix("raw.ptr.").replace(".", "_")
+        return f"!fly_rocdl.{'cdna4.' + name if 'async' in name else 'cdna3.buffer_copy_lds'}<{self.bit_size}>"
+
+
+# For signed, unsigned and float values.
+_BUFFER_ATOMICS = {
+    AtomicOp.Add: ("add", "add", "fadd"), AtomicOp.Max: ("smax", "umax", "fmax"), AtomicOp.Min: ("smin", "umin", "fmin"),
+    AtomicOp.And: ("and", "and", None), AtomicOp.Or: ("or", "or", None), AtomicOp.Inc: ("inc", "inc", None),
+    AtomicOp.Dec: ("dec", "dec", None),
+}  # fmt: skip
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CopyOpCDNA3BufferAtomicType(_ThroughBuffer):
+    atomic_op: AtomicOp
+    dtype: type[Numeric]
+    lanes: int
+
+    @property
+    def bit_size(self) -> int:  # type: ignore[override]
+        return self.dtype.width * self.lanes
+
+    @property
+    def _name(self) -> str | None:
+        return _BUFFER_ATOMICS[self.atomic_op][2 if self.dtype.is_float else 0 if self.dtype.signed else 1]
+
+    def require(self) -> None:
+        if self._name is None or self.bit_size not in (32, 64):
+            raise ValueError(f"there is no {self}. Use 32 or 64 bits; BufferAtomicPkAdd adds pairs of 16-bit floats.")
+
+    def store(self, atom: CopyAtom, vector: Any, dst: Span) -> None:
+        target = _whole(self, dst, BUFFER)
+        value = reinterpret(vector, self.dtype.ir_type if self.lanes == 1 else Vector.make_type(self.lanes, self.dtype))
+        operands = [value, *target.buffer_operands(self.access(atom, target)), i32(0)]
+        intrinsic(f"llvm.amdgcn.raw.ptr.buffer.atomic.{self._name}", operands, value.type)
+
+    def __str__(self) -> str:
+        kind = self.dtype.mlir_name if self.lanes == 1 else f"vector<{self.lanes}x{self.dtype.mlir_name}>"
+        return f"!fly_rocdl.cdna3.buffer_atomic<{self.atomic_op}, {kind}>"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CopyOpCDNA4LdsReadTransposeType(CopyOperation):
+    trans_granularity: int
+    bit_size: int
+
+    def require(self) -> None:
+        if (self.trans_granularity, self.bit_size) not in ((4, 64), (6, 96), (8, 64), (16, 64)):
+            raise ValueError(f"there is no {self}. Units of 4, 8 and 16 bits go with 64 bits, and units of 6 with 96.")
+        require("transposing LDS read", (CDNA4,), "Transpose while writing to LDS.")
+
+    def plan(self, val_bits: int) -> tiling.CopyAtomLayout:
+        return tiling.transposing_copy_atom_layout(self.trans_granularity, self.bit_size, val_bits)
+
+    def load(self, atom: CopyAtom, src: Span) -> Any:
+        kind = vector_type(4, int_type(16)) if self.trans_granularity == 16 else bits_type(self.bit_size)
+        address = _whole(self, src, AddressSpace.Shared).llvm_ptr
+        return intrinsic(f"llvm.amdgcn.ds.read.tr{self.trans_granularity}.b{self.bit_size}", [address], kind)
+
+    def __str__(self) -> str:
+        return f"!fly_rocdl.cdna4.lds_read_trans<trans = {self.trans_granularity}b, {self.bit_size}>"
+
+
+def BufferCopy(bit_size: int, cache_modifier: int = 0) -> CopyOpCDNA3BufferCopyType:
+    """A load from or a store to a buffer tensor, on every target."""
+    return CopyOpCDNA3BufferCopyType.get(bit_size, cache_modifier)
+
+
+def BufferCopyLDS(bit_size: int) -> CopyOpCDNA3BufferCopyLDSType:
+    """A load from a buffer tensor straight into LDS."""
+    return CopyOpCDNA3BufferCopyLDSType(_one_of("BufferCopyLDS", bit_size, 8, 16, 32, 64, 96, 128))
+
+
+def BufferAtomic(atomic_op: Any, val_type: Any) -> CopyOpCDNA3BufferAtomicType:
+    return CopyOpCDNA3BufferAtomicType(AtomicOp(int(atomic_op)), *lanes_of(val_type))
+
+
+def BufferAtomicPkAdd(val_type: Any) -> CopyOpCDNA3BufferAtomicType:
+    """Add two 16-bit floats at once."""
+    return CopyOpCDNA3BufferAtomicType(AtomicOp.Add, lanes_of(val_type)[0], 2)
+
+
+def _copy_of(bits: int) -> Any:
+    return lambda cache_modifier=0: BufferCopy(bits, cache_modifier)
+
+
+def _atomic_of(op: AtomicOp) -> Any:
+    return lambda val_type: BufferAtomic(op, val_type)
+
+
+def fixed(function: Any, *arguments: int) -> Any:
+    return lambda: function(*arguments)
+
+
+BufferCopy8b, BufferCopy16b, BufferCopy32b, BufferCopy64b, BufferCopy128b = map(_copy_of, (8, 16, 32, 64, 128))
+BufferCopyLDS32b, BufferCopyLDS64b, BufferCopyLDS128b = (fixed(BufferCopyLDS, bits) for bits in (32, 64, 128))
+BufferAtomicAdd, BufferAtomicMax, BufferAtomicMin = map(_atomic_of, (AtomicOp.Add, AtomicOp.Max, AtomicOp.Min))

@@ -1,0 +1,204 @@
+"""AMD's matrix instructions: MFMA on CDNA, WMMA on RDNA and gfx1250."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
+
+from flydsl._mlir import ir
+from flydsl.expr._matrix_atoms import MatrixOperation, MmaAtom
+from flydsl.expr._vector import Vector, bits_type, reinterpret, width_of
+from flydsl.expr.numeric import Float32, Int32, Numeric, as_dtype
+from flydsl.expr.rocdl._targets import UnsupportedInstruction
+from flydsl.layout import MmaAtomLayout, mma_atom_layout
+from flydsl.targets import CDNA1, CDNA2, CDNA3, CDNA4, CDNA5, RDNA3, RDNA3_5, RDNA4, Family
+from flydsl.trace.builder import emit, i32, int_type, intrinsic, vector_type
+from flydsl.trace.state import current_target
+
+Shape = tuple[int, int, int]
+Dtypes = tuple[type[Numeric], type[Numeric], type[Numeric]]
+
+
+class Row(NamedTuple):
+    """Instructions that differ only in shape."""
+
+    families: tuple[Family, ...]
+    inputs: tuple[str, ...]  # the types that A and B may each have
+    accumulator: str
+    shapes: tuple[Shape, ...]
+    name: str  # LLVM's, with places for the shape and for the flavours of 8-bit floats
+    carrier: str = ""  # the lanes in which LLVM wants A and B, if not their own
+
+
+_FNUZ, _OCP = ("f8E4M3FNUZ", "f8E5M2FNUZ"), ("f8E4M3FN", "f8E5M2")
+# In the order of the numbers by which a scaled instruction knows them.
+SCALED_FORMATS = (*_OCP, "f6E2M3FN", "f6E3M2FN", "f4E2M1FN")
+_CDNA, _GFX11 = (CDNA1, CDNA2, CDNA3, CDNA4), (RDNA3, RDNA3_5)
+_CUBE = ((16, 16, 16),)
+
+
+def _pair(k: int) -> tuple[Shape, ...]:
+    return (16, 16, k), (32, 32, k // 2)
+
+
+_MFMA = (
+    Row(_CDNA, ("f32",), "f32", _pair(4), "f32.{}f32"),
+    Row((CDNA3,), ("f32",), "f32", _pair(8), "f32.{}.xf32"),
+    Row(_CDNA, ("f16",), "f32", _pair(16), "f32.{}f16"),
+    Row((CDNA4,), ("f16",), "f32", _pair(32), "f32.{}.f16"),
+    Row((CDNA1, CDNA2), ("bf16",), "f32", _pair(8), "f32.{}bf16", "i16"),
+    Row(_CDNA[1:], ("bf16",), "f32", _pair(16), "f32.{}bf16.1k", "i16"),
+    Row((CDNA4,), ("bf16",), "f32", _pair(32), "f32.{}.bf16"),
+    Row((CDNA1, CDNA2), ("i8",), "i32", _pair(16), "i32.{}i8", "i32"),
+    Row((CDNA3, CDNA4), ("i8",), "i32", _pair(32), "i32.{}.i8", "i64"),
+    Row((CDNA4,), ("i8",), "i32", _pair(64), "i32.{}.i8", "i32"),
+    Row((CDNA3,), _FNUZ, "f32", _pair(32), "f32.{}.{a}.{b}", "i64"),
+    Row((CDNA4,), _OCP, "f32", _pair(32), "f32.{}.{a}.{b}", "i64"),
+)
+_MFMA_SCALE = (Row((CDNA4,), SCALED_FORMATS, "f32", _pair(128), "scale.f32.{}.f8f6f4", "i32"),)
+_WMMA = (
+    Row((*_GFX11, RDNA4), ("f16",), "f32", _CUBE, "f32.{}.f16"),
+    Row((*_GFX11, RDNA4), ("bf16",), "f32", _CUBE, "f32.{}.bf16", "i16"),
+    Row((*_GFX11, RDNA4), ("i8",), "i32", _CUBE, "i32.{}.iu8", "i32"),
+    Row((*_GFX11, RDNA4), ("i4",), "i32", _CUBE, "i32.{}.iu4", "i32"),
+    Row((RDNA4,), ("i4",), "i32", ((16, 16, 32),), "i32.{}.iu4", "i32"),
+    Row((RDNA4,), _OCP, "f32", _CUBE, "f32.{}.{a}_{b}", "i32"),
+    Row((CDNA5,), ("f32",), "f32", ((16, 16, 4),), "f32.{}.f32"),
+    Row((CDNA5,), ("f16",), "f32", ((16, 16, 32),), "f32.{}.f16"),
+    Row((CDNA5,), ("f16",), "f16", ((16, 16, 32),), "f16.{}.f16"),
+    Row((CDNA5,), ("bf16",), "f32", ((16, 16, 32),), "f32.{}.bf16"),
+    Row((CDNA5,), ("bf16",), "bf16", ((16, 16, 32),), "bf16.{}.bf16"),
+    Row((CDNA5,), ("i8",), "i32", ((16, 16, 64),), "i32.{}.iu8", "i32"),
+    Row((CDNA5,), _OCP, "f32", ((16, 16, 64), (16, 16, 128)), "f32.{}.{a}_{b}", "i32"),
+    Row((CDNA5,), _OCP, "f16", ((16, 16, 64), (16, 16, 128)), "f16.{}.{a}_{b}", "i32"),
+)
+TABLES = {"MFMA": _MFMA, "cdna4.MFMA_Scale": _MFMA_SCALE, "WMMA": _WMMA}
+
+
+def _text(shape: Shape) -> str:
+    return "x".join(map(str, shape))
+
+
+def _offer(family: Family) -> str:
+    rows = [(unit, row) for unit, table in TABLES.items() for row in table if family in row.families]
+    if not rows:
+        return "It has no matrix instructions. Use fx.UniversalFMA."
+    lines = []
+    for (unit, inputs, accumulator), group in itertools.groupby(rows, lambda each: (each[0], *each[1][1:3])):
+        shapes = ", ".join(_text(shape) for _, row in group for shape in row.shapes)
+        lines.append(f"  {unit} {'/'.join(inputs)} -> {accumulator}: {shapes}")
+    return "It has:\n" + "\n".join(lines)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Instruction(MatrixOperation):
+    unit: ClassVar[str]
+    shape: Shape
+    dtypes: Dtypes
+    options: Mapping[str, int] = field(default_factory=dict)
+
+    @property
+    def row(self) -> Row:
+        target, (a, b, c) = current_target(), (dtype.mlir_name for dtype in self.dtypes)
+        for row in TABLES[self.unit]:
+            if target.family in row.families and self.shape in row.shapes and {a, b} <= {*row.inputs} and c == row.accumulator:
+                return row
+        wanted = f"{self.unit} {_text(self.shape)} ({a}, {b}) -> {c}"
+        raise UnsupportedInstruction(f"{target.arch} has no {wanted}. {_offer(target.family)}")
+
+    def require(self) -> None:
+        self.row  # noqa: B018 (it raises)
+
+    def plan(self) -> MmaAtomLayout:
+        a, b, c = (dtype.width for dtype in self.dtypes)
+        return mma_atom_layout(str(current_target().family.matrix), self.shape, a, b_bits=b, accumulator_bits=c)
+
+    @property
+    def name(self) -> str:
+        a, b = ("bf8" if "E5M2" in dtype.mlir_name else "fp8" for dtype in self.dtypes[:2])
+        return self.row.name.format(_text(self.shape), a=a, b=b)
+
+    def carried(self, operand: Vector) -> Any:
+        lane = ir.Type.parse(self.row.carrier) if self.row.carrier else operand.type.element_type
+        count = width_of(operand.type) // width_of(lane)
+        return reinterpret(operand, lane if count == 1 else vector_type(count, lane))
+
+    def _describe(self, name: str) -> str:
+        a, b, c = (dtype.mlir_name for dtype in self.dtypes)
+        options = "".join(f", {key} = {str(value).lower()}" for key, value in self.options.items())
+        return f"!fly_rocdl.{name}<{_text(self.shape)}, ({a}, {b}) -> {c}{options}>"
+
+
+class Mfma(Instruction):
+    unit = "MFMA"
+
+    def issue(self, atom: MmaAtom, a: Vector, b: Vector, c: Vector) -> Any:
+        return intrinsic(f"llvm.amdgcn.mfma.{self.name}", [self.carried(a), self.carried(b), c, *[i32(0)] * 3], c.type)
+
+    def __str__(self) -> str:
+        return self._describe("cdna3.mfma")
+
+
+class MfmaScale(Instruction):
+    unit = "cdna4.MFMA_Scale"
+    fields: ClassVar[Mapping[str, int]] = {"scale_a": 0, "scale_b": 0}
+
+    def issue(self, atom: MmaAtom, a: Vector, b: Vector, c: Vector) -> Any:
+        operands = [self.carried(a), self.carried(b), c]
+        operands += [i32(SCALED_FORMATS.index(dtype.mlir_name)) for dtype in self.dtypes[:2]]
+        for selector, scale in zip(self.options.values(), atom.values.values(), strict=True):
+            operands += [i32(selector), scale_word(scale)]
+        return intrinsic(f"llvm.amdgcn.mfma.{self.name}", operands, c.type)
+
+    def __str__(self) -> str:
+        return self._describe("cdna4.mfma_scale")
+
+
+def scale_word(scale: Numeric) -> Any:
+    """Scales are bytes, side by side in a word."""
+    bits = reinterpret(scale.ir_value(), bits_type(scale.width) if scale.width <= 32 else int_type(scale.width))
+    return Int32(bits.with_signedness(False)).ir_value()
+
+
+class Wmma(Instruction):
+    unit = "WMMA"
+
+    def issue(self, atom: MmaAtom, a: Vector, b: Vector, c: Vector) -> Any:
+        options = {key: str(value).lower() for key, value in self.options.items()} if c.dtype.is_integer else {}
+        return emit(f"rocdl.wmma.{self.name}", (self.carried(a), self.carried(b), c), c.type, **options)
+
+    def __str__(self) -> str:
+        return self._describe({RDNA4: "gfx120x.wmma", CDNA5: "gfx1250.wmma"}.get(current_target().family, "gfx11.wmma"))
+
+
+def operand_types(a: Any, b: Any, accumulator: Any) -> Dtypes:
+    first = as_dtype(a)
+    default = Int32 if first.is_integer else Float32
+    return first, first if b is None else as_dtype(b), default if accumulator is None else as_dtype(accumulator)
+
+
+def MFMA(m: int, n: int, k: int, elem_ty_ab: Any, elem_ty_acc: Any = None) -> Mfma:
+    """A matrix instruction of CDNA."""
+    return Mfma((m, n, k), operand_types(elem_ty_ab, None, elem_ty_acc))
+
+
+def MFMA_Scale(
+    m: int, n: int, k: int, elem_ty_a: Any, elem_ty_b: Any = None, elem_ty_acc: Any = None, *, opsel_a: int = 0, opsel_b: int = 0
+) -> MfmaScale:
+    """CDNA 4's MFMA on narrow floats. `opsel` picks the byte of the fields `scale_a` and `scale_b` that scales a lane."""
+    if not {opsel_a, opsel_b} <= {0, 1, 2, 3}:
+        raise ValueError(f"opsel_a and opsel_b pick a byte, from 0 to 3, but are {opsel_a} and {opsel_b}.")
+    return MfmaScale((m, n, k), operand_types(elem_ty_a, elem_ty_b, elem_ty_acc), {"opselA": opsel_a, "opselB": opsel_b})
+
+
+def WMMA(m: int, n: int, k: int, elem_ty_ab: Any, elem_ty_acc: Any = None, **kwargs: Any) -> Wmma:
+    """A matrix instruction of RDNA or gfx1250. Integers count as unsigned unless `sign_a` and `sign_b` are true."""
+    dtypes = operand_types(elem_ty_ab, kwargs.pop("elem_ty_b", None), elem_ty_acc)
+    options = {name: bool(kwargs.pop(key, False)) for key, name in (("sign_a", "signA"), ("sign_b", "signB"), ("clamp", "clamp"))}
+    if kwargs:
+        raise TypeError(f"WMMA takes the options sign_a, sign_b, clamp and elem_ty_b, not {', '.join(kwargs)}.")
+    if dtypes[2].is_float and any(options.values()):
+        raise ValueError(f"sign_a, sign_b and clamp apply only to integers, not to {dtypes[0]}.")
+    return Wmma((m, n, k), dtypes, options)

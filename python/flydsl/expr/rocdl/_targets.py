@@ -1,0 +1,20 @@
+"""Refusing an instruction that the target lacks, where it is asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from flydsl.errors import CompileError
+from flydsl.targets import TARGETS, Family
+from flydsl.trace.state import current_target
+
+
+class UnsupportedInstruction(CompileError, ValueError):
+    """An instruction that the target does not have."""
+
+
+def require(what: object, families: Collection[Family], cure: str) -> None:
+    target = current_target()
+    if target.family not in families:
+        having = [arch for arch, each in TARGETS.items() if each.family in families]
+        raise UnsupportedInstruction(f"{target.arch} has no {what}, which needs {', '.join(having)}. {cure}")

@@ -1,0 +1,28 @@
+"""What only CDNA 4 (gfx950) has."""
+
+from __future__ import annotations
+
+from flydsl.expr.rocdl._copies import CopyOpCDNA3BufferCopyLDSType, CopyOpCDNA4LdsReadTransposeType, _one_of, fixed
+from flydsl.expr.rocdl._matrix import MFMA_Scale
+
+MFMAScale = MFMA_Scale
+
+
+def BufferLoadAsyncLDS(bit_size: int) -> CopyOpCDNA3BufferCopyLDSType:
+    """A load from a buffer into LDS that the kernel waits for itself, with `asyncmark` and `wait_asyncmark`."""
+    return CopyOpCDNA3BufferCopyLDSType(_one_of("BufferLoadAsyncLDS", bit_size, 32, 96, 128), "raw.ptr.buffer.load.async.lds")
+
+
+def GlobalLoadAsyncLDS(bit_size: int) -> CopyOpCDNA3BufferCopyLDSType:
+    return CopyOpCDNA3BufferCopyLDSType(_one_of("GlobalLoadAsyncLDS", bit_size, 32, 96, 128), "global.load.async.lds")
+
+
+def LDSReadTrans(trans_granularity: int, bit_size: int) -> CopyOpCDNA4LdsReadTransposeType:
+    """A read from LDS that transposes among 16 lanes."""
+    return CopyOpCDNA4LdsReadTransposeType(trans_granularity, bit_size)
+
+
+BufferLoadAsyncLDS32b, BufferLoadAsyncLDS96b, BufferLoadAsyncLDS128b = (fixed(BufferLoadAsyncLDS, n) for n in (32, 96, 128))
+GlobalLoadAsyncLDS32b, GlobalLoadAsyncLDS96b, GlobalLoadAsyncLDS128b = (fixed(GlobalLoadAsyncLDS, n) for n in (32, 96, 128))
+LDSReadTrans4_64b, LDSReadTrans8_64b, LDSReadTrans16_64b = (fixed(LDSReadTrans, unit, 64) for unit in (4, 8, 16))
+LDSReadTrans6_96b = fixed(LDSReadTrans, 6, 96)

@@ -1,0 +1,1 @@
+"""Older homes of names that now live in `flydsl.expr`."""

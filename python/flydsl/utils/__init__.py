@@ -1,0 +1,1 @@
+"""Settings, and helpers that programs import by name."""
