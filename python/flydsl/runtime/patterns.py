@@ -130,7 +130,7 @@ class Value:
         """It is an array with the example's type, dtype, device and rank. Strides count elements."""
         self._pattern._has_array = True
         self.same_type()
-        if isinstance(self.example, getattr(sys.modules.get("torch"), "Tensor", ())):
+        if (torch := sys.modules.get("torch")) and torch.is_tensor(self.example):
             self.attribute("dtype").same_object()
             self.method("get_device").equal()
             if self.example.dtype.is_floating_point:

@@ -1,0 +1,72 @@
+"""`flydsl emulate`."""
+
+import importlib.util
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from support import stand_in
+
+SHOW = """
+import json, os, sys
+from flydsl.runtime import devices
+print(json.dumps([__name__, sys.argv[1:], str(devices.choose([])), os.environ.get("FLYDSL_SANITIZE"), "torch" in sys.modules]))
+sys.exit(3 if devices.default_arch() == "gfx1100" else 0)
+"""
+
+
+def emulate(*words, **options):
+    return stand_in.python("-m", "flydsl", "emulate", *words, **{"FLYDSL_SANITIZE": 0, **options})
+
+
+@pytest.mark.parametrize("program", [["show é.py"], ["-m", "show é"], ["-c", SHOW]], ids=["script", "module", "code"])
+def test_a_program_gets_its_arguments_and_gives_its_status(tmp_path, program):
+    (tmp_path / "show é.py").write_text(SHOW, encoding="utf-8")
+    arguments = ["-m", "a b", "--arch", "--", "-h"]
+    done = emulate("--arch", "gfx1100", "--sanitize", *program, *arguments, cwd=tmp_path)
+    assert json.loads(done.stdout) == ["__main__", arguments, "the emulated gfx1100", "1", False]
+    assert done.returncode == 3
+
+
+def test_a_real_gpu_is_left_alone(tmp_path):
+    library = stand_in.install(tmp_path / stand_in.NAME, init=stand_in.CRASH)
+    done = emulate("-c", SHOW, FLYDSL_HIP_LIBRARY=library, FLYDSL_GPU_ARCH="gfx1201")
+    assert (done.returncode, json.loads(done.stdout)[2:4]) == (0, ["the emulated gfx1201", "0"])
+
+
+def test_several_architectures_run_in_turn():
+    done = emulate("--arch", "gfx1100,gfx90a", "-c", SHOW)
+    assert [json.loads(line)[2] for line in done.stdout.splitlines()] == ["the emulated gfx1100", "the emulated gfx90a"]
+    assert (done.returncode, done.stderr.splitlines()[-1]) == (1, "flydsl: failed on gfx1100")
+
+
+def test_a_sitecustomize_of_the_users_still_runs(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("MINE = 7", encoding="utf-8")
+    path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
+    assert emulate("-c", "import sitecustomize; print(sitecustomize.MINE)", PYTHONPATH=path).stdout.strip() == "7"
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ([], "name a script"),
+        (["--arch", "gfx1", "x.py"], "unknown GPU target 'gfx1'. Use one of: gfx908"),
+        (["--arch", "gfx1250", "x.py"], "the emulator cannot run gfx1250"),
+        (["no such file.py"], "no such file.py"),
+    ],
+)
+def test_mistakes(words, message):
+    done = emulate(*words)
+    assert done.returncode == 2
+    assert message in done.stderr
+
+
+@pytest.mark.skipif(importlib.util.find_spec("torch") is None, reason="needs torch")
+def test_programs_that_use_torchs_gpu():
+    done = emulate(
+        "--arch", "gfx1100", "-m", "pytest", "-q", "-p", "no:cacheprovider", Path(__file__).with_name("torch_cases.py")
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "skipped" not in done.stdout
