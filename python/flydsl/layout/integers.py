@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from math import gcd
-from typing import Any, NoReturn, Protocol, TypeAlias
+from typing import Any, NoReturn, Protocol, TypeAlias, cast
 
 
 class LayoutError(ValueError):
@@ -84,11 +84,15 @@ def known_factor(x: Integer) -> int:
     return abs(x) if isinstance(x, int) else x.divisor
 
 
-def emit(op: str, divisor: int, *operands: Integer) -> Dynamic:
+def _width(x: Integer) -> int:
+    return x.width if isinstance(x, Dynamic) else 32 if -(2**31) <= x < 2**31 else 64
+
+
+def emit(op: str, divisor: int, a: Integer, b: Integer) -> Dynamic:
     """Compute `op` at run time, as wide as its widest operand."""
-    arithmetic = next(x.arithmetic for x in operands if isinstance(x, Dynamic))
-    width = max(x.width if isinstance(x, Dynamic) else 32 if -(2**31) <= x < 2**31 else 64 for x in operands)
-    return Dynamic(arithmetic.apply(op, width, *operands), width, divisor, arithmetic)
+    arithmetic = a.arithmetic if isinstance(a, Dynamic) else cast(Dynamic, b).arithmetic
+    width = max(_width(a), _width(b))
+    return Dynamic(arithmetic.apply(op, width, a, b), width, divisor, arithmetic)
 
 
 def split(x: Integer) -> tuple[Integer, int]:

@@ -115,7 +115,13 @@ def flatten(value: IntTuple) -> tuple[Any, ...]:
     """
     if not isinstance(value, tuple):
         return (value,)
-    return tuple(leaf for mode in value for leaf in flatten(mode))
+    leaves: list[Any] = []
+    for mode in value:
+        if isinstance(mode, tuple):
+            leaves += flatten(mode)
+        else:
+            leaves.append(mode)
+    return tuple(leaves)
 
 
 def unflatten(leaves: Iterable[Any], like: IntTuple) -> IntTuple:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import lru_cache, wraps
+from functools import cached_property, lru_cache, wraps
 from typing import Any, ParamSpec, TypeAlias, TypeVar, cast
 
 from . import integers
@@ -55,10 +55,13 @@ class Layout:
     def __repr__(self) -> str:
         return f"{format_int_tuple(self.shape)}:{format_int_tuple(self.stride)}"
 
-    @property
+    @cached_property
     def modes(self) -> tuple[Layout, ...]:
         """The top-level modes. A leaf is its own only mode."""
-        return tuple(map(Layout, self.shape, self.stride)) if isinstance(self.shape, tuple) else (self,)
+        if not isinstance(self.shape, tuple):
+            return (self,)
+        pairs = zip(self.shape, self.stride, strict=True)
+        return tuple([_of_checked_parts(*pair, self.is_static or is_static(pair)) for pair in pairs])
 
     @property
     def leaves(self) -> list[tuple[Any, Any]]:
@@ -69,10 +72,18 @@ class Layout:
 UNIT = Layout(1, 0)
 
 
+def _of_checked_parts(shape: IntTuple, stride: IntTuple, known: bool) -> Layout:
+    """Make a layout from parts of others. Checking them again would take a quarter of the algebra's time."""
+    layout = object.__new__(Layout)
+    vars(layout).update(shape=shape, stride=stride, is_static=known)
+    return layout
+
+
 def concat(modes: Iterable[Layout]) -> Layout:
     """Return the layout that has the given modes."""
     parts = tuple(modes)
-    return Layout(tuple(part.shape for part in parts), tuple(part.stride for part in parts))
+    shape, stride = tuple([part.shape for part in parts]), tuple([part.stride for part in parts])
+    return _of_checked_parts(shape, stride, all(part.is_static for part in parts))
 
 
 def from_leaves(leaves: list[tuple[Any, Any]]) -> Layout:
@@ -268,6 +279,8 @@ def is_static(value: Any) -> bool:
     >>> is_static((4, Layout(2, 1)))
     True
     """
+    if type(value) is int:
+        return True
     if isinstance(value, tuple):
         return all(map(is_static, value))
     if isinstance(value, Basis):
@@ -310,7 +323,7 @@ def memoised(function: Callable[_P, _R]) -> Callable[_P, _R]:
 
     @wraps(function)
     def call(*args: _P.args, **kwargs: _P.kwargs) -> _R:
-        known = is_static(args) and is_static(tuple(kwargs.values()))
+        known = is_static((*args, *kwargs.values()))
         return cached(*args, **kwargs) if known else function(*args, **kwargs)
 
     return call
