@@ -12,7 +12,8 @@ from support import stand_in
 SHOW = """
 import json, os, sys
 from flydsl.runtime import devices
-print(json.dumps([__name__, sys.argv[1:], str(devices.choose([])), os.environ.get("FLYDSL_SANITIZE"), "torch" in sys.modules]))
+state = [str(devices.choose([])), os.environ.get("FLYDSL_SANITIZE"), "torch" in sys.modules]
+print(json.dumps([__name__, sys.argv[1:], *state]))
 sys.exit(3 if devices.default_arch() == "gfx1100" else 0)
 """
 

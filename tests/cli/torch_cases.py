@@ -47,6 +47,7 @@ def test_the_device_is_the_emulated_one():
         lambda host: host.to(0),
         lambda host: host.to("cuda", torch.float16, non_blocking=True),
         lambda host: host.to(device=torch.device(0)),
+        lambda host: host.to(tensor=integers()).to(torch.int32, False, True),
         lambda host: host.type_as(integers()),
         lambda host: host.pin_memory().cuda(non_blocking=True),
         lambda host: torch.as_tensor(host.numpy(), device="cuda"),
@@ -74,6 +75,12 @@ def test_host_tensors_stay_on_the_host():
     assert tensor.to("meta").is_meta
     with pytest.raises(TypeError, match=r"with `\.cpu\(\)`"):
         np.asarray(tensor)
+
+
+def test_a_product_of_narrow_matrices_is_rounded_once():
+    a, b = (torch.randint(-9, 9, (40, 40), generator=torch.Generator().manual_seed(seed)) for seed in (0, 1))
+    product = a.cuda().bfloat16() @ b.cuda().bfloat16()
+    torch.testing.assert_close(product, (a @ b).cuda().bfloat16(), rtol=0, atol=0)
 
 
 def test_a_default_device():

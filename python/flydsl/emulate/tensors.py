@@ -32,6 +32,8 @@ _ANSWERS = {
 }
 _tensor_address, _storage_address = Tensor.data_ptr, torch.UntypedStorage.data_ptr
 _NAMING_DEVICES = (torch.device, torch._C._nn._parse_to)
+_PRODUCTS = {torch.matmul, torch.mm, torch.bmm, Tensor.matmul, Tensor.mm, Tensor.bmm, Tensor.__matmul__}
+_NARROW = (torch.float16, torch.bfloat16)
 _WRAPPING = (torch.as_tensor, torch.asarray)  # their result may be their argument's memory
 
 
@@ -94,7 +96,10 @@ def _move(tensor: Any, device: Any, dtype: Any = None, copy: bool = False, memor
     return _placed(moved) if to_gpu else moved
 
 
-def _to(tensor: Any, *args: Any, copy: bool = False, **kwargs: Any) -> Any:
+def _to(tensor: Any, /, *args: Any, copy: bool = False, **kwargs: Any) -> Any:
+    args = (kwargs.pop("tensor"), *args) if "tensor" in kwargs else args
+    if [type(each) for each in args[-2:]] == [bool, bool]:  # non_blocking and copy
+        args, copy = args[:-1], args[-1]
     if args and isinstance(args[0], Tensor):
         args = (GPU if on_gpu(args[0]) else args[0].device, args[0].dtype, *args[1:])
     elif args and type(args[0]) is int:
@@ -128,6 +133,13 @@ _SPECIAL: dict[Any, Callable[..., Any]] = {
 }
 
 
+def _has_narrow_factors(function: Any, args: Any, kwargs: dict[str, Any]) -> bool:
+    """A GPU sums a product of 16-bit matrices in f32. Asked for that outright, the CPU is many times as fast."""
+    if function not in _PRODUCTS or kwargs or len(args) != 2 or torch.is_autocast_enabled("cpu"):
+        return False
+    return all(isinstance(each, Tensor) for each in args) and args[0].dtype == args[1].dtype in _NARROW
+
+
 def _run(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
     if function in _NAMING_DEVICES:
         return function(*((f"cuda:{args[0]}", *args[1:]) if args and type(args[0]) is int else args), **kwargs)
@@ -146,7 +158,10 @@ def _run(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any
         if special is not None:
             return special(*args, **kwargs)
         with profiling.operation(function, to_gpu):
-            result = function(*args, **kwargs)
+            if to_gpu and _has_narrow_factors(function, args, kwargs):
+                result = function(args[0].float(), args[1].float()).to(args[0].dtype)
+            else:
+                result = function(*args, **kwargs)
         if function in _WRAPPING and from_gpu != to_gpu:
             result = result.clone()
     finally:

@@ -108,6 +108,7 @@ def _replacements() -> dict[str, object]:
         "memory_stats": lambda device=None: collections.defaultdict(int),
         "get_rng_state": lambda device=None: torch.get_rng_state(),
         "set_rng_state": lambda state, device=None: torch.set_rng_state(state),
+        "initial_seed": torch.initial_seed,
         "_lazy_init": _refuse,  # everything else starts with this
     }
 
@@ -127,7 +128,9 @@ def _autocast_on_cpu() -> None:
 def install() -> None:
     """Call this once torch is imported, and before the program uses it. It cannot be undone."""
     for name, replacement in _replacements().items():
-        setattr(torch.cuda, name, replacement)
+        for module in (torch.cuda, torch.cuda.memory, torch.cuda.random, torch.cuda.streams, torch.cuda.graphs):
+            if module is torch.cuda or hasattr(module, name):
+                setattr(module, name, replacement)
     torch._C._cuda_getCurrentRawStream = lambda index: streams.current_stream(index).cuda_stream
     torch.cuda.nvtx.range_push = torch.cuda.nvtx.range_pop = torch.cuda.nvtx.mark = _constant(0)
     torch.Generator = Generator
