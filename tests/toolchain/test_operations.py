@@ -61,6 +61,67 @@ def test_the_functions_of_the_device_library_are_linked(name):
     assert sum(each.startswith("global_store") for each in mnemonics(compiled)) == len(functions)
 
 
+GLOBAL = "memref<64xf32, 1>"
+MASK = "%on = vector.create_mask %i : vector<4xi1>\n%other = arith.constant dense<0.0> : vector<4xf32>\n"
+
+# Each makes %r, of the given type: the target, the lines, and an instruction that they must become.
+LOWERINGS = {
+    "cluster id": ("gfx1250", "%r = rocdl.cluster.workgroup.id.x : i32", "i32", "s_and_b32"),
+    "bf16 in hardware": ("gfx950", "%r = arith.truncf %f : f32 to bf16", "bf16", "v_cvt_pk_bf16_f32"),
+    "fp4 in hardware": (
+        "gfx950",
+        "%r = rocdl.cvt.scalef32.pk.f32.fp4 %n[0], %f : vector<2xf32>",
+        "vector<2xf32>",
+        "v_cvt_scalef32_pk_f32_fp4",
+    ),
+    "masked load": (
+        "gfx942",
+        f"{MASK}%r = vector.maskedload %m[%i], %on, %other : {GLOBAL}, vector<4xi1>, vector<4xf32> into vector<4xf32>",
+        "vector<4xf32>",
+        "s_cbranch",
+    ),
+    "transfer": (
+        "gfx942",
+        f"%r = vector.transfer_read %m[%i], %f : {GLOBAL}, vector<4xf32>",
+        "vector<4xf32>",
+        "s_cbranch",
+    ),
+    "atomic": ("gfx942", f"%r = memref.atomic_rmw addf %f, %m[%i] : (f32, {GLOBAL}) -> f32", "f32", "global_atomic"),
+    "while": (
+        "gfx1100",
+        """%r = scf.while (%x = %f) : (f32) -> f32 {
+          %next = math.sqrt %x : f32
+          %goes = arith.cmpf one, %next, %x : f32
+          scf.condition(%goes) %next : f32
+        } do { ^bb0(%y: f32): scf.yield %y : f32 }""",
+        "f32",
+        "s_cbranch",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", LOWERINGS)
+def test_an_operation_lowers(case):
+    arch, lines, kind, instruction = LOWERINGS[case]
+    body = f"%m = memref.get_global @table : {GLOBAL}\n{lines}\nllvm.store %r, %p : {kind}, !llvm.ptr<1>"
+    table = f"memref.global @table : {GLOBAL} = uninitialized"
+    used = mnemonics(build(module(table, kernel(body, args="%p: !llvm.ptr<1>, %f: f32, %n: i32, %i: index")), arch))
+    assert any(name.startswith(instruction) for name in used), used
+
+
+def test_exp2_is_one_instruction_where_denormals_are_flushed():
+    flush = '"denormal-fp-math-f32" = "preserve-sign"'
+    used = mnemonics(build(module(per_thread("%r = math.exp2 %a : f32", {"a": "f32"}, {"r": "f32"}, attributes=flush))))
+    assert [name for name in used if name.endswith("f32")] == ["v_exp_f32"]
+
+
+@pytest.mark.parametrize("marked", [False, True])
+def test_assembly_is_convergent_only_when_marked(marked):
+    properties = 'asm_string = "v_mov_b32 $0, $1", constraints = "=v,v"' + ", convergent" * marked
+    line = f'%r = "llvm.inline_asm"(%a) <{{{properties}}}> : (f32) -> f32'
+    assert (" convergent " in build(module(per_thread(line, {"a": "f32"}, {"r": "f32"}))).llvm_ir) == marked
+
+
 def test_bytecode_compiles_as_text_does():
     text, buffer = (
         module(per_thread("%r = arith.maximumf %a, %a2 : f32", {"a": "f32", "a2": "f32"}, {"r": "f32"})),

@@ -1,5 +1,6 @@
 """Finding MLIR: as an installed package, or in the private folder where the conda package keeps it."""
 
+import importlib.util
 import os
 import shutil
 import sys
@@ -124,6 +125,11 @@ def test_a_context_knows_the_kernel_dialects_and_passes_foreign_types():
     with new_context():
         assert isinstance(ir.Module.parse(SOURCE).body.operations[0], gpu.GPUModuleOp)
         assert str(ir.Type.parse("!fly.ptr<f32, global>")) == "!fly.ptr<f32, global>"
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="torch is not installed")
+def test_torch_loads_after_the_provider(tmp_path):
+    assert run_python("from flydsl._mlir import ir\nimport torch\nprint(int(torch.ones(3).sum()))", tmp_path) == "3\n"
 
 
 def test_a_volume_without_short_names_gets_a_mirror_that_mends_itself(tmp_path, monkeypatch):

@@ -9,6 +9,8 @@ from support.modules import HERE, build, folded, kernel, module
 A = np.arange(100, 124, dtype=np.int32).reshape(2, 3, 4)
 B = np.arange(8, dtype=np.int32).reshape(2, 4)
 TYPES = {"A": "vector<2x3x4xi32>", "B": "vector<2x4xi32>"}
+CONTRACTION = """{iterator_types = ["reduction", "reduction"],
+    indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> ()>]}"""
 
 
 def replaced(index, value):
@@ -91,10 +93,14 @@ def test_an_operation_means_what_it_does_in_numpy(case):
     ("line", "words"),
     [
         ("vector.extract %v[%i] : vector<4xi32> from vector<2x4xi32>", "needs constant indices"),
+        (
+            f"vector.contract {CONTRACTION} %v, %v, %n : vector<2x4xi32>, vector<2x4xi32> into i32",
+            "`vector.contract`",
+        ),
         ("vector.shuffle %v, %v [1, 0] : vector<2x4xi32>, vector<2x4xi32>", "takes only 1-D vectors"),
     ],
 )
 def test_what_cannot_be_flattened_is_refused(line, words):
     body = f"%v = arith.constant dense<1> : vector<2x4xi32>\n%r = {line} {HERE}"
     with pytest.raises(ToolchainError, match=f"user.py:7: .*{words}"):
-        build(module(kernel(body, args="%i: index")))
+        build(module(kernel(body, args="%i: index, %n: i32")))

@@ -9,12 +9,12 @@ from . import integers
 from .algebra import by_mode, complement, composition
 from .construct import make_ordered_layout
 from .coordinates import cosize
-from .integers import LayoutError
+from .integers import Dynamic, LayoutError
 from .inttuple import IntTuple, ceil_div, format_int_tuple, int_tuple_product_each, make_int_tuple, wrap
 from .modes import append, rank, size
 from .values import UNIT, L, Layout, Tile, as_tiler, concat, memoised, normal_form, on_outermost, require_layout
 
-Tiler = Layout | Tile | tuple[Any, ...] | int
+Tiler = Layout | Tile | tuple[Any, ...] | int | Dynamic
 _Split = Callable[[Layout, Layout], Layout]
 _Arrangement = Callable[[Layout, Any], Layout]
 

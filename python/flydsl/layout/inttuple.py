@@ -14,6 +14,8 @@ from .integers import Dynamic, Integer, LayoutError, is_integer
 # A leaf, or a tuple of int tuples. Functions that walk one check its structure as they go.
 IntTuple: TypeAlias = Any
 
+_ONE: Integer = 1  # the empty product
+
 
 @dataclass(frozen=True)
 class Basis:
@@ -300,7 +302,7 @@ def int_tuple_product(int_tuple: IntTuple) -> Integer:
     24
     """
     leaves = sorted(map(as_integer, flatten(int_tuple)), key=is_dynamic_leaf)
-    return reduce(integers.mul, leaves, 1)
+    return reduce(integers.mul, leaves, _ONE)
 
 
 def int_tuple_product_each(int_tuple: IntTuple) -> IntTuple:
@@ -363,7 +365,7 @@ def shape_div(lhs: IntTuple, rhs: IntTuple) -> IntTuple:
 
 
 def _all(conditions: Iterable[Integer]) -> bool | Dynamic:
-    result: Integer = reduce(integers.both, conditions, 1)
+    result: Integer = reduce(integers.both, conditions, _ONE)
     return bool(result) if isinstance(result, int) else result
 
 

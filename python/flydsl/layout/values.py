@@ -187,7 +187,7 @@ class CoordSwizzle:
             return part
 
         row, col = (as_integer(descend(coord, path)) for path in (self.mode_row, self.mode_col))
-        result = integers.xor_field(col, row, self.mask, self.base_row, self.base_col)
+        result: IntTuple = integers.xor_field(col, row, self.mask, self.base_row, self.base_col)
         for depth, mode in reversed(list(enumerate(self.mode_col))):
             siblings = descend(coord, self.mode_col[:depth])
             result = (*siblings[:mode], result, *siblings[mode + 1 :])

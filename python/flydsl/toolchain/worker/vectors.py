@@ -18,8 +18,10 @@ Index = Sequence[int]
 IN_TEXT = re.compile(r"vector(?:<\d+x\d+x|<[a-z]|\.multi_reduction)")
 
 # What these do does not depend on the shape.
-SHAPELESS = ("arith.", "math.", "scf.", "cf.", "ub.")
-SHAPELESS += ("vector.bitcast", "vector.fma", "vector.from_elements", "vector.to_elements")
+SHAPELESS = (
+    *("arith.", "math.", "scf.", "cf.", "ub."),
+    *("vector.bitcast", "vector.fma", "vector.from_elements", "vector.to_elements"),
+)
 
 
 def _is_shaped(kind: Any) -> bool:
