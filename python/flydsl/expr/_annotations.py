@@ -42,7 +42,9 @@ class Constexpr:
             return ("tuple", tuple(map(Constexpr.value_signature, value)))
         if isinstance(value, FunctionType):
             if value.__name__ != "<lambda>" or value.__closure__:
-                raise TypeError(f"a Constexpr callable must be a lambda that does not capture variables, not {value!r}.")
+                raise TypeError(
+                    f"a Constexpr callable must be a lambda that does not capture variables, not {value!r}."
+                )
             return ("lambda", _code_signature(value.__code__), Constexpr.value_signature(value.__defaults__ or ()))
         if value is not None and not isinstance(value, _SCALARS):
             raise TypeError(f"a Constexpr holds numbers, strings, tuples of them or a lambda, not {value!r}.")
@@ -85,7 +87,7 @@ def resolve(annotation: Any, globals_: dict[str, Any], locals_: Mapping[str, Any
     if not isinstance(annotation, str):
         return annotation
     try:
-        return eval(annotation, globals_, locals_)  # noqa: S307 (the text is the user's own source)
+        return eval(annotation, globals_, locals_)
     except (NameError, AttributeError, TypeError):
         if strict:
             raise

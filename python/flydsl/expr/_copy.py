@@ -40,7 +40,10 @@ def _repeats(tensor: Tensor) -> Any:
 def _count_calls(atom: CopyAtom, src: Tensor, dst: Tensor) -> int:
     """Registers hold just what is moved. A tensor in memory may name only the first element of each instruction."""
     width = atom.op.bit_size
-    sizes = [_bits(side) for side in (src, dst) if side.address_space is AddressSpace.Register] or [_bits(src), _bits(dst)]
+    sizes = [_bits(side) for side in (src, dst) if side.address_space is AddressSpace.Register] or [
+        _bits(src),
+        _bits(dst),
+    ]
     if len(set(sizes)) == 1 and sizes[0] is not None and sizes[0] % width == 0:
         return sizes[0] // width
     if AddressSpace.Register not in (src.address_space, dst.address_space):
@@ -82,7 +85,9 @@ def _conditions(pred: Any, calls: int) -> Iterator[Boolean]:
         return iter([Boolean(True if pred is None else pred)] * calls)
     count = pred.size("a predicate")
     if count % calls and calls % count:
-        raise ValueError(f"the predicate {pred} has {count} elements, but the copy has {calls} instructions. Give one for each.")
+        raise ValueError(
+            f"the predicate {pred} has {count} elements, but the copy has {calls} instructions. Give one for each."
+        )
     return (Boolean(pred[call * count // calls]) for call in range(calls))
 
 

@@ -147,7 +147,9 @@ class CopyAtom(Atom):
 def make_copy_atom(copy_op_type: Any, elem_type: Any) -> CopyAtom:
     """`elem_type` is a numeric type, or its width in bits."""
     if not isinstance(copy_op_type, CopyOperation):
-        raise TypeError(f"expected a copy operation such as fx.UniversalCopy128b(), with the parentheses; got {copy_op_type!r}.")
+        raise TypeError(
+            f"expected a copy operation such as fx.UniversalCopy128b(), with the parentheses; got {copy_op_type!r}."
+        )
     copy_op_type.require()
     atom = object.__new__(CopyAtom)
     atom.op, atom.values = copy_op_type, {name: as_numeric(value) for name, value in copy_op_type.fields.items()}

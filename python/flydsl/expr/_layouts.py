@@ -299,7 +299,9 @@ class _Function(_Modes):
     def __call__(self, *coord: Any) -> Any:
         """Where a coordinate lives; with None in it, the slice."""
         plain = lower(coord[0] if len(coord) == 1 else coord)
-        return lift(algebra.slice(self._plain, plain) if algebra.has_none(plain) else algebra.crd2idx(plain, self._plain))
+        return lift(
+            algebra.slice(self._plain, plain) if algebra.has_none(plain) else algebra.crd2idx(plain, self._plain)
+        )
 
     def _repr_svg_(self) -> str | None:
         from flydsl.layout.drawing import draw

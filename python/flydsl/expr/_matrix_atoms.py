@@ -16,7 +16,12 @@ from flydsl.expr.math import fma
 from flydsl.expr.numeric import Numeric, as_dtype, as_numeric
 from flydsl.layout import UNIVERSAL_FMA, tiling
 
-_OPERANDS: dict[MmaOperand, tiling.Operand] = {MmaOperand.A: "A", MmaOperand.B: "B", MmaOperand.C: "C", MmaOperand.D: "C"}
+_OPERANDS: dict[MmaOperand, tiling.Operand] = {
+    MmaOperand.A: "A",
+    MmaOperand.B: "B",
+    MmaOperand.C: "C",
+    MmaOperand.D: "C",
+}
 
 
 class MatrixOperation(Operation):
@@ -85,7 +90,9 @@ class MmaAtom(Atom):
 
 def make_mma_atom(mma_op_type: Any) -> MmaAtom:
     if not isinstance(mma_op_type, MatrixOperation):
-        raise TypeError(f"expected a matrix operation such as fx.rocdl.MFMA(16, 16, 16, fx.Float16), got {mma_op_type!r}.")
+        raise TypeError(
+            f"expected a matrix operation such as fx.rocdl.MFMA(16, 16, 16, fx.Float16), got {mma_op_type!r}."
+        )
     mma_op_type.require()
     atom = object.__new__(MmaAtom)
     atom.op, atom.plan = mma_op_type, mma_op_type.plan()
@@ -109,7 +116,11 @@ class TiledMmaType(TypeOf):
     mma_atom = property(lambda self: self._value.atom.type)
     atom_layout, permutation = planned_type("atom_layout"), planned_type("permutation")
     thr_layout_vmnk, tile_size_mnk = planned_type("thr_layout_vmnk"), planned_type("tile_size_mnk")
-    tiled_tv_layout_a, tiled_tv_layout_b, tiled_tv_layout_c = _tv_layout_type("A"), _tv_layout_type("B"), _tv_layout_type("C")
+    tiled_tv_layout_a, tiled_tv_layout_b, tiled_tv_layout_c = (
+        _tv_layout_type("A"),
+        _tv_layout_type("B"),
+        _tv_layout_type("C"),
+    )
 
     def __str__(self) -> str:
         return f"!fly.tiled_mma<{self.mma_atom}, {self.atom_layout}, {self.permutation}>"
@@ -194,4 +205,6 @@ def tiled_mma_partition_shape(operand_id: Any, tiled_mma: Any, shape: Any) -> An
 
 def mma_make_fragment(operand_id: Any, tiled_mma: Any, input: Any, *, stages: int | None = None) -> Tensor:
     operand, mma = _parts(operand_id, tiled_mma)
-    return allocate_registers(mma.atom.op.dtypes["ABC".index(operand)], mma.plan.fragment_layout(operand, lower(input), stages))
+    return allocate_registers(
+        mma.atom.op.dtypes["ABC".index(operand)], mma.plan.fragment_layout(operand, lower(input), stages)
+    )

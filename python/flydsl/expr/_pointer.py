@@ -207,7 +207,9 @@ class Pointer(Handled):
     def llvm_ptr(self) -> Any:
         """The address, for MLIR's `llvm` operations."""
         if self.address_space is BUFFER:
-            raise ValueError("a buffer pointer has no plain address. Use fx.rocdl.get_buffer_rsrc, or the tensor's own.")
+            raise ValueError(
+                "a buffer pointer has no plain address. Use fx.rocdl.get_buffer_rsrc, or the tensor's own."
+            )
         offset = self._byte_offset()
         return self._base if offset == 0 else _displace(self._base, offset)
 

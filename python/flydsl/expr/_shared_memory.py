@@ -69,10 +69,14 @@ class SharedAllocator(Arena):
         inner = unaligned(kind)
         if not is_struct_type(inner):
             # It is as aligned as it would be in one block of memory.
-            return Storage[kind](static_shared(dsl_size_of(kind), max(alignment, math.gcd(self._base_alignment, offset))))
+            return Storage[kind](
+                static_shared(dsl_size_of(kind), max(alignment, math.gcd(self._base_alignment, offset)))
+            )
         offsets = inner._offsets()
         fields = {
-            name: self._place(field, offset + offsets[name], max(dsl_align_of(field), math.gcd(alignment, offsets[name])))
+            name: self._place(
+                field, offset + offsets[name], max(dsl_align_of(field), math.gcd(alignment, offsets[name]))
+            )
             for name, field in inner._stored_fields()
         }
         return Storage[kind](None, fields)

@@ -246,7 +246,9 @@ def _leaf(values: Sequence[Any], in_layout: bool) -> Leaf:
     leaf = _leaf_of(typed[0])
     for other in values:
         if leaf is None or not (other is typed[0] or _adapts(other, leaf)):
-            raise Mismatch(summary(values[0]), summary(next(each for each in (other, *values[1:]) if each is not values[0])))
+            raise Mismatch(
+                summary(values[0]), summary(next(each for each in (other, *values[1:]) if each is not values[0]))
+            )
     assert leaf is not None
     return leaf
 

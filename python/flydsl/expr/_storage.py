@@ -30,7 +30,9 @@ class Array:
             raise TypeError(f"the dtype of an Array must be a Numeric subclass such as fx.Float16, not {dtype!r}.")
         for role, number in zip(("size", "align"), (size, *align), strict=False):
             if not isinstance(number, int) or number < 1:
-                raise TypeError(f"the {role} of an Array must be a positive integer known at compile time, not {number!r}.")
+                raise TypeError(
+                    f"the {role} of an Array must be a positive integer known at compile time, not {number!r}."
+                )
         return _array_class(dtype, size, align[0] if align else natural_alignment(params[0]))
 
     def __init__(self, ptr: Any) -> None:

@@ -50,7 +50,9 @@ class MemRefType(Described):
 
         def paths(shape: Any, stride: Any) -> Iterator[tuple[int, ...]]:
             if isinstance(shape, tuple):
-                yield from ((n, *rest) for n, pair in enumerate(zip(shape, stride, strict=True)) for rest in paths(*pair))
+                yield from (
+                    (n, *rest) for n, pair in enumerate(zip(shape, stride, strict=True)) for rest in paths(*pair)
+                )
             elif stride == 1 and shape != 1:
                 yield ()
 
@@ -215,7 +217,9 @@ def make_view(iter: Any, layout: Any) -> Tensor:
         raise TypeError(f"make_view needs a layout, not {layout!r}. Use fx.make_layout(shape, stride).")
     if isinstance(start, Tensor):
         raise TypeError(f"make_view needs a pointer, not {start}. Use fx.get_iter(tensor).")
-    return _tensor(start if isinstance(start, (Pointer, IntTuple)) else lift(algebra.make_int_tuple(lower(start))), plain)
+    return _tensor(
+        start if isinstance(start, (Pointer, IntTuple)) else lift(algebra.make_int_tuple(lower(start))), plain
+    )
 
 
 def allocate_registers(dtype: type[Numeric], plain: Any) -> Tensor:
@@ -226,7 +230,9 @@ def allocate_registers(dtype: type[Numeric], plain: Any) -> Tensor:
     with ir.InsertionPoint.at_block_begin(current_function("a register tensor").entry):
         one = emit("arith.constant", (), int_type(32), value="1 : i32")
         kind = f"!llvm.array<{-(-count * storage_bits(dtype) // 8)} x i8>"
-        base = emit("llvm.alloca", (one,), llvm_pointer_type(AddressSpace.Register), elem_type=kind, alignment="16 : i64")
+        base = emit(
+            "llvm.alloca", (one,), llvm_pointer_type(AddressSpace.Register), elem_type=kind, alignment="16 : i64"
+        )
     alignment = PointerType.get(dtype).alignment
     return _tensor(Pointer.at(base, dtype, AddressSpace.Register, alignment), plain)
 
@@ -262,7 +268,9 @@ def _neighbours(plain: Any, aligned: bool) -> int:
             return run
         steps = [stride for extent, stride in outermost(plain, "load").leaves if extent != 1]
         factors = map(integers.known_factor, (plain.offset, *steps))
-        return math.gcd(run, *(factor for factor, step in zip(factors, (0, *steps), strict=True) if step not in range(1, run)))
+        return math.gcd(
+            run, *(factor for factor, step in zip(factors, (0, *steps), strict=True) if step not in range(1, run))
+        )
     run = 1
     for extent, stride in plain.leaves:
         if extent != 1:

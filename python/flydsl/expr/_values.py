@@ -18,7 +18,9 @@ def as_ir_value(value: Any, *, keep_static: bool = False) -> Any:
     if value is None or isinstance(value, ir.Value):
         return value
     if isinstance(value, (tuple, list)):
-        return (tuple if isinstance(value, tuple) else list)(as_ir_value(each, keep_static=keep_static) for each in value)
+        return (tuple if isinstance(value, tuple) else list)(
+            as_ir_value(each, keep_static=keep_static) for each in value
+        )
     if literal_dtype(value):
         return value if keep_static else as_numeric(value).ir_value()
     if hasattr(value, "__scalar__") and value.is_leaf:

@@ -103,7 +103,11 @@ def extract_lane(vector: ir.Value, lane: int) -> Any:
 
 def width_of(kind: ir.Type) -> int:
     """The bits in a scalar or vector type."""
-    return math.prod(kind.shape) * as_dtype(kind.element_type).width if isinstance(kind, ir.VectorType) else as_dtype(kind).width
+    return (
+        math.prod(kind.shape) * as_dtype(kind.element_type).width
+        if isinstance(kind, ir.VectorType)
+        else as_dtype(kind).width
+    )
 
 
 def reinterpret(value: ir.Value, kind: ir.Type) -> Any:
@@ -364,7 +368,7 @@ def _pair_up(coordinate: Any, shape: Any) -> list[tuple[Any, Any]]:
     return [pair for at, extent in zip(coordinate, shape, strict=True) for pair in _pair_up(at, extent)]
 
 
-def VectorAlias(alias_dtype: Any, lanes: Any) -> type[Vector]:  # noqa: N802 (it returns a class)
+def VectorAlias(alias_dtype: Any, lanes: Any) -> type[Vector]:
     """The class of vectors with one dtype and shape, such as `Float32x4`."""
     return _alias_class(as_dtype(alias_dtype), _as_shape(lanes))
 

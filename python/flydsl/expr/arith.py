@@ -100,7 +100,9 @@ def _compare(operation: str, both: Common, values: Sequence[Any], **attributes: 
 def cmpi(predicate: Any, lhs: Any, rhs: Any, **kwargs: Any) -> Any:
     operands = as_ir_value((lhs, rhs), keep_static=True)
     both = common(operands, "cmpi", literals_adapt=True)
-    return _compare("arith.cmpi", both, list(map(both.convert, operands)), predicate=_predicate(predicate, CmpIPredicate))
+    return _compare(
+        "arith.cmpi", both, list(map(both.convert, operands)), predicate=_predicate(predicate, CmpIPredicate)
+    )
 
 
 def cmpf(predicate: Any, lhs: Any, rhs: Any, *, fastmath: Any = None, **kwargs: Any) -> Any:
@@ -142,7 +144,9 @@ def _numbers(name: str, operands: Sequence[Any]) -> tuple[Common, list[Any] | No
     """The common type, and the operands as Python numbers if all are known."""
     both = common(operands, name)
     if both.dtype in (Boolean, Index) or (both.dtype.is_float and both.dtype.width < 16):
-        raise TypeError(f"fx.{name} does not take {both.dtype}. Convert to an integer or float type of 16 bits or more.")
+        raise TypeError(
+            f"fx.{name} does not take {both.dtype}. Convert to an integer or float type of 16 bits or more."
+        )
     scalars = [] if both.shape is not None else [both.dtype(each) for each in operands]
     return both, [each.value for each in scalars] if scalars and all(each.is_static() for each in scalars) else None
 
@@ -154,12 +158,14 @@ def _extremum(name: str, given: Sequence[Any], flags: Any) -> Any:
     both, known = _numbers(name, operands)
     if known is not None:
         # A NaN wins, and -0.0 is less than 0.0.
-        nans = [each for each in known if each != each]  # noqa: PLR0124
+        nans = [each for each in known if each != each]
         return both.dtype(nans[0] if nans else getattr(builtins, name)(known, key=lambda x: (x, str(x)[0] != "-")))
     suffix = "imumf" if both.dtype.is_float else "si" if is_signed(both.dtype) else "ui"
     flags = fastmath_attribute(flags) if both.dtype.is_float else None
     values = map(both.convert, operands)
-    return both.wrap(functools.reduce(lambda a, b: emit(f"arith.{name}{suffix}", (a, b), a.type, fastmath=flags), values))
+    return both.wrap(
+        functools.reduce(lambda a, b: emit(f"arith.{name}{suffix}", (a, b), a.type, fastmath=flags), values)
+    )
 
 
 def max(*operands: Any, fastmath: Any = None) -> Any:

@@ -37,7 +37,7 @@ def _query(operation: str, public_name: str) -> Callable[[Any], Any]:
         current_kernel(public_name)
         if str(dimension) not in ("x", "y", "z"):
             raise ValueError(f"an axis is 'x', 'y' or 'z', not {dimension!r}.")
-        return pure(operation, (), ir.IndexType.get(), dimension=f"#gpu<dim {dimension}>")
+        return pure(operation, (), ir.IndexType.get(), dimension=f"#gpu.dim<{dimension}>")
 
     return query
 
@@ -87,7 +87,7 @@ def shuffle(value: Any, offset: Any, width: Any, mode: Any = "xor") -> Any:
     typed = as_numeric(value) if vector is None else vector
     raw = typed.ir_value()
     operands = (raw, Int32(offset).ir_value(), Int32(width).ir_value())
-    result = create("gpu.shuffle", operands, (raw.type, int_type(1)), mode=f"#gpu<shuffle_mode {mode}>").results[0]
+    result = create("gpu.shuffle", operands, (raw.type, int_type(1)), mode=f"#gpu.shuffle_mode<{mode}>").results[0]
     if vector is not None:
         return Vector(result, vector.shape, vector.dtype)
     return result.with_signedness(raw.signed) if isinstance(value, ir.Value) else type(typed)._holding(result)

@@ -33,7 +33,9 @@ def _ordering(ordering: Any, what: str, *refused: str) -> str:
     name = ordering.value if isinstance(ordering, AtomicOrdering) else str(ordering)
     if name not in _ORDERINGS or name in refused:
         allowed = [each.name for each in AtomicOrdering if each.value not in refused]
-        raise ValueError(f"{what} cannot have the ordering {ordering}. Use one of fx.AtomicOrdering's {', '.join(allowed)}.")
+        raise ValueError(
+            f"{what} cannot have the ordering {ordering}. Use one of fx.AtomicOrdering's {', '.join(allowed)}."
+        )
     return f"{_ORDERINGS[name]} : i64"
 
 
@@ -86,7 +88,9 @@ atomic_and, atomic_or, atomic_xor, atomic_xchg = map(_atomic, ("and", "or", "xor
 
 
 def _float_extremum(name: str, opposite: str) -> Callable[..., Any]:
-    def atomic(ptr: Any, value: Any, *, is_positive: bool | None = None, syncscope: Any = None, ordering: Any = _RELAXED) -> Any:
+    def atomic(
+        ptr: Any, value: Any, *, is_positive: bool | None = None, syncscope: Any = None, ordering: Any = _RELAXED
+    ) -> Any:
         """With `is_positive` given, the sign of `value` is taken on trust, and an integer instruction does the work."""
         value = _typed(ptr, value)
         if not value.dtype.is_float:

@@ -42,7 +42,9 @@ def create(
 ) -> ir.Operation:
     """Append an operation. An attribute is an `ir.Attribute`, its text, or None to leave it out."""
     if ir.Context.current is None:
-        raise RuntimeError("run-time values exist only inside @flyc.jit and @flyc.kernel functions. Move this into one.")
+        raise RuntimeError(
+            "run-time values exist only inside @flyc.jit and @flyc.kernel functions. Move this into one."
+        )
     present = {
         key: attribute(value) if isinstance(value, str) else value
         for key, value in attributes.items()

@@ -17,7 +17,24 @@ Arm = Callable[[], None] | None
 # Operations that cost less than a branch and can do no harm where the program would have skipped them.
 _HARMLESS = frozenset(
     f"arith.{name}"
-    for name in "constant cmpi cmpf addi subi andi ori xori shli shrui shrsi select index_cast extui extsi trunci".split()
+    for name in [
+        "constant",
+        "cmpi",
+        "cmpf",
+        "addi",
+        "subi",
+        "andi",
+        "ori",
+        "xori",
+        "shli",
+        "shrui",
+        "shrsi",
+        "select",
+        "index_cast",
+        "extui",
+        "extsi",
+        "trunci",
+    ]
 )
 
 

@@ -199,7 +199,7 @@ class Flow:
         stopped = _stop_flag(body, stop)
         if function is not range or not (self.eager or state or not all(map(_is_known, given))):
             for item in function(*given):
-                branch(stopped.get(), None, lambda: body(item))  # noqa: B023 (it is called at once)
+                branch(stopped.get(), None, lambda: body(item))
                 if surely(stopped.get()):
                     break
             return

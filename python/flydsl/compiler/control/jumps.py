@@ -113,7 +113,9 @@ class _Lowering:
             values = node.value.value or literal(node, None)
             return [assign(node, carry, flow_call(node, "next_state", values, name_at(node, carry)))]
         if isinstance(node, ast.Try) and node.orelse and _jumps(node.body):
-            node.orelse = [at(node, ast.If(name_at(node, f"$skip{self.levels[-1]}"), [at(node, ast.Pass())], node.orelse))]
+            node.orelse = [
+                at(node, ast.If(name_at(node, f"$skip{self.levels[-1]}"), [at(node, ast.Pass())], node.orelse))
+            ]
         if not isinstance(node, SCOPES):
             for part in (node, *getattr(node, "handlers", ()), *getattr(node, "cases", ())):
                 for field in ("body", "orelse", "finalbody"):

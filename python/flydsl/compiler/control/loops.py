@@ -79,7 +79,9 @@ class _Carried:
         try:
             if end is None:
                 self.lost[slot] = None
-            elif (assumed or unify(self.seen[slot])).fits_like(self.skeleton(slot, end) if assumed else unify([*self.seen[slot], end])):
+            elif (assumed or unify(self.seen[slot])).fits_like(
+                self.skeleton(slot, end) if assumed else unify([*self.seen[slot], end])
+            ):
                 return False
             else:
                 self.seen[slot].append(end)

@@ -179,7 +179,9 @@ class _Rewriter(ast.NodeTransformer):
 
 
 def can_rewrite(function: ast.FunctionDef) -> bool:
-    calls = (node for node in own_nodes(function.body) if isinstance(node, ast.Call) and isinstance(node.func, ast.Name))
+    calls = (
+        node for node in own_nodes(function.body) if isinstance(node, ast.Call) and isinstance(node.func, ast.Name)
+    )
     reads_frame = any(called_name(call) in ("locals", "eval", "exec") and len(call.args) < 2 for call in calls)
     return not reads_frame and can_lower(function)
 
@@ -193,5 +195,8 @@ def rewrite_function(function: ast.FunctionDef) -> None:
     body = rewriter.block(function.body)
     # An annotation without a value makes a name local, so that the nested functions can share it.
     local = sorted(rewriter.shared - rewriter.nonlocals)
-    bindings = [at(function, ast.AnnAssign(at(function, ast.Name(name, ast.Store())), literal(function, 0), None, 1)) for name in local]
+    bindings = [
+        at(function, ast.AnnAssign(at(function, ast.Name(name, ast.Store())), literal(function, 0), None, 1))
+        for name in local
+    ]
     function.body = [*rewriter.declarations(function, rewriter.nonlocals, rewriter.globals), *bindings, *body]

@@ -38,7 +38,9 @@ def trusted_lines(function: FunctionType) -> list[str]:
         module = compile("".join(lines), code.co_filename, "exec", dont_inherit=True)
     except (SyntaxError, ValueError):
         return []
-    is_instrumented = "@pytest_ar" in function.__globals__ and any(each.co_name == code.co_name for each in nested_code(module))
+    is_instrumented = "@pytest_ar" in function.__globals__ and any(
+        each.co_name == code.co_name for each in nested_code(module)
+    )
     return lines if is_instrumented or code in nested_code(module) else []
 
 

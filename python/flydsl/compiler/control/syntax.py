@@ -85,7 +85,7 @@ def stored_into(block: Sequence[ast.stmt]) -> set[str]:
     for node in own_nodes(block):
         if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
             while isinstance(node, ast.Subscript):
-                node = node.value  # noqa: PLW2901
+                node = node.value
             if isinstance(node, ast.Name):
                 names.add(node.id)
     return names

@@ -37,7 +37,9 @@ def make_buffer_tensor(tensor: Any, max_size: bool = True, *, num_records_bytes:
     if num_records_bytes is None and not max_size:
         span = (Int64(entry_number(algebra.cosize(tensor._plain))) * storage_bits(tensor.dtype) + 7) >> 3
         # The field has 32 bits. A larger number would wrap to a small one.
-        num_records_bytes = span if span.is_static() else (Uint64(span) < LARGEST_BUFFER).select(span, Int64(LARGEST_BUFFER))
+        num_records_bytes = (
+            span if span.is_static() else (Uint64(span) < LARGEST_BUFFER).select(span, Int64(LARGEST_BUFFER))
+        )
     return make_view(make_buffer_ptr(tensor.pointer, num_records_bytes), tensor._plain)
 
 

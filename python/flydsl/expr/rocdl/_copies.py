@@ -39,7 +39,9 @@ def _whole(op: CopyOperation, span: Span, space: Any) -> Pointer:
     if span.tensor.address_space is not space:
         raise TypeError(f"{op} needs a tensor in {space} memory here, not {span.tensor}.")
     if span.run(Access(aligned=True)) != span.count:
-        raise ValueError(f"{op} moves {span.count} neighbouring elements, but those of {span.tensor} are not neighbours.")
+        raise ValueError(
+            f"{op} moves {span.count} neighbouring elements, but those of {span.tensor} are not neighbours."
+        )
     return span.pointer
 
 
@@ -59,7 +61,9 @@ class CopyOpCDNA3BufferCopyType(_ThroughBuffer):
         dst.write(vector, self.access(atom, dst.tensor.pointer))
 
     def issue(self, atom: CopyAtom, src: Span, dst: Span) -> None:
-        sides = sorted((src.tensor.pointer, dst.tensor.pointer), key=lambda side: side.address_space is not AddressSpace.Global)
+        sides = sorted(
+            (src.tensor.pointer, dst.tensor.pointer), key=lambda side: side.address_space is not AddressSpace.Global
+        )
         if BUFFER not in (side.address_space for side in sides):
             buffer_pointer(sides[0], self)
         super().issue(atom, src, dst)

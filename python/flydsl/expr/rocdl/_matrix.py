@@ -103,7 +103,12 @@ class Instruction(MatrixOperation):
     def row(self) -> Row:
         target, (a, b, c) = current_target(), (dtype.mlir_name for dtype in self.dtypes)
         for row in TABLES[self.unit]:
-            if target.family in row.families and self.shape in row.shapes and {a, b} <= {*row.inputs} and c == row.accumulator:
+            if (
+                target.family in row.families
+                and self.shape in row.shapes
+                and {a, b} <= {*row.inputs}
+                and c == row.accumulator
+            ):
                 return row
         wanted = f"{self.unit} {_text(self.shape)} ({a}, {b}) -> {c}"
         raise UnsupportedInstruction(f"{target.arch} has no {wanted}. {_offer(target.family)}")
@@ -185,18 +190,31 @@ def MFMA(m: int, n: int, k: int, elem_ty_ab: Any, elem_ty_acc: Any = None) -> Mf
 
 
 def MFMA_Scale(
-    m: int, n: int, k: int, elem_ty_a: Any, elem_ty_b: Any = None, elem_ty_acc: Any = None, *, opsel_a: int = 0, opsel_b: int = 0
+    m: int,
+    n: int,
+    k: int,
+    elem_ty_a: Any,
+    elem_ty_b: Any = None,
+    elem_ty_acc: Any = None,
+    *,
+    opsel_a: int = 0,
+    opsel_b: int = 0,
 ) -> MfmaScale:
     """CDNA 4's MFMA on narrow floats. `opsel` picks the byte of the fields `scale_a` and `scale_b` that scales a lane."""
     if not {opsel_a, opsel_b} <= {0, 1, 2, 3}:
         raise ValueError(f"opsel_a and opsel_b pick a byte, from 0 to 3, but are {opsel_a} and {opsel_b}.")
-    return MfmaScale((m, n, k), operand_types(elem_ty_a, elem_ty_b, elem_ty_acc), {"opselA": opsel_a, "opselB": opsel_b})
+    return MfmaScale(
+        (m, n, k), operand_types(elem_ty_a, elem_ty_b, elem_ty_acc), {"opselA": opsel_a, "opselB": opsel_b}
+    )
 
 
 def WMMA(m: int, n: int, k: int, elem_ty_ab: Any, elem_ty_acc: Any = None, **kwargs: Any) -> Wmma:
     """A matrix instruction of RDNA or gfx1250. Integers count as unsigned unless `sign_a` and `sign_b` are true."""
     dtypes = operand_types(elem_ty_ab, kwargs.pop("elem_ty_b", None), elem_ty_acc)
-    options = {name: bool(kwargs.pop(key, False)) for key, name in (("sign_a", "signA"), ("sign_b", "signB"), ("clamp", "clamp"))}
+    options = {
+        name: bool(kwargs.pop(key, False))
+        for key, name in (("sign_a", "signA"), ("sign_b", "signB"), ("clamp", "clamp"))
+    }
     if kwargs:
         raise TypeError(f"WMMA takes the options sign_a, sign_b, clamp and elem_ty_b, not {', '.join(kwargs)}.")
     if dtypes[2].is_float and any(options.values()):

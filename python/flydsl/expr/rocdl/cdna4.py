@@ -10,7 +10,9 @@ MFMAScale = MFMA_Scale
 
 def BufferLoadAsyncLDS(bit_size: int) -> CopyOpCDNA3BufferCopyLDSType:
     """A load from a buffer into LDS that the kernel waits for itself, with `asyncmark` and `wait_asyncmark`."""
-    return CopyOpCDNA3BufferCopyLDSType(_one_of("BufferLoadAsyncLDS", bit_size, 32, 96, 128), "raw.ptr.buffer.load.async.lds")
+    return CopyOpCDNA3BufferCopyLDSType(
+        _one_of("BufferLoadAsyncLDS", bit_size, 32, 96, 128), "raw.ptr.buffer.load.async.lds"
+    )
 
 
 def GlobalLoadAsyncLDS(bit_size: int) -> CopyOpCDNA3BufferCopyLDSType:
@@ -22,7 +24,11 @@ def LDSReadTrans(trans_granularity: int, bit_size: int) -> CopyOpCDNA4LdsReadTra
     return CopyOpCDNA4LdsReadTransposeType(trans_granularity, bit_size)
 
 
-BufferLoadAsyncLDS32b, BufferLoadAsyncLDS96b, BufferLoadAsyncLDS128b = (fixed(BufferLoadAsyncLDS, n) for n in (32, 96, 128))
-GlobalLoadAsyncLDS32b, GlobalLoadAsyncLDS96b, GlobalLoadAsyncLDS128b = (fixed(GlobalLoadAsyncLDS, n) for n in (32, 96, 128))
+BufferLoadAsyncLDS32b, BufferLoadAsyncLDS96b, BufferLoadAsyncLDS128b = (
+    fixed(BufferLoadAsyncLDS, n) for n in (32, 96, 128)
+)
+GlobalLoadAsyncLDS32b, GlobalLoadAsyncLDS96b, GlobalLoadAsyncLDS128b = (
+    fixed(GlobalLoadAsyncLDS, n) for n in (32, 96, 128)
+)
 LDSReadTrans4_64b, LDSReadTrans8_64b, LDSReadTrans16_64b = (fixed(LDSReadTrans, unit, 64) for unit in (4, 8, 16))
 LDSReadTrans6_96b = fixed(LDSReadTrans, 6, 96)

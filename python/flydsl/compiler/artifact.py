@@ -1,0 +1,95 @@
+"""A compiled launcher: one code object for one target, and the host program that launches its kernels."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from flydsl import toolchain
+from flydsl.codeobject import KernelInfo, read_kernels
+from flydsl.compiler import cache
+from flydsl.compiler.tracing import Traced
+from flydsl.errors import CompileError
+from flydsl.runtime.executable import Executable
+from flydsl.targets import Target
+from flydsl.utils import env
+
+
+@dataclass(frozen=True)
+class Artifact:
+    traced: Traced = field(repr=False)
+    code_object: bytes = field(repr=False)
+    lines: tuple[tuple[str, int], ...] = field(default=(), repr=False)  # by the line numbers in the code object
+
+    @property
+    def target(self) -> Target:
+        return self.traced.target
+
+    @property
+    def host_program(self) -> bytes:
+        return self.traced.host_program
+
+    @property
+    def source_ir(self) -> str:
+        """The MLIR that the trace gave."""
+        return self.traced.source_ir
+
+    @cached_property
+    def kernels(self) -> dict[str, KernelInfo]:
+        """Each kernel's registers, LDS and scratch, by its name."""
+        return read_kernels(self.code_object) if self.code_object else {}
+
+    @cached_property
+    def _listings(self) -> toolchain.Compiled:
+        return _compile(self.traced, listings=True)
+
+    @property
+    def assembly(self) -> str:
+        return self._listings.assembly or ""
+
+    @property
+    def llvm_ir(self) -> str:
+        return self._listings.llvm_ir or ""
+
+    @cached_property
+    def executable(self) -> Executable:
+        return Executable(self.code_object, self.host_program, self.target)
+
+
+def _compile(traced: Traced, **options: bool) -> toolchain.Compiled:
+    if traced.kernels is None:
+        return toolchain.Compiled(b"")
+    return toolchain.compile_module(traced.kernels, traced.target, llvm_options=traced.llvm_options, **options)
+
+
+def _dump(traced: Traced, stage: str, text: str) -> None:
+    folder = Path(env.debug.dump_dir) / re.sub(r"\W", "_", f"{traced.name}_{traced.target.arch}")
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / stage).write_text(text, encoding="utf-8")
+
+
+def build(traced: Traced) -> Artifact:
+    if env.debug.print_origin_ir:
+        print(traced.source_ir)
+    if env.debug.dump_ir:
+        _dump(traced, "00_origin.mlir", traced.source_ir)
+    with_lines = env.runtime.sanitize or env.debug.enable_debug_info
+    name = cache.key(traced.kernels or b"", traced.target.arch, str(with_lines), *traced.llvm_options)
+    if (entry := cache.load(name)) is not None:
+        lines, _, code_object = entry.partition(b"\n")
+        artifact = Artifact(traced, code_object, tuple(map(tuple, json.loads(lines))))
+    elif env.runtime.run_only and traced.kernels:
+        raise CompileError(f"{traced.name} is not in the cache, and FLYDSL_RUNTIME_RUN_ONLY forbids compiling it.")
+    else:
+        compiled = _compile(traced, line_table=with_lines)
+        artifact = Artifact(traced, compiled.code_object, compiled.lines if with_lines else ())
+        if traced.kernels:
+            cache.store(name, json.dumps(artifact.lines).encode() + b"\n" + artifact.code_object)
+    if env.debug.dump_ir:
+        _dump(traced, "01_llvm_ir.ll", artifact.llvm_ir)
+    if env.debug.dump_ir or env.debug.dump_asm:
+        _dump(traced, "02_final_isa.s", artifact.assembly)
+    return artifact

@@ -1,0 +1,45 @@
+"""A program's view of the compilation that is under way."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from flydsl._mlir import ir
+from flydsl.compiler.hints import AMBIENT
+from flydsl.trace.state import TRACE, Trace, setting
+
+
+class CompilationContext:
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+
+    @classmethod
+    def get_current(cls) -> CompilationContext | None:
+        trace = TRACE.get()
+        return None if trace is None else cls(trace)
+
+    @property
+    def gpu_module_op(self) -> ir.Operation:
+        return self._trace.gpu_module
+
+    @property
+    def gpu_module_body(self) -> ir.Block:
+        """The block that holds the kernels traced so far, and the globals."""
+        return self._trace.gpu_module_body
+
+    @staticmethod
+    @contextmanager
+    def compile_hints(hints: Mapping[str, Any]) -> Iterator[None]:
+        """Give these hints to every launcher that is called in the block, on this thread."""
+        with setting(AMBIENT, {**AMBIENT.get(), **{name: value for name, value in hints.items() if value is not None}}):
+            yield
+
+    @staticmethod
+    def get_compile_hints() -> dict[str, Any]:
+        trace = TRACE.get()
+        return dict(AMBIENT.get() if trace is None else trace.hints)
+
+    def add_link_lib(self, path: Any) -> None:
+        raise NotImplementedError(f"linking external bitcode, such as {path}, is not supported yet.")

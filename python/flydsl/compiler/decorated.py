@@ -1,0 +1,101 @@
+"""What `@flyc.jit` and `@flyc.kernel` share: a Python function, its annotations, and tracing its body."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import re
+import sys
+from collections.abc import Callable, Mapping
+from types import FunctionType
+from typing import Any
+
+from flydsl._mlir import ir
+from flydsl.compiler.control import source
+from flydsl.compiler.control.convert import convert
+from flydsl.expr._annotations import Constexpr, resolve
+from flydsl.trace.builder import create
+from flydsl.trace.state import FUNCTION, Function, current_trace, setting
+
+
+class Decorated:
+    def __init__(self, func: Callable[..., Any]) -> None:
+        if isinstance(func, Decorated):
+            func = func.func
+        if not isinstance(func, FunctionType):
+            raise TypeError(f"@flyc.jit and @flyc.kernel decorate a Python function, not {func!r}.")
+        functools.update_wrapper(self, func)
+        self.func = func
+        # An editor may change the file before the first call.
+        self._lines = source.current_lines(func)
+        # The text of an annotation captures nothing, so the variables that it names are looked up now.
+        frame: Any = sys._getframe(1)
+        while frame is not None and frame.f_globals is not func.__globals__:
+            frame = frame.f_back
+        is_text = sys.version_info < (3, 14) and any(isinstance(each, str) for each in func.__annotations__.values())
+        self._scope = (
+            dict(frame.f_locals) if frame is not None and is_text and frame.f_locals is not frame.f_globals else {}
+        )
+        self._is_method = False
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._is_method = True
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else functools.partial(self, instance)  # type: ignore[arg-type]
+
+    def __traced__(self) -> Any:
+        """What control flow has to follow to see all that a call may assign."""
+        return self.func
+
+    @functools.cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.func, follow_wrapped=False)
+
+    @functools.cached_property
+    def annotations(self) -> dict[str, Any]:
+        found = {
+            name: resolve(each.annotation, self.func.__globals__, self._scope)
+            for name, each in self.signature.parameters.items()
+        }
+        if self._is_method and found:
+            found[next(iter(found))] = Constexpr
+        return found
+
+    @functools.cached_property
+    def twin(self) -> Callable[..., Any]:
+        return convert(self.func, self._lines)
+
+    def bind(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> inspect.BoundArguments:
+        try:
+            bound = self.signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{self.func.__name__}({', '.join(self.signature.parameters)}): {error}") from None
+        bound.apply_defaults()
+        return bound
+
+    def trace_body(self, function: Function, bound: inspect.BoundArguments, terminator: str) -> None:
+        function.outside = frozenset(map(id, self.func.__closure__ or ()))
+        with setting(FUNCTION, function), ir.InsertionPoint(function.entry):
+            try:
+                result = self.twin(*bound.args, **bound.kwargs)
+            except NameError as error:
+                raise _explained(error) from None
+            if inspect.isgenerator(result):
+                raise TypeError(
+                    f"{self.func.__name__} is a generator. `yield` belongs in a `range(..., init=...)` loop."
+                )
+            if result is not None and function.is_kernel:
+                raise TypeError(f"the kernel {self.func.__name__} returns {result!r}. Store it in a tensor instead.")
+            create(terminator)
+
+
+def _explained(error: NameError) -> BaseException:
+    """Say why a variable has no value, if run-time control flow took it."""
+    with contextlib.suppress(AttributeError, KeyError):
+        reason = current_trace().unbound[re.search(r"variable '(.+?)'", str(error)).group(1)]  # type: ignore[union-attr]
+        return type(reason)(f"this reads a variable that has no value here.\n{reason}").with_traceback(
+            error.__traceback__
+        )
+    return error

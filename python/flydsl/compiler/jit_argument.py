@@ -1,0 +1,117 @@
+"""Wrappers that tell a launcher more about an argument than the argument does."""
+
+from __future__ import annotations
+
+import ctypes
+import operator
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+from flydsl.expr._pointer import PointerType
+from flydsl.expr.enum import AddressSpace
+from flydsl.runtime import arrays
+
+
+class TensorArgument:
+    """An array whose shape and strides are compiled in, but for those that are marked dynamic."""
+
+    def __init__(self, tensor: Any, assumed_align: int | None = None, use_32bit_stride: bool = False) -> None:
+        view = arrays.describe(tensor, "tensor")
+        self.tensor, self.assumed_align, self.use_32bit_stride = tensor, assumed_align, use_32bit_stride
+        self.shape, self.strides, self.rank = view.shape, view.strides, len(view.shape)
+        # The axes that are run-time values, each with the number that it is promised to be a multiple of.
+        self.dynamic_shape: dict[int, int] = {}
+        self.dynamic_strides: dict[int, int] = {}
+
+    def _axes(self, dims: Any, divisibility: Any) -> dict[int, int]:
+        axes = list(dims) if isinstance(dims, (tuple, list, range)) else [dims]
+        divisors = list(divisibility) if isinstance(divisibility, (tuple, list)) else [divisibility] * len(axes)
+        if len(divisors) != len(axes) or any(divisor < 1 or divisor & (divisor - 1) for divisor in divisors):
+            raise ValueError(f"divisibility is a power of two, or one for each of the axes {axes}, not {divisibility}.")
+        if not all(-self.rank <= axis < self.rank for axis in axes):
+            raise ValueError(f"the axes {axes} are out of range for a tensor of shape {self.shape}.")
+        return {axis % self.rank: divisor for axis, divisor in zip(axes, divisors, strict=True)}
+
+    def mark_shape_dynamic(self, dims: Any, divisibility: Any = 1) -> TensorArgument:
+        self.dynamic_shape |= self._axes(dims, divisibility)
+        return self
+
+    def mark_stride_dynamic(self, dims: Any, divisibility: Any = 1) -> TensorArgument:
+        self.dynamic_strides |= self._axes(dims, divisibility)
+        return self
+
+    def mark_layout_dynamic(self, leading_dim: int | None = None, divisibility: int = 1) -> TensorArgument:
+        """Make all of it dynamic but the stride of `leading_dim`, which is 1. The others are multiples of `divisibility`."""
+        leading = (
+            unit_axis(self.shape, self.strides) if leading_dim in (None, -1) else next(iter(self._axes(leading_dim, 1)))
+        )
+        if leading is not None and self.strides[leading] != 1 and self.shape[leading] > 1:
+            raise ValueError(f"leading_dim={leading_dim} needs a stride of 1, but the strides are {self.strides}.")
+        self.dynamic_strides = self._axes([axis for axis in range(self.rank) if axis != leading], divisibility)
+        return self.mark_shape_dynamic(range(self.rank))
+
+
+def unit_axis(shape: tuple[int, ...], strides: tuple[int, ...]) -> int | None:
+    """The axis along which elements are neighbours."""
+    return strides.index(1) if 1 in strides else None
+
+
+def from_dlpack(tensor: Any, *, assumed_align: int | None = None, use_32bit_stride: bool = False) -> TensorArgument:
+    """Pass an array with its shape and strides known at compile time."""
+    return TensorArgument(tensor, assumed_align, use_32bit_stride)
+
+
+def from_torch_tensor(
+    tensor: Any, *, assumed_align: int | None = None, use_32bit_stride: bool = False
+) -> TensorArgument:
+    return TensorArgument(tensor, assumed_align, use_32bit_stride)
+
+
+class PointerArgument:
+    def __init__(self, kind: PointerType, pointer: Any) -> None:
+        self.type = kind
+        self.pointer = (
+            pointer if isinstance(pointer, ctypes.c_void_p) else ctypes.c_void_p(operator.index(pointer or 0))
+        )
+
+
+def from_c_void_p(
+    element_type: Any, pointer: Any, *, address_space: Any = AddressSpace.Global, assumed_align: int | None = None
+) -> PointerArgument:
+    """Pass an address, which arrives as an `fx.Pointer`."""
+    return PointerArgument(PointerType.get(element_type, address_space, assumed_align), pointer)
+
+
+class JitArgumentRegistry:
+    """Teaches launchers to take a Python type: what wraps it on the host, and what it becomes while tracing."""
+
+    registry: ClassVar[dict[type, tuple[Callable[[Any], Any], Any]]] = {}
+    jit_arg2dsl_type: ClassVar[dict[Any, Any]] = {}
+
+    @classmethod
+    def register(cls, py_type: type, *, dsl_type: Any = None) -> Callable[[Any], Any]:
+        def decorate(constructor: Any) -> Any:
+            if py_type in cls.registry:
+                raise ValueError(f"{py_type.__name__} is already registered as an argument.")
+            result = dsl_type or constructor
+            if not hasattr(result, "__construct_from_ir_values__"):
+                raise TypeError(f"{result!r} is not a DslType. Pass dsl_type=, the class that the launcher receives.")
+            cls.registry[py_type] = (constructor, result)
+            cls.jit_arg2dsl_type[constructor] = result
+            return constructor
+
+        return decorate
+
+    @classmethod
+    def register_jit_arg(cls, jit_arg: type, dsl_type: Any) -> None:
+        if jit_arg in cls.jit_arg2dsl_type:
+            raise ValueError(f"{jit_arg.__name__} is already registered as an argument.")
+        cls.jit_arg2dsl_type[jit_arg] = dsl_type
+
+    @classmethod
+    def get(cls, py_type: type) -> tuple[Any, Any]:
+        return next((cls.registry[base] for base in py_type.__mro__ if base in cls.registry), (None, None))
+
+    @classmethod
+    def get_dsl_type(cls, jit_arg_type: type) -> Any:
+        return cls.jit_arg2dsl_type[jit_arg_type]

@@ -1,0 +1,219 @@
+"""`@flyc.kernel`: a function that is traced into a `gpu.func` when a launcher calls it."""
+
+from __future__ import annotations
+
+import inspect
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from flydsl._mlir import ir
+from flydsl.compiler.context import CompilationContext
+from flydsl.compiler.decorated import Decorated
+from flydsl.compiler.hints import kernel_attributes
+from flydsl.compiler.host_program import emit_launch
+from flydsl.errors import located
+from flydsl.expr._annotations import Constexpr, Stream
+from flydsl.expr._skeleton import Node, Skeleton, describe, is_run_time, unify
+from flydsl.expr.numeric import Int32, Int64, Numeric, as_numeric, literal_dtype
+from flydsl.trace.builder import create, location
+from flydsl.trace.state import FUNCTION, BlockSizeNeeded, Function, current_trace
+
+__all__ = ["CompilationContext", "KernelFunction", "KernelLauncher", "kernel"]
+
+MOST_THREADS = 1024
+
+
+def _checked_block_size(size: Any) -> tuple[int, ...]:
+    if not isinstance(size, (tuple, list)):
+        raise TypeError(f"known_block_size must be a sequence of 3 positive integers, not {size!r}.")
+    if len(size) != 3:
+        raise ValueError(f"known_block_size must have exactly 3 elements, not {size!r}.")
+    if not all(isinstance(each, int) for each in size):
+        raise TypeError(f"each element of known_block_size must be an int: {size!r}.")
+    if min(size) < 1:
+        raise ValueError(f"each element of known_block_size must be positive: {size!r}.")
+    return tuple(size)
+
+
+class KernelFunction(Decorated):
+    def __init__(self, func: Callable[..., Any], name: str | None = None, known_block_size: Any = None) -> None:
+        super().__init__(func)
+        self._name = name
+        self._known_block_size = None if known_block_size is None else _checked_block_size(known_block_size)
+
+    def __traced__(self) -> None:
+        return None
+
+    def __call__(self, /, *args: Any, value_attrs: Any = None, unit_attrs: Any = None, **kwargs: Any) -> KernelLauncher:
+        caller = FUNCTION.get()
+        with located(f"kernel {self.func.__name__}"):
+            if caller is None or caller.is_kernel:
+                raise RuntimeError(
+                    f"the kernel {self.func.__name__} can only be called inside a @flyc.jit function, which launches "
+                    "it. For code that kernels share, use a plain function."
+                )
+            return KernelLauncher(self, self.bind(args, kwargs), _attributes(value_attrs, unit_attrs))
+
+
+def kernel(func: Callable[..., Any] | None = None, *, name: str | None = None, known_block_size: Any = None) -> Any:
+    """Make a function a GPU kernel. A `@flyc.jit` function runs it with `kernel(arguments).launch(grid=, block=)`."""
+    if func is None:
+        return lambda func: KernelFunction(func, name, known_block_size)
+    return KernelFunction(func, name, known_block_size)
+
+
+def _attribute(value: Any) -> ir.Attribute:
+    if isinstance(value, ir.Attribute):
+        return value
+    if isinstance(value, (list, tuple)):
+        return ir.ArrayAttr.get(list(map(_attribute, value)))
+    if isinstance(value, bool):
+        return ir.BoolAttr.get(value)
+    if isinstance(value, (int, str)):
+        return ir.StringAttr.get(value) if isinstance(value, str) else ir.IntegerAttr.get(Int32.ir_type, value)
+    raise TypeError(f"an attribute is an int, a string, a list of those or an ir.Attribute, not {value!r}.")
+
+
+def _attributes(values: Mapping[str, Any] | None, units: Sequence[str] | None) -> dict[str, ir.Attribute]:
+    found = {name: _attribute(value) for name, value in (values or {}).items() if value is not None}
+    return found | {name: ir.UnitAttr.get() for name in units or ()}
+
+
+def _passed(name: str, value: Any, annotation: Any) -> tuple[Skeleton, Node] | None:
+    """How an argument reaches the kernel. None if it is compiled in as it is."""
+    if Constexpr.is_constexpr_annotation(annotation):
+        if isinstance(value, (Numeric, ir.Value, tuple, list)) and describe(value).is_run_time:
+            raise TypeError(
+                f"`{name}` is a Constexpr, but its argument is known only at run time. Make the launcher's one too."
+            )
+        return None
+    if literal_dtype(value):
+        is_typed = isinstance(annotation, type) and issubclass(annotation, Numeric) and hasattr(annotation, "width")
+        value = annotation(value) if is_typed else as_numeric(float(value) if annotation is float else value)
+    elif isinstance(value, ir.Value) and hasattr(value, "signed") and not isinstance(value.type, ir.VectorType):
+        value = as_numeric(value)
+    node = describe(value)
+    return unify([node], varies=lambda each: (each is node and isinstance(value, Numeric)) or is_run_time(each)), node
+
+
+def _three(role: str, size: Any) -> list[Any]:
+    given = list(size) if isinstance(size, (tuple, list)) else [size]
+    if not 1 <= len(given) <= 3:
+        raise ValueError(f"`{role}` has 1 to 3 sizes, not {len(given)}.")
+    numbers = [as_numeric(each) for each in given + [1] * (3 - len(given))]
+    if not all(type(each).is_integer for each in numbers):
+        raise TypeError(f"`{role}` takes integers, not {numbers}. Divide with //.")
+    return numbers
+
+
+class KernelLauncher:
+    """A kernel with its arguments. It is traced at once, since programs edit its `gpu.func` before the launch."""
+
+    def __init__(self, kernel: KernelFunction, bound: inspect.BoundArguments, attributes: dict[str, Any]) -> None:
+        self._kernel, self._bound, self._attributes = kernel, bound, attributes
+        passed = {name: _passed(name, value, kernel.annotations[name]) for name, value in bound.arguments.items()}
+        self._passed = {name: each for name, each in passed.items() if each is not None}
+        self._operands = [value for skeleton, node in self._passed.values() for value in skeleton.flatten(node)]
+        self._trace = current_trace()
+        self._trace.kernel_calls.append(self)
+        self._location = location()
+        self.is_launched = False
+        try:
+            self._write(kernel._known_block_size, may_come=True)
+        except BlockSizeNeeded:
+            self._function = None
+
+    def _write(self, block_size: tuple[int, ...] | None, *, may_come: bool = False) -> None:
+        kernel, trace = self._kernel, self._trace
+        numbered = f"{kernel.func.__name__}_{sum(each.is_launched or each is not self for each in trace.kernel_calls) - self.is_launched}"
+        self._symbol = trace.new_symbol(re.sub(r"[^A-Za-z0-9_.$]", "_", kernel._name or numbered))
+        types = [value.type for value in self._operands]
+        with ir.InsertionPoint(trace.gpu_module_body):
+            signature = ir.TypeAttr.get(ir.FunctionType.get(types, []))
+            operation = create(
+                "gpu.func", regions=1, sym_name=f'"{self._symbol}"', function_type=signature, kernel="unit"
+            )
+        self._operation, self._block_size = operation, block_size
+        trace.abandoned.append(operation)  # until it is launched
+        entry = ir.Block.create_at_start(operation.regions[0], types, [operation.location] * len(types))
+        self._function: Function | None = Function(entry, True, block_size, may_come)
+        for name, value in (kernel_attributes(trace.hints) | self._attributes).items():
+            operation.attributes[name] = value
+        values = iter(entry.arguments)
+        with ir.InsertionPoint(entry):
+            inside = {name: skeleton.rebuild(values) for name, (skeleton, _) in self._passed.items()}
+        bound = inspect.BoundArguments(self._bound.signature, {**self._bound.arguments, **inside})  # type: ignore[arg-type]
+        try:
+            kernel.trace_body(self._function, bound, "gpu.return")
+        except BlockSizeNeeded:
+            operation.detach_from_parent()
+            trace.symbols.discard(self._symbol)
+            raise
+
+    def abandon(self) -> None:
+        """Forget a launch whose place in the launcher was given up."""
+        if self.is_launched and self._operation not in self._trace.abandoned:
+            self._trace.abandoned.insert(0, self._operation)
+        self.is_launched = True
+
+    def launch(
+        self,
+        *,
+        grid: Any = (1, 1, 1),
+        block: Any = (1, 1, 1),
+        smem: Any = None,
+        stream: Any = None,
+        cluster: Any = None,
+        value_attrs: Any = None,
+        unit_attrs: Any = None,
+    ) -> None:
+        """Run `grid` blocks of `block` threads, with `smem` bytes of dynamic LDS."""
+        with located(f"kernel {self._kernel.func.__name__}"):
+            grid, block = _three("grid", grid), _three("block", block)
+            if cluster is not None and any(
+                not each.is_static() or each.value != 1 for each in _three("cluster", cluster)
+            ):
+                raise NotImplementedError("launching clusters of blocks, as gfx1250 can, is not supported yet.")
+            self._settle(self._block_size_of(block))
+            for name, value in _attributes(value_attrs, unit_attrs).items():
+                self._operation.attributes[name] = value
+            sizes = [[Int64(each).ir_value() for each in group] for group in (grid, block)]
+            queue = None if stream is None else Stream(stream).ir_value()
+            emit_launch(self._symbol, *sizes, self._dynamic_lds(smem).ir_value(), queue, self._operands, location())
+
+    def _block_size_of(self, block: Sequence[Numeric]) -> tuple[int, ...] | None:
+        declared = self._kernel._known_block_size
+        given = [int(each) if each.is_static() else None for each in block]
+        if declared is not None and any(
+            size not in (None, wanted) for size, wanted in zip(given, declared, strict=True)
+        ):
+            raise ValueError(f"`block` is {tuple(given)}, which differs from known_block_size={list(declared)}.")
+        if None in given:
+            return declared
+        size = tuple(map(int, block))
+        if min(size) < 1 or math.prod(size) > MOST_THREADS:
+            raise ValueError(f"`block` is {size}: {math.prod(size)} threads. A block has from 1 to {MOST_THREADS}.")
+        return size
+
+    def _settle(self, block_size: tuple[int, ...] | None) -> None:
+        """Make sure that there is a `gpu.func` for this block size, and keep it."""
+        if self._function is None or (self.is_launched and block_size != self._block_size):
+            self._write(block_size)
+        self._block_size, self.is_launched = block_size, True
+        if self._operation in self._trace.abandoned:
+            self._trace.abandoned.remove(self._operation)
+        if block_size is not None:
+            self._operation.attributes["known_block_size"] = ir.DenseI32ArrayAttr.get(list(block_size))
+
+    def _dynamic_lds(self, smem: Any) -> Int32:
+        allocator = self._function and self._function.shared_allocator
+        needed = allocator.allocated_bytes if allocator and not allocator.is_static else 0
+        size = Int32(needed if smem is None else smem)
+        if size.is_static() and int(size) < needed:
+            raise ValueError(f"`smem` is {size}, but the kernel's SharedAllocator needs {needed} bytes. Leave it out.")
+        return size
+
+    def unlaunched(self) -> tuple[str, ir.Location] | None:
+        return None if self.is_launched else (self._kernel.func.__name__, self._location)

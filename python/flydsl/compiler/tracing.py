@@ -1,0 +1,116 @@
+"""Runs a launcher on symbolic arguments, and gives its host program and its kernels' MLIR."""
+
+from __future__ import annotations
+
+import inspect
+import io
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from flydsl._mlir import ir, new_context, passmanager
+from flydsl.compiler import effects, hints, host_program, parameters
+from flydsl.compiler.decorated import Decorated
+from flydsl.errors import CompileError, locate, located
+from flydsl.expr._handles import remove_handles
+from flydsl.runtime.devices import compiling_for
+from flydsl.targets import Target
+from flydsl.trace.builder import create, place_of
+from flydsl.trace.state import FASTMATH, TRACE, Function, Trace, setting
+
+# What MLIR's verifier says, and what it means for someone who writes Python.
+_MEANINGS = {
+    "does not dominate": (
+        "this uses a value that was computed inside a run-time `if` or loop, and left it by a way that is not "
+        "followed: a global, or a variable of a function that encloses the kernel. Assign it to a local variable."
+    ),
+    "defined outside the region": (
+        "this uses a run-time value of the launcher, or of another kernel. Pass it to the kernel as an argument."
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Traced:
+    name: str
+    target: Target
+    llvm_options: tuple[str, ...]
+    kernels: bytes | None  # MLIR bytecode; None if nothing is launched
+    host_program: bytes
+    host_text: str
+
+    @property
+    def source_ir(self) -> str:
+        if self.kernels is None:
+            return self.host_text
+        with new_context():
+            return self.host_text + "\n" + str(ir.Module.parse(self.kernels))
+
+
+def _verify(operation: ir.Operation) -> None:
+    try:
+        operation.verify()
+    except ir.MLIRError as invalid:
+        first = invalid.error_diagnostics[0]
+        meaning = next((text for clue, text in _MEANINGS.items() if clue in first.message), None)
+        error = CompileError(meaning or f"this gives invalid MLIR: {first.message}")
+        locate(error, place_of(first.location))
+        raise error from None
+
+
+def _clean(trace: Trace, host: ir.Module) -> None:
+    """Remove what only served the trace. An operation that is still used must not be erased, so verify first."""
+    for call in trace.kernel_calls:
+        if (forgotten := call.unlaunched()) and (place := place_of(forgotten[1])):
+            message = f"the kernel {forgotten[0]} is called but never launched. Add .launch(grid=..., block=...)."
+            warnings.warn_explicit(message, UserWarning, *place)
+    remove_handles(trace)
+    _verify(host.operation)
+    _verify(trace.module.operation)
+    for operation in reversed(trace.abandoned):
+        operation.erase()
+
+
+def _translate(launcher: ir.Operation) -> bytes:
+    passmanager.PassManager.parse("func.func(canonicalize,cse)").run(launcher)
+    try:
+        return host_program.translate(launcher)
+    except host_program.UnsupportedHostOperation as error:
+        locate(error, place_of(error.location))
+        raise
+
+
+def trace_launcher(
+    launcher: Decorated, given: Mapping[str, parameters.Parameter], target: Target, compile_hints: Mapping[str, Any]
+) -> Traced:
+    name = launcher.func.__name__
+    with new_context(), ir.Location.unknown(), compiling_for(target), located(f"launcher {name}"):
+        module, host = ir.Module.parse("gpu.module @kernels {}"), ir.Module.create()
+        trace = Trace(target, compile_hints, module, module.body.operations[0].operation)
+        with setting(TRACE, trace), setting(FASTMATH, hints.fastmath(compile_hints)):
+            with ir.InsertionPoint(host.body):
+                function = create("func.func", regions=1, sym_name=ir.StringAttr.get(name))
+            entry = ir.Block.create_at_start(function.regions[0])
+            starts, values = {}, {}
+            with ir.InsertionPoint(entry):
+                for key, parameter in given.items():
+                    starts[key] = len(entry.arguments)
+                    values[key] = parameter.receive(
+                        lambda kind: entry.add_argument(kind, function.location).maybe_downcast()
+                    )
+            types = [argument.type for argument in entry.arguments]
+            function.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(types, []))
+            bound = inspect.BoundArguments(launcher.signature, values)  # type: ignore[arg-type]
+            launcher.trace_body(Function(entry, is_kernel=False), bound, "func.return")
+        _clean(trace, host)
+        for key, parameter in given.items():
+            if isinstance(parameter, parameters.Array):
+                effects.check(parameter, entry.arguments[starts[key]], trace)
+        kernels = io.BytesIO()
+        is_launching = any(each.name == "gpu.func" for each in (op.operation for op in trace.gpu_module_body))
+        if is_launching:
+            module.operation.write_bytecode(kernels)
+        text = str(function)
+        program = _translate(function)
+        return Traced(name, target, hints.llvm_options(compile_hints), kernels.getvalue() or None, program, text)
