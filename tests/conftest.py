@@ -1,0 +1,46 @@
+"""Keeps the tests away from the user's cache and settings, and lets them choose where kernels run."""
+
+import os
+
+import pytest
+
+from flydsl import runtime
+
+SETTINGS = ("ARCH", "COMPILE_ONLY", "FLYDSL_GPU_ARCH", "FLYDSL_DUMP_IR", "FLYDSL_RUNTIME_ENABLE_CACHE")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="run the tests that take `run` on this machine's GPUs")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_settings(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        for name in SETTINGS:
+            patch.delenv(name, raising=False)
+        patch.setitem(os.environ, "FLYDSL_RUNTIME_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "cache"))
+        yield
+
+
+@pytest.fixture
+def run(request):
+    """`run(launcher, *arguments, arch="gfx942")`: call a launcher with NumPy arrays, on the emulator.
+
+    With `--gpu` it runs on a GPU of that architecture, or on any if the test names none, and copies the arrays back.
+    """
+
+    def on_emulator(launcher, *arguments, arch=None):
+        with runtime.emulate(arch or "gfx942"):
+            launcher(*arguments)
+
+    def on_gpu(launcher, *arguments, arch=None):
+        gpu = next((each for each in runtime.gpus() if arch in (None, each.target.arch)), None)
+        if gpu is None:
+            pytest.skip(f"no {arch or 'AMD'} GPU")
+        copies = {id(each): runtime.DeviceArray.from_numpy(each, gpu) for each in arguments if hasattr(each, "flags")}
+        launcher(*(copies.get(id(each), each) for each in arguments))
+        for each in arguments:
+            if id(each) in copies and each.flags.writeable:
+                each[...] = copies[id(each)].numpy()
+
+    return on_gpu if request.config.getoption("--gpu") else on_emulator
