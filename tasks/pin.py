@@ -21,7 +21,8 @@ from common import ROOT, TaskError, pixi, run_task, without_outer_pixi
 MARKER = "# Pins: `pixi run pin` writes everything below this line.\n"
 WHEEL_HASHES = Path("envs", "wheels.sha256")
 BOOTSTRAP_REQUIREMENTS = Path("envs", "bootstrap.txt")
-# The feature that holds each environment's pins. Environments that share one are in one solve group.
+SHARED = "shared-pins"  # the feature that holds the conda packages on which the environments agree
+# The feature that holds each environment's other pins. Environments that share one are in one solve group.
 FEATURES = {"default": "pins", "minimal": "pins"} | {name: f"{name}-pins" for name in ("peer", "hip", "packaging")}
 SOLVE_INPUTS = ("pixi.toml", "pyproject.toml", "LICENSE", "README.md", "python/flydsl/__init__.py")
 
@@ -73,19 +74,34 @@ def _table(heading: str, rows: set[tuple[str, str]]) -> str:
 
 def render(workspace: Path) -> dict[Path, str]:
     """Return the text of each pin file, as the workspace's lock file would have it."""
+    wheels: set[Package] = set()
     tables: dict[str, set[tuple[str, str]]] = defaultdict(set)
-    wheels = set()
+    uses: dict[str, set[tuple[str, str, str]]] = defaultdict(set)  # a conda package's (feature, platform, pin)
     for (environment, platform), packages in read_lock(workspace).items():
         if environment not in FEATURES:
             raise TaskError(f"The environment `{environment}` has no pins. Add it to FEATURES in tasks/pin.py.")
-        feature = f"feature.{FEATURES[environment]}"
+        feature = FEATURES[environment]
         for package in packages:
             if package.build is None:
-                tables[f"{feature}.pypi-options.dependency-overrides"].add((package.name, f'"=={package.version}"'))
+                overrides = tables[f"feature.{feature}.pypi-options.dependency-overrides"]
+                overrides.add((package.name, f'"=={package.version}"'))
                 wheels.add(package)
             else:
                 pin = f'{{ version = "=={package.version}", build = "{package.build}", sha256 = "{package.sha256}" }}'
-                tables[f"{feature}.target.{platform}.constraints"].add((package.name, pin))
+                uses[package.name].add((feature, platform, pin))
+    # A constraint installs nothing, so each pin is written once, in the widest table where it is true.
+    for name, found in uses.items():
+        for feature, platform, pin in found:
+            if all(other == pin for _, _, other in found):
+                table = SHARED
+            elif all(other == pin for _, where, other in found if where == platform):
+                table = f"{SHARED}.target.{platform}"
+            else:
+                table = f"{feature}.target.{platform}"
+            tables[f"feature.{table}.constraints"].add((name, pin))
+    for feature in (SHARED, *FEATURES.values()):
+        if not any(heading.startswith(f"feature.{feature}.") for heading in tables):
+            tables[f"feature.{feature}"] = set()  # an environment names it, so it must exist
     header = "# Written by `pixi run pin`.\n"
     installers = sorted(wheel for wheel in wheels if wheel.name == "py-rattler")
     requirement = [f"py-rattler=={installers[0].version}", *(f"--hash=sha256:{wheel.sha256}" for wheel in installers)]
@@ -141,7 +157,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         copy_workspace(scratch)
-        empty_features = "".join(f"\n[feature.{name}]\n" for name in sorted(set(FEATURES.values())))
+        empty_features = "".join(f"\n[feature.{name}]\n" for name in sorted({SHARED, *FEATURES.values()}))
         (scratch / "pixi.toml").write_text(_declarations(ROOT) + empty_features, encoding="utf-8")
         if not upgrade and (ROOT / "pixi.lock").exists():
             shutil.copyfile(ROOT / "pixi.lock", scratch / "pixi.lock")
