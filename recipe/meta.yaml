@@ -84,6 +84,38 @@ outputs:
       license: {{ project["license"] }}
       license_file: licences/flydsl/LICENSE
 
+  # One package for each family of flydsl.targets.
+  {% set packs = load_file_data("../build/package/" ~ target_platform ~ "/staged/packs.json", from_recipe_dir=True) %}
+  {% for name, pack in packs.items() %}
+  - name: {{ name }}
+    script: install.py
+    build:
+      noarch: python
+      string: py_0
+    requirements:
+      run:
+        - {{ python }}
+        - flydsl-core =={{ version }}
+    about:
+      summary: "{{ pack["summary"] }}"
+      license: {{ project["license"] }}
+      license_file: licences/flydsl/LICENSE
+  {% endfor %}
+
+  - name: flydsl-kernels
+    build:
+      noarch: generic
+      string: "0"
+    requirements:
+      run:
+        {% for name in packs %}
+        - {{ name }} =={{ version }}
+        {% endfor %}
+    about:
+      summary: flydsl.kernels, precompiled for every supported GPU
+      license: {{ project["license"] }}
+      license_file: licences/flydsl/LICENSE
+
   - name: flydsl
     build:
       noarch: generic
@@ -91,6 +123,7 @@ outputs:
     requirements:
       run:
         - flydsl-core =={{ version }}
+        - flydsl-kernels =={{ version }}
         - flydsl-mlir =={{ version }}
     about:
       summary: {{ project["description"] }}

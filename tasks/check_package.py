@@ -1,14 +1,17 @@
 """Install what `package` built into fresh prefixes outside the checkout, and use it there.
 
 By default: the conda packages and the wheel at the oldest and the newest Python; both under Wine too; flydsl-core
-alone; a user's own IREE beside ours; and builds from source with pip, with and without a compiler.
+with one kernel pack and no compiler; a user's own IREE beside ours; and builds from source with pip, with and without a
+C++ compiler. It packages first, unless dist/ is of this commit.
 """
 
 import argparse
 import contextlib
 import functools
+import os
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 import zipfile
@@ -22,10 +25,11 @@ import binaries
 import conda_tools
 import package
 import release
-from common import NO_CACHE, PLATFORM, ROOT, TaskError, run, run_task
+from common import BUILD, NO_CACHE, PLATFORM, ROOT, TaskError, run, run_task
 from hosts import Host, Native, Wine
 
 USER_SCRIPT = ROOT / "tests" / "package" / "use_flydsl.py"
+SCRIPT_FOLDER = BUILD / "user-script"  # the script, and the digests that it records in the workspace
 
 
 def check_libraries(platform: str, scratch: Path) -> None:
@@ -44,17 +48,23 @@ def check_libraries(platform: str, scratch: Path) -> None:
             raise TaskError(f"{conda_package.name} does not hold the wheel's {library.name}.")
 
 
+def run_steps(host: Host, prefix: Path, *steps: str) -> None:
+    """Run steps of the user's script. -I keeps PYTHONPATH and the user's own packages out of reach."""
+    host.run(prefix, "python", "-I", USER_SCRIPT.name, *steps, env=NO_CACHE)
+
+
 def use(host: Host, prefix: Path, *steps: str) -> None:
-    """Run `flydsl doctor` and the user's script. -I keeps PYTHONPATH and the user's own packages out of reach."""
     host.run(prefix, "flydsl", "doctor", env=NO_CACHE)
-    host.run(prefix, "python", "-I", USER_SCRIPT.name, "metadata", "compile", "run", *steps, env=NO_CACHE)
+    run_steps(host, prefix, "metadata", "compile_all", "run", "import_all", *steps)
 
 
 def from_channel(host: Host, python: str, scratch: Path) -> None:
+    """Install one pack with no compiler, and use it; then `conda install flydsl`, and use all."""
     prefix = scratch / "env"
-    host.conda("create", prefix, f"python={python}")
+    host.conda("create", prefix, f"python={python}", "flydsl-core", f"flydsl-kernels-{package.TRIED_FAMILY}")
+    run_steps(host, prefix, "attention_without_a_compiler")
     host.conda("install", prefix, "flydsl")
-    use(host, prefix, "private-toolchain")
+    use(host, prefix, "private_toolchain", "all_packs")
 
 
 def pip_install(host: Host, python: str, scratch: Path, source: str) -> None:
@@ -67,18 +77,13 @@ def from_wheel(host: Host, python: str, scratch: Path) -> None:
     pip_install(host, python, scratch, host.name_of(package.wheel_of(host.platform)))
 
 
-def in_parts(host: Host, python: str, scratch: Path) -> None:
-    """Install the packages one by one, and at last a user's own IREE, which has the same import name as ours."""
+def beside_iree(host: Host, python: str, scratch: Path) -> None:
+    """Install a user's own IREE, which has the same import name as ours."""
     prefix = scratch / "env"
-    script = functools.partial(host.run, prefix, "python", "-I", USER_SCRIPT.name, env=NO_CACHE)
     host.conda("create", prefix, f"python={python}", "pip", "flydsl")
-    script("save")
     host.run(prefix, "python", "-m", "pip", "install", "--quiet", "iree-base-compiler==3.13.0")
-    script("run", "private-toolchain", "iree-after-flydsl")
-    script("iree-before-flydsl")
-    core = scratch / "core"
-    host.conda("create", core, f"python={python}", "flydsl-core")
-    host.run(core, "python", "-I", USER_SCRIPT.name, "run-saved")
+    run_steps(host, prefix, "run", "private_toolchain", "iree_after_flydsl")
+    run_steps(host, prefix, "iree_before_flydsl")
 
 
 def from_c(scratch: Path) -> None:
@@ -125,7 +130,7 @@ def trials(only_python: str | None) -> list[Trial]:
         trial(f"conda {PLATFORM} 3.14", from_channel, here, "3.14", quick=True),
         trial(f"wheel {PLATFORM} {oldest}", from_wheel, here, oldest, quick=True),
         trial(f"wheel {PLATFORM} 3.14", from_wheel, here, "3.14"),
-        trial(f"parts {PLATFORM} 3.13", in_parts, here, "3.13"),
+        trial(f"beside IREE {PLATFORM} 3.13", beside_iree, here, "3.13"),
         trial("source pip install .", functools.partial(pip_install, source=str(ROOT)), here, "3.13"),
         trial("source git+file", functools.partial(pip_install, source=f"git+{ROOT.as_uri()}"), here, "3.13"),
     ]
@@ -143,8 +148,8 @@ def trials(only_python: str | None) -> list[Trial]:
 def attempt(trial: Trial) -> bool:
     print(f"--- {trial.name}", flush=True)
     start = time.monotonic()
-    with tempfile.TemporaryDirectory(prefix="flydsl-try-") as folder, contextlib.chdir(folder):
-        shutil.copy(USER_SCRIPT, folder)
+    with tempfile.TemporaryDirectory(prefix="flydsl trié-") as folder, contextlib.chdir(folder):
+        shutil.copytree(SCRIPT_FOLDER, folder, dirs_exist_ok=True)
         try:
             trial.action(Path(folder))
         except TaskError as error:
@@ -157,15 +162,19 @@ def attempt(trial: Trial) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     choice = parser.add_mutually_exclusive_group()
-    choice.add_argument("--quick", action="store_true", help="one conda install of each platform, and one wheel")
+    choice.add_argument(
+        "--quick", action="store_true", help="one conda install of each platform and one wheel; few kernels"
+    )
     choice.add_argument("--python", metavar="3.N", help="this platform's packages with this Python only")
     parser.add_argument("-k", metavar="TEXT", default="", help="only the trials with TEXT in their name")
     options = parser.parse_args()
-    release.read()
     chosen = [t for t in trials(options.python) if options.k in t.name and (t.quick or not options.quick)]
     if not chosen:
         raise TaskError(f"No trial is named like {options.k!r}.")
+    package.package_unless_current(quick=options.quick)
     conda_tools.forget_our_packages()
+    SCRIPT_FOLDER.mkdir(exist_ok=True)
+    run(sys.executable, shutil.copy(USER_SCRIPT, SCRIPT_FOLDER), "record", env={**os.environ, **NO_CACHE})
     failed = [trial.name for trial in chosen if not attempt(trial)]
     print(*(f"FAILED: {name}\n" for name in failed), end="", sep="")
     print(f"{len(chosen) - len(failed)} passed, {len(failed)} failed")

@@ -30,7 +30,13 @@ def run_quietly(tool: str, *arguments: str | Path, env: Mapping[str, str] | None
     ours = {name: value for name, value in os.environ.items() if not name.startswith(("CONDA_PREFIX", "CONDA_SHLVL"))}
     result = subprocess.run(
         [program, *arguments],
-        env={**ours, **SETTINGS, "CONDA_PKGS_DIRS": str(PACKAGE_CACHE / "native"), "PATH": _search_path(), **(env or {})},
+        env={
+            **ours,
+            **SETTINGS,
+            "CONDA_PKGS_DIRS": str(PACKAGE_CACHE / "native"),
+            "PATH": _search_path(),
+            **(env or {}),
+        },
         cwd=ROOT,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,

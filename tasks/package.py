@@ -4,6 +4,7 @@ Both hold the libraries of the ordinary build, which are the ones that the tests
 """
 
 import argparse
+import json
 import os
 import shutil
 import sys
@@ -11,6 +12,7 @@ import tempfile
 import time
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import build
 import conda_tools
@@ -18,7 +20,8 @@ import licences
 import pin
 import wine
 from common import BUILD, DIST, PLATFORM, ROOT, commit, remove_folder, run, run_task
-from release import CHANNEL, COMMIT, WHEELS
+from flydsl.targets import TARGETS
+from release import CHANNEL, COMMIT, QUICK, WHEELS
 
 WHEEL_TAGS = {"linux-64": "manylinux_2_28_x86_64", "win-64": "win_amd64"}
 PLATFORMS = sorted({PLATFORM, "win-64"})
@@ -26,6 +29,9 @@ WORK = BUILD / "package"  # the recipe knows this path
 WHEEL_SOURCES = ("pyproject.toml", "CMakeLists.txt", "LICENSE", "README.md")
 WHEEL_DATE = "315532800"  # 1980, the earliest that a zip file can say
 ZSTD_LEVEL = "10"
+TRIED_FAMILY = "rdna4"  # `test-package` runs attention from this family's pack
+ALL_KERNELS = [["--family", "all"]]
+FEW_KERNELS = [["--family", "all", "--only", "rope"], ["--family", TRIED_FAMILY, "--only", "attention"]]
 # The build backend takes a tag from an override only.
 PREBUILT = """
 [[tool.scikit-build.overrides]]
@@ -48,11 +54,30 @@ def stage_libraries(platform: str, staged: Path) -> None:
     shutil.copy(ROOT / "LICENSE", staged / "licences/flydsl")
 
 
+def pack_packages() -> dict[str, dict[str, Any]]:
+    """Return the architectures and the summary of each conda package of kernels, by its name. The recipe reads this."""
+    packages = {}
+    for family in dict.fromkeys(target.family for target in TARGETS.values()):
+        archs = [target.arch for target in TARGETS.values() if target.family == family]
+        summary = f"flydsl.kernels, precompiled for {family.title} ({', '.join(archs)})"
+        caveat = "" if family.emulated else ". This code has never been executed, not even on the emulator"
+        packages[f"flydsl-kernels-{family.name}"] = {"archs": archs, "summary": summary + caveat}
+    return packages
+
+
+def stage_packs(staged: Path, *, quick: bool) -> None:
+    """Compile the kernel packs. Their cache is kept, so that only the kernels that have changed are compiled."""
+    env = {**os.environ, "FLYDSL_RUNTIME_CACHE_DIR": str(BUILD / "kernel-cache")}
+    for choice in FEW_KERNELS if quick else ALL_KERNELS:
+        run(sys.executable, "-m", "flydsl.kernels.packs", *choice, "--output", staged / "packs", env=env)
+    (staged / "packs.json").write_text(json.dumps(pack_packages()), encoding="utf-8")
+
+
 def build_wheel(platform: str, staged: Path) -> None:
     """Make the wheel that `pip install .` makes, but around the staged libraries, which suit other machines."""
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder)
-        skipped = shutil.ignore_patterns("_native", "__pycache__")
+        skipped = shutil.ignore_patterns("_native", "_packs", "__pycache__")
         shutil.copytree(ROOT / "python/flydsl", source / "python/flydsl", ignore=skipped)
         shutil.copytree(staged / "native/flydsl/_native", source / "python/flydsl/_native")
         for name in WHEEL_SOURCES:
@@ -89,9 +114,8 @@ def build_conda_packages(platform: str) -> None:
         )
 
 
-def main() -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args()
-    start, source = time.monotonic(), commit()
+def package(*, quick: bool) -> None:
+    start, source = time.monotonic(), commit() + (QUICK if quick else "")
     COMMIT.unlink(missing_ok=True)
     for folder in (WHEELS, CHANNEL, WORK):
         remove_folder(folder)
@@ -99,12 +123,29 @@ def main() -> None:
         staged = WORK / platform / "staged"
         stage_libraries(platform, staged)
         build_wheel(platform, staged)
+        if platform == PLATFORM:  # the noarch packages are built with this platform's
+            stage_packs(staged, quick=quick)
         print(f"Building the conda packages for {platform}", flush=True)
         build_conda_packages(platform)
     COMMIT.write_text(source, encoding="utf-8")
     for file in sorted([*WHEELS.glob("*.whl"), *CHANNEL.glob("*/*.conda")]):
         print(f"{file.stat().st_size / 1e6:7.1f} MB  {file.relative_to(DIST.parent).as_posix()}")
     print(f"Packaging took {time.monotonic() - start:.0f} s.")
+
+
+def package_unless_current(*, quick: bool) -> None:
+    """Package, unless dist/ was made from exactly the files that are checked out."""
+    head = commit()
+    is_clean = head != "unknown" and not head.endswith("-dirty")
+    accepted = (head, head + QUICK) if quick else (head,)
+    if not (is_clean and COMMIT.exists() and COMMIT.read_text(encoding="utf-8") in accepted):
+        package(quick=quick)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--quick", action="store_true", help="put few kernels into the packs; `publish` refuses these")
+    package(quick=parser.parse_args().quick)
 
 
 if __name__ == "__main__":

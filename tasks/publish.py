@@ -172,7 +172,10 @@ def check_origin(tree: Path) -> None:
         raise TaskError(f"A release is made from a git commit, and git finds none in {tree}.")
     if head.endswith("-dirty"):
         raise TaskError("The tree has changes that are not committed (see `git status`). Commit them, then package.")
-    if not stamp.exists() or stamp.read_text(encoding="utf-8") != head:
+    packaged = stamp.read_text(encoding="utf-8") if stamp.exists() else ""
+    if packaged.endswith(release.QUICK):
+        raise TaskError("dist/ was packaged with --quick, so its packs lack most kernels. Run `pixi run package`.")
+    if packaged != head:
         raise TaskError(f"dist/ was not packaged from commit {head[:12]} in a clean tree. Run `pixi run package`.")
 
 

@@ -12,7 +12,9 @@ from common import DIST, TaskError
 CHANNEL = DIST / "channel"
 WHEELS = DIST / "wheels"
 COMMIT = DIST / "commit"  # written last, so it also says that packaging finished
+QUICK = "-quick"  # follows the commit if the packs hold only a few kernels
 SIGNATURE_NAMESPACE = "flydsl-release"
+LAST = {"flydsl-kernels": 1, "flydsl": 2}  # these only name others, so they are published after them
 
 
 def sha256(file: Path) -> str:
@@ -53,7 +55,7 @@ def read(dist: Path = DIST) -> Release:
     versions = [package.record["version"] for package in packages if package.record["name"] == "flydsl"]
     if len(versions) != 1:
         raise TaskError(f"{dist} holds no release. Run `pixi run package`.")
-    packages.sort(key=lambda p: (p.record["name"] == "flydsl", p.file.parent.name == "noarch", p.place))
+    packages.sort(key=lambda p: (LAST.get(p.record["name"], 0), p.file.parent.name == "noarch", p.place))
     return Release(versions[0], packages, sorted(dist.glob("wheels/*.whl")))
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from rattler.package_streaming import extract
 
+import package
 import release
-from common import DIST, ROOT, TaskError, pixi, run, run_task, without_outer_pixi
-from publish import check_origin
+from common import DIST, ROOT, TaskError, commit, pixi, run, run_task, without_outer_pixi
 
 # conda-build writes the time and its own folders into these. None of them is installed.
 NOTES_OF_THE_BUILD = ("info/index.json", "info/about.json", "info/recipe/meta.yaml")
@@ -24,23 +24,29 @@ def different_files(first: Path, second: Path) -> list[str]:
 def compare(other: Path, scratch: Path) -> list[str]:
     """Return what differs between dist/ and `other`, leaving out conda-build's notes."""
     faults = different_files(release.WHEELS, other / "wheels")
-    for package in release.read(DIST).packages:
-        twins = [scratch / side / package.file.name for side in ("first", "second")]
+    for built in release.read(DIST).packages:
+        twins = [scratch / side / built.file.name for side in ("first", "second")]
         for dist, twin in zip((DIST, other), twins, strict=True):
-            extract(dist / "channel" / package.place, twin)
+            extract(dist / "channel" / built.place, twin)
         names = different_files(*twins)
-        print(f"{package.place} differs in: {', '.join(names) or 'no file'}")
-        faults += [f"{package.place}: {name}" for name in names if name not in NOTES_OF_THE_BUILD]
+        print(f"{built.place} differs in: {', '.join(names) or 'no file'}")
+        faults += [f"{built.place}: {name}" for name in names if name not in NOTES_OF_THE_BUILD]
     return faults
 
 
 def main() -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args()
-    check_origin(ROOT)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="put few kernels into the packs")
+    quick = parser.parse_args().quick
+    if commit().endswith("-dirty"):
+        raise TaskError("The second build is of a clone, so commit your changes first.")
+    package.package_unless_current(quick=quick)
     with tempfile.TemporaryDirectory(prefix="flydsl-again-") as folder:
         clone = Path(folder, "another checkout")
         run("git", "clone", "--quiet", "--config", "advice.detachedHead=false", ROOT, clone)
-        run(pixi(), "run", "--manifest-path", clone / "pixi.toml", "package", env=without_outer_pixi(), cwd=clone)
+        is_quick = release.COMMIT.read_text(encoding="utf-8").endswith(release.QUICK)
+        task = ["package", "--quick"] if is_quick else ["package"]
+        run(pixi(), "run", "--manifest-path", clone / "pixi.toml", *task, env=without_outer_pixi(), cwd=clone)
         if faults := compare(clone / "dist", Path(folder)):
             raise TaskError("\n  ".join(["The two builds differ:", *faults]))
     print("The wheels, and every file that the conda packages install, are the same bytes in both builds.")

@@ -186,6 +186,12 @@ def test_packages_of_an_older_commit_are_refused(tree, send, channel):
         send(channel)
 
 
+def test_packs_with_few_kernels_are_refused(tree, send, channel):
+    (tree / "dist/commit").write_text(commit(tree) + release.QUICK, encoding="utf-8")
+    with pytest.raises(TaskError, match="lack most kernels"):
+        send(channel)
+
+
 def test_a_package_that_changed_after_indexing_is_refused(tree, send, channel):
     (tree / "dist/channel/noarch/flydsl-0.5.0-0.conda").write_bytes(b"damaged")
     with pytest.raises(TaskError, match="not the file that was packaged"):
