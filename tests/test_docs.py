@@ -12,7 +12,9 @@ BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = {page: page.read_text(encoding="utf-8") for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
 
 
-@pytest.mark.parametrize("page", [page for page, text in PAGES.items() if BLOCK.search(text)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page, text in PAGES.items() if BLOCK.search(text)], ids=lambda page: page.name
+)
 def test_the_code_runs(page, tmp_path):
     script = tmp_path / "page.py"
     script.write_text("\n\n".join(BLOCK.findall(PAGES[page])), encoding="utf-8")

@@ -39,11 +39,14 @@ class Decorated:
         )
         self._is_method = False
 
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError
+
     def __set_name__(self, owner: type, name: str) -> None:
         self._is_method = True
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        return self if instance is None else functools.partial(self, instance)  # type: ignore[arg-type]
+        return self if instance is None else functools.partial(self, instance)
 
     def __traced__(self) -> Any:
         """What control flow has to follow to see all that a call may assign."""

@@ -108,6 +108,10 @@ def _three(role: str, size: Any) -> list[Any]:
     return numbers
 
 
+def _known(sizes: Sequence[Numeric]) -> list[int | None]:
+    return [int(each) if each.is_static() else None for each in sizes]
+
+
 class KernelLauncher:
     """A kernel with its arguments. It is traced at once, since programs edit its `gpu.func` before the launch."""
 
@@ -117,7 +121,9 @@ class KernelLauncher:
         self._passed = {name: each for name, each in passed.items() if each is not None}
         self._operands = [value for skeleton, node in self._passed.values() for value in skeleton.flatten(node)]
         self._trace = current_trace()
+        self._name = kernel._name or f"{kernel.func.__name__}_{len(self._trace.kernel_calls)}"
         self._trace.kernel_calls.append(self)
+        self._function: Function | None = None
         self._location = location()
         self.is_launched = False
         try:
@@ -127,8 +133,7 @@ class KernelLauncher:
 
     def _write(self, block_size: tuple[int, ...] | None, *, may_come: bool = False) -> None:
         kernel, trace = self._kernel, self._trace
-        numbered = f"{kernel.func.__name__}_{sum(each.is_launched or each is not self for each in trace.kernel_calls) - self.is_launched}"
-        self._symbol = trace.new_symbol(re.sub(r"[^A-Za-z0-9_.$]", "_", kernel._name or numbered))
+        self._symbol = trace.new_symbol(re.sub(r"[^A-Za-z0-9_.$]", "_", self._name))
         types = [value.type for value in self._operands]
         with ir.InsertionPoint(trace.gpu_module_body):
             signature = ir.TypeAttr.get(ir.FunctionType.get(types, []))
@@ -138,13 +143,13 @@ class KernelLauncher:
         self._operation, self._block_size = operation, block_size
         trace.abandoned.append(operation)  # until it is launched
         entry = ir.Block.create_at_start(operation.regions[0], types, [operation.location] * len(types))
-        self._function: Function | None = Function(entry, True, block_size, may_come)
+        self._function = Function(entry, True, block_size, may_come)
         for name, value in (kernel_attributes(trace.hints) | self._attributes).items():
             operation.attributes[name] = value
         values = iter(entry.arguments)
         with ir.InsertionPoint(entry):
             inside = {name: skeleton.rebuild(values) for name, (skeleton, _) in self._passed.items()}
-        bound = inspect.BoundArguments(self._bound.signature, {**self._bound.arguments, **inside})  # type: ignore[arg-type]
+        bound = inspect.BoundArguments(self._bound.signature, {**self._bound.arguments, **inside})
         try:
             kernel.trace_body(self._function, bound, "gpu.return")
         except BlockSizeNeeded:
@@ -172,20 +177,19 @@ class KernelLauncher:
         """Run `grid` blocks of `block` threads, with `smem` bytes of dynamic LDS."""
         with located(f"kernel {self._kernel.func.__name__}"):
             grid, block = _three("grid", grid), _three("block", block)
-            if cluster is not None and any(
-                not each.is_static() or each.value != 1 for each in _three("cluster", cluster)
-            ):
+            if cluster is not None and _known(_three("cluster", cluster)) != [1, 1, 1]:
                 raise NotImplementedError("launching clusters of blocks, as gfx1250 can, is not supported yet.")
             self._settle(self._block_size_of(block))
             for name, value in _attributes(value_attrs, unit_attrs).items():
                 self._operation.attributes[name] = value
-            sizes = [[Int64(each).ir_value() for each in group] for group in (grid, block)]
+            grid, block = ([Int64(each).ir_value() for each in group] for group in (grid, block))
             queue = None if stream is None else Stream(stream).ir_value()
-            emit_launch(self._symbol, *sizes, self._dynamic_lds(smem).ir_value(), queue, self._operands, location())
+            dynamic_lds = self._dynamic_lds(smem).ir_value()
+            emit_launch(self._symbol, grid, block, dynamic_lds, queue, self._operands, location())
 
     def _block_size_of(self, block: Sequence[Numeric]) -> tuple[int, ...] | None:
         declared = self._kernel._known_block_size
-        given = [int(each) if each.is_static() else None for each in block]
+        given = _known(block)
         if declared is not None and any(
             size not in (None, wanted) for size, wanted in zip(given, declared, strict=True)
         ):

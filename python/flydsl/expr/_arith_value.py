@@ -138,6 +138,11 @@ class ArithValue(ir.Value):
     def __index__(self) -> int:
         return int(as_numeric(self))
 
+    def __getitem__(self, index: Any) -> Any:
+        raise TypeError(
+            f"this is one {self.type}, not a list. A `range(..., init=...)` loop that carries one value gives it bare."
+        )
+
     def __hash__(self) -> int:
         return ir.Value.__hash__(self)
 

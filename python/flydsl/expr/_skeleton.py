@@ -51,8 +51,7 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, (Numeric, Dynamic))
 
 
-@cache
-def is_user_class(kind: type) -> bool:
+def _is_user_class(kind: Any) -> bool:
     """Whether the attributes of its instances are part of a kernel's state."""
     if kind is SimpleNamespace:
         return True
@@ -60,6 +59,9 @@ def is_user_class(kind: type) -> bool:
         return False
     filename = getattr(sys.modules.get(kind.__module__), "__file__", None)
     return is_kernel_file(filename, kind.__module__) if filename else kind.__module__ not in sys.builtin_module_names
+
+
+is_user_class: Callable[[type], bool] = cache(_is_user_class)
 
 
 def is_kernel_file(filename: str, module: str | None) -> bool:

@@ -312,9 +312,9 @@ class Numeric(metaclass=NumericMeta):
 
 NO_TRUTH_VALUE = (
     "this value is known only at run time, but Python needs its truth here. `if`, `while`, `and`, `or` and `not` take "
-    "run-time values in kernels, launchers and the functions that they call by name. Decorate any other function "
-    "(a property, a constructor, an operator) with @flyc.jit; use fx.min and fx.max for min and max; and keep the "
-    "conditions of `assert`, comprehensions and fx.const_expr to values known at compile time."
+    "run-time values in kernels, launchers and the functions that they call, if Python has their source. "
+    "Decorate any other function (a property, an operator, a callback) with @flyc.jit; use fx.min and fx.max for "
+    "min and max; and keep the conditions of `assert`, comprehensions and fx.const_expr to values known at compile time."
 )
 
 

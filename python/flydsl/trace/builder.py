@@ -25,7 +25,11 @@ def location() -> ir.Location:
 
 def place_of(where: ir.Location) -> tuple[str, int] | None:
     """The file and line that a location names, if any."""
-    return (where.filename, where.start_line) if isinstance(where, ir.FileLineColLoc) else None
+    try:
+        place = ir.FileLineColLoc(where)
+    except ValueError:
+        return None
+    return place.filename, place.start_line
 
 
 def attribute(text: str) -> ir.Attribute:

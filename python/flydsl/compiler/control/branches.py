@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from flydsl._mlir import ir
+from flydsl.compiler.control.limits import nested
 from flydsl.compiler.control.variables import UNBOUND, Slot, State
 from flydsl.expr._skeleton import Mismatch, Node, Skeleton, describe, is_run_time, unify
 from flydsl.trace.builder import constant, create, element_of, emit
@@ -90,7 +91,7 @@ def trace_branch(condition: ir.Value, arms: Sequence[Arm], extra: Sequence[Slot]
     for arm in arms:
         blocks.append(pending_block())
         if arm is not None:
-            with ir.InsertionPoint(blocks[-1]):
+            with ir.InsertionPoint(blocks[-1]), nested():
                 arm()
         changes.append({} if arm is None else state.take_changes("`if`"))
     slots = list({**changes[0], **changes[1]})

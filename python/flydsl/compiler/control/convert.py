@@ -35,7 +35,7 @@ def _compile_twin(function: FunctionType, lines: Sequence[str]) -> CodeType | No
     if node is None or not can_rewrite(node):
         return None
     rewrite_function(node)
-    node.name, node.decorator_list, node.type_params = "$twin", [], []  # type: ignore[attr-defined]
+    node.name, node.decorator_list, node.type_params = "$twin", [], []
     wrapper: Any = define(node, "$factory", [node], "$flow", *code.co_freevars)
     if owner := _enclosing_class(function):
         wrapper = at(node, ast.ClassDef(name=owner, bases=[], keywords=[], body=[wrapper], decorator_list=[]))

@@ -9,6 +9,7 @@ from typing import Any
 
 from flydsl._mlir import ir
 from flydsl.compiler.control.branches import Arm, trace_branch
+from flydsl.compiler.control.limits import check_unrolled, unrolled
 from flydsl.compiler.control.loops import Names, trace_for, trace_while
 from flydsl.compiler.control.variables import Slot, variable, variables_of
 from flydsl.expr._arith_value import ArithValue
@@ -24,7 +25,6 @@ Thunk = Callable[[], Any]
 _COMPARISONS = {
     "Eq": operator.eq, "NotEq": operator.ne, "Lt": operator.lt, "LtE": operator.le, "Gt": operator.gt,
     "GtE": operator.ge, "Is": operator.is_, "IsNot": operator.is_not,
-    "In": lambda a, b: contains(a, b), "NotIn": lambda a, b: negate(contains(a, b)),
 }  # fmt: skip
 
 
@@ -68,16 +68,16 @@ def _short_circuit(first: Any, rest: Thunk, goes_on_if: bool) -> Any:
     if isinstance(condition, bool):
         return rest() if condition is goes_on_if else first
     # Two numbers of different types meet in their common type, as they do in `first | rest`.
-    kinds: list[Any] = []
+    kind = variable("$kind")
+    kind.set(lambda value: value)
 
     def second() -> Any:
         value, own = rest(), scalar_dtype(first)
         if own and (other := scalar_dtype(value)):
-            kinds.append(common_type(own, other))
-            return kinds[0](value)
-        return value
+            kind.set(common_type(own, other))
+        return kind.get()(value)
 
-    return choose(condition if goes_on_if else ~condition, second, lambda: kinds[0](first) if kinds else first)
+    return choose(condition if goes_on_if else ~condition, second, lambda: kind.get()(first))
 
 
 def both(first: Any, rest: Thunk) -> Any:
@@ -100,7 +100,8 @@ def contains(item: Any, collection: Any) -> Any:
 
 def compare(left: Any, name: str, right: Any, *more: Any) -> Any:
     """`a < b <= c` is `compare(a, "Lt", b, "LtE", lambda: c)`."""
-    outcome = _COMPARISONS[name](left, right)
+    outcome = _COMPARISONS.get(name, contains)(left, right)
+    outcome = negate(outcome) if name == "NotIn" else outcome
     return both(outcome, lambda: compare(right, more[0], more[1](), *more[2:])) if more else outcome
 
 
@@ -149,7 +150,7 @@ def _stop_flag(body: Any, name: str | None) -> Slot:
     return never
 
 
-def _counter_type(bounds: Sequence[Any], given: Sequence[Any]) -> type[Numeric]:
+def _counter_type(bounds: Sequence[Any], given: Sequence[Any]) -> Any:
     """32 bits, unless a bound needs more. An `index` says nothing about its range, and counts as 32 bits."""
     for bound, original in zip(bounds, given, strict=True):
         if not -(2**31) <= bound.value < 2**31 if bound.is_static() else bound.width > 32 and type(bound) is not Index:
@@ -163,13 +164,15 @@ def _counter_type(bounds: Sequence[Any], given: Sequence[Any]) -> type[Numeric]:
 class Flow:
     """The object that rewritten code knows as `$flow`."""
 
-    # In a kernel or a launcher every `range` and `while` is a run-time loop. In a plain function, only where it must be.
+    # In a kernel or a launcher every `range` and `while` is a run-time loop; in a plain function, only if it must be.
     eager: bool
     callee: Callable[[Any], Any]
 
-    truth, negate, branch, choose = map(staticmethod, (truth, negate, branch, choose))
-    both, either, compare, surely = map(staticmethod, (both, either, compare, surely))
-    initial_state, next_state, final_state = map(staticmethod, (initial_state, next_state, final_state))
+    truth, negate, surely = staticmethod(truth), staticmethod(negate), staticmethod(surely)
+    branch, choose, unrolled = staticmethod(branch), staticmethod(choose), staticmethod(unrolled)
+    both, either, compare = staticmethod(both), staticmethod(either), staticmethod(compare)
+    initial_state, next_state = staticmethod(initial_state), staticmethod(next_state)
+    final_state = staticmethod(final_state)
 
     def repeat(self, test: Thunk, body: Any, names: Sequence[Any], stop: str | None, is_constant: bool) -> None:
         """A `while` loop."""
@@ -178,8 +181,9 @@ class Flow:
         def goes_on() -> Any:
             return both(negate(stopped.get()), lambda: truth(test()))
 
-        condition = truth(goes_on())
+        condition, passes = truth(goes_on()), 0
         while condition is True and (is_constant or not self.eager):
+            check_unrolled(passes := passes + 1)
             body()
             condition = truth(goes_on())
         if condition is False:
@@ -198,7 +202,7 @@ class Flow:
         """A `for` loop over `function(*given)`, which is `range` unless the user has another of that name."""
         stopped = _stop_flag(body, stop)
         if function is not range or not (self.eager or state or not all(map(_is_known, given))):
-            for item in function(*given):
+            for item in unrolled(function(*given)):
                 branch(stopped.get(), None, lambda: body(item))
                 if surely(stopped.get()):
                     break

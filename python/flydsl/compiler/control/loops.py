@@ -8,6 +8,7 @@ from typing import Any
 
 from flydsl._mlir import ir
 from flydsl.compiler.control.branches import applied, flatten, pending_block, photograph
+from flydsl.compiler.control.limits import nested
 from flydsl.compiler.control.variables import UNBOUND, Slot, State, elements_of, variables_of
 from flydsl.errors import CompileError
 from flydsl.expr._skeleton import Mismatch, Node, Skeleton, describe, is_run_time, unify
@@ -23,7 +24,7 @@ class Names:
     """What the text of a loop's body tells about its variables."""
 
     carried: Sequence[str]  # assigned, and maybe read before that
-    fresh: Sequence[str]  # assigned before any read
+    fresh: Sequence[str]  # assigned on every path, before any read
     stored_into: Sequence[str]  # the subject of `name[...] = `
 
 
@@ -104,14 +105,14 @@ def trace_body(
         block = pending_block([*leading, *(kind for each in skeletons.values() for kind in each.types())])
         arguments = iter(block.arguments)
         counters = [next(arguments) for _ in leading]
-        with ir.InsertionPoint(block):
+        with ir.InsertionPoint(block), nested():
             for slot, skeleton in skeletons.items():
                 slot.set(skeleton.rebuild(arguments))
             run(*counters)
             changes = state.take_changes("loop")
             with applied(changes):
                 ends = photograph(list({**skeletons, **changes}))
-        if not any([carried.learn(slot, end, skeletons.get(slot)) for slot, end in ends.items()]):  # noqa: C419 (all learn)
+        if not any([carried.learn(slot, end, skeletons.get(slot)) for slot, end in ends.items()]):
             return _close(block, skeletons, ends, carried)
         for slot, mismatch in carried.lost.items():
             slot.lose("loop", mismatch)

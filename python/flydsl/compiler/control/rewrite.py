@@ -13,10 +13,8 @@ from flydsl.compiler.control import syntax
 from flydsl.compiler.control.jumps import can_lower, is_range, lower_jumps
 from flydsl.compiler.control.syntax import assign, at, called_name, define, flow_call, literal, name_at, own_nodes
 
-# These look at the frame that calls them.
-_FRAME_READERS = frozenset({"locals", "vars", "eval", "exec", "super", "dir", "globals"})
 # Calls that need no conversion, and are common enough to save the look-up.
-_DIRECT = _FRAME_READERS | {"range", "range_constexpr", "const_expr", "len", "isinstance", "int", "float"}
+_DIRECT = {"super", "range", "range_constexpr", "const_expr", "len", "isinstance", "int", "float"}
 
 
 def _binds(*nodes: ast.expr) -> bool:
@@ -39,8 +37,8 @@ class _Rewriter(ast.NodeTransformer):
         nodes = list(own_nodes(function.body))
         self.globals = {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
         self.nonlocals = {name for node in nodes if isinstance(node, ast.Nonlocal) for name in node.names}
-        self.scopes = [node for node in nodes if isinstance(node, syntax.SCOPES)]
-        self.captured = syntax.read(self.scopes) if any(isinstance(node, syntax.LOOPS) for node in nodes) else set()
+        scopes = [node for node in nodes if isinstance(node, syntax.SCOPES)]
+        self.captured = syntax.read(scopes) if any(isinstance(node, syntax.LOOPS) for node in nodes) else set()
         self.shared: set[str] = set()
         positional = [*function.args.posonlyargs, *function.args.args]
         self.first_parameter = positional[0].arg if positional else None
@@ -75,10 +73,11 @@ class _Rewriter(ast.NodeTransformer):
         return result
 
     def loop_names(self, node: Any, body: Sequence[ast.stmt], *tests: ast.expr) -> ast.expr:
-        names = syntax.assigned(body)
-        exposed = syntax.read_first(body, set()) | syntax.read(tests) | self.captured
+        names, surely_assigned = syntax.assigned(body), set[str]()
+        exposed = syntax.read_first(body, surely_assigned) | syntax.read(tests) | self.captured
+        # Once a jump has set one of these, no pass follows.
         flags = {name for name in names if name.startswith(("$skip", "$stop", "$result"))}
-        fresh = names - exposed | flags
+        fresh = surely_assigned - exposed | flags
         groups = (names - fresh, fresh, syntax.stored_into(body))
         return literal(node, tuple(tuple(sorted(group)) for group in groups))
 
@@ -124,6 +123,8 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_For(self, node: Any) -> Any:
         stop, carry = node.facts.stop, node.facts.carry
+        if called_name(node.iter) == "range_constexpr":
+            node.iter = flow_call(node, "unrolled", node.iter)
         if not is_range(node.iter):
             return self.generic_visit(node) if stop is None else self.python_loop(node, stop)
         item: ast.expr = name_at(node, "$item")
@@ -173,7 +174,7 @@ class _Rewriter(ast.NodeTransformer):
         name = node.func.id if isinstance(node.func, ast.Name) else None
         if name == "super" and not node.args and self.first_parameter:
             node.args = [name_at(node, "__class__"), name_at(node, self.first_parameter)]
-        if name not in _DIRECT:
+        if name not in _DIRECT and not syntax.is_flow_call(node):
             node.func = flow_call(node.func, "callee", node.func)
         return node
 

@@ -73,5 +73,5 @@ def parse_function(code: CodeType, lines: Sequence[str]) -> ast.FunctionDef | No
             nodes = (node for node in ast.walk(ast.parse("".join(lines))) if isinstance(node, ast.FunctionDef))
         except SyntaxError:
             return None
-        found = next((node for node in nodes if min(n.lineno for n in (node, *node.decorator_list)) == first), None)
+        found = next((node for node in nodes if (node.decorator_list or [node])[0].lineno == first), None)
     return found if isinstance(found, ast.FunctionDef) and found.name == code.co_name else None

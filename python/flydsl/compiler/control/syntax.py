@@ -123,11 +123,15 @@ def flow_call(place: ast.AST, method: str, *arguments: ast.expr) -> ast.Call:
     return at(place, ast.Call(function, list(arguments), []))
 
 
+def is_flow_call(node: ast.Call) -> bool:
+    return isinstance(node.func, ast.Attribute) and getattr(node.func.value, "id", None) == "$flow"
+
+
 def parameters(place: ast.AST, *names: str) -> ast.arguments:
     return ast.arguments([], [at(place, ast.arg(name)) for name in names], None, [], [], None, [])
 
 
 def define(place: ast.AST, name: str, body: list[ast.stmt], *names: str) -> ast.FunctionDef:
-    function = at(place, ast.FunctionDef(name, parameters(place, *names), body, [], None))  # type: ignore[call-overload]
+    function: Any = at(place, ast.FunctionDef(name, parameters(place, *names), body, [], None))
     function.type_params = []
     return function

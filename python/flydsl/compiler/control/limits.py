@@ -1,0 +1,52 @@
+"""Stops a trace that would run out of memory or of stack, before it does."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from flydsl.errors import CompileError
+from flydsl.expr._compile_time import MOST_UNROLLED
+from flydsl.trace.state import TRACE, current_trace
+
+DEEPEST_NESTING = 100
+
+
+def check_unrolled(times: int) -> None:
+    trace = TRACE.get()
+    if trace is not None and times * trace.unroll_factor > MOST_UNROLLED:
+        raise CompileError(
+            f"this would unroll its body {times * trace.unroll_factor} times, counting the loops around it; the limit "
+            f"is {MOST_UNROLLED}. Make one of them a run-time loop: range() in a kernel or a @flyc.jit function."
+        )
+
+
+def unrolled(steps: range) -> Iterator[int]:
+    """Go through a compile-time loop, whose length multiplies that of the loops in it."""
+    trace = TRACE.get()
+    if trace is None or not isinstance(steps, range):
+        yield from steps
+        return
+    check_unrolled(len(steps))
+    outer = trace.unroll_factor
+    try:
+        for step in steps:
+            trace.unroll_factor = outer * len(steps)
+            yield step
+    finally:
+        trace.unroll_factor = min(outer, trace.unroll_factor)
+
+
+@contextmanager
+def nested() -> Iterator[None]:
+    trace = current_trace()
+    if trace.nesting >= DEEPEST_NESTING:
+        raise CompileError(
+            f"run-time branches and loops are nested more than {DEEPEST_NESTING} deep here. A function that calls "
+            "itself under a run-time condition never ends while it is traced: write it as a loop."
+        )
+    trace.nesting += 1
+    try:
+        yield
+    finally:
+        trace.nesting -= 1

@@ -1,0 +1,164 @@
+"""What control flow cannot do is an exception that names the user's line, the values and the cure."""
+
+import inspect
+
+import pytest
+
+import flydsl.compiler as flyc
+import flydsl.expr as fx
+from flydsl.errors import CompileError
+from support import lanes, programs
+
+ESCAPED = None
+
+
+def one_sided(i):
+    if i > 3:
+        value = 1
+    return value  # here
+
+
+def only_in_a_loop(i):
+    for step in range(i):
+        value = step
+    return value  # here
+
+
+def two_types(i):
+    value = None
+    if i > 3:
+        value = i
+    return value  # here
+
+
+def changes_type_in_a_loop(i):
+    value = fx.Int32(0)
+    for _ in range(i):
+        value = fx.Vector.filled(2, value, fx.Int32)  # here
+    return 0
+
+
+def returns_two_types(i):
+    if i > 3:  # here
+        return i
+    return None
+
+
+def growing_list(i):
+    values = []
+    for step in range(i):  # here
+        values.append(step)
+
+
+def vector_as_condition(i):
+    return 1 if fx.Vector.filled(4, i, fx.Int32) > 2 else 0  # here
+
+
+def run_time_constant(i):
+    if fx.const_expr(i > 3):  # here
+        return 1
+    return 0
+
+
+def run_time_list_index(i):
+    return [1, 2, 3][i]  # here
+
+
+def through_a_global(i):
+    global ESCAPED  # noqa: PLW0603
+    if i > 3:
+        ESCAPED = i * i // 3
+    return ESCAPED + 1  # here
+
+
+def wrong_state(i):
+    for _, state in range(0, i, 1, init=[0, 1]):
+        yield [state[0]]  # here
+
+
+def bare_result(i):
+    for _, state in range(0, i, 1, init=[0]):
+        results = yield [state[0] + 1]
+    return results[0]  # here
+
+
+def zero_step(i):
+    for _ in range(0, i, 0):  # here
+        pass
+
+
+def million_fold(i):
+    for _ in fx.range_constexpr(1000):
+        for _ in fx.range_constexpr(1000):  # here
+            i = i * i
+
+
+def endless(i):
+    steps = 0
+    while steps >= 0:  # here
+        steps += 1
+
+
+def recursion(i):
+    return recursion(i - 1) if i > 0 else 0  # here
+
+
+MISTAKES = [
+    (one_sided, NameError, r"`value` gets a value on only some paths through this run-time `if`"),
+    (only_in_a_loop, NameError, r"Give it a value before the loop"),
+    (two_types, TypeError, r"`value` is Int32 on one path .* and None on another"),
+    (changes_type_in_a_loop, TypeError, r"holds one number|`value` is Int32 on one path"),
+    (returns_two_types, TypeError, r"the returned value is Int32 on one path .* None"),
+    (growing_list, TypeError, r"`values` has 0 elements before this run-time loop and 1 inside"),
+    (vector_as_condition, TypeError, r"a truth in each lane"),
+    (run_time_constant, RuntimeError, r"known only at run time"),
+    (run_time_list_index, RuntimeError, r"range_constexpr"),
+    (through_a_global, CompileError, r"computed inside a run-time `if` or loop"),
+    (wrong_state, ValueError, r"carries 2 values.* yields 1"),
+    (bare_result, TypeError, r"one value.* bare"),
+    (zero_step, ValueError, r"must not be zero"),
+    (million_fold, CompileError, r"unroll its body 1000000 times"),
+    (endless, CompileError, r"unroll its body"),
+    (recursion, CompileError, r"nested more than 100 deep"),
+]
+
+
+@pytest.mark.parametrize(("body", "kind", "message"), MISTAKES, ids=[body.__name__ for body, *_ in MISTAKES])
+def test_a_mistake_is_explained_at_its_line(body, kind, message):
+    lines, first = inspect.getsourcelines(body)
+    line = first + next(index for index, text in enumerate(lines) if text.rstrip().endswith("# here"))
+    with pytest.raises(kind, match=message) as caught:
+        lanes.trace(body)
+    assert f"test_mistakes.py:{line}:" in str(caught.value)
+
+
+def test_the_next_compile_works_after_a_mistake(run):
+    with pytest.raises(NameError):
+        lanes.trace(one_sided)
+    assert lanes.results(run, lambda i: i) == list(range(lanes.THREADS))
+
+
+def test_a_function_without_source_says_what_is_missing():
+    namespace = {}
+    exec("def body(i):\n    return 1 if i > 3 else 0", namespace)
+    with pytest.raises(RuntimeError, match="source"):
+        lanes.trace(namespace["body"])
+
+
+def test_the_deepest_nesting_that_is_allowed_works(run):
+    chain = "".join(f"    if i == {n}:\n        return {n * n}\n" for n in range(98))
+    body = programs.load(f"def body(i):\n{chain}    return -1\n")["body"]
+    assert lanes.results(run, body) == [i * i for i in range(lanes.THREADS)]
+
+
+def test_a_kernel_cannot_capture_a_value_of_its_launcher():
+    @flyc.jit
+    def launcher(n):
+        @flyc.kernel
+        def kernel():
+            fx.printf("{}", n + 1)
+
+        kernel().launch(grid=1, block=1)
+
+    with pytest.raises(CompileError, match="Pass it to the kernel as an argument"):
+        launcher.build(3)
