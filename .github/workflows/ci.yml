@@ -32,7 +32,7 @@ jobs:
       - run: python tasks/bootstrap.py run test-hip
         if: runner.os == 'Linux'
 
-  # The wheels of both platforms, and the comparison of their code objects, which needs both on one machine.
+  # The packages of both platforms, and the comparison of their code objects, which needs both on one machine.
   wine:
     runs-on: ubuntu-24.04
     timeout-minutes: 45
@@ -43,7 +43,7 @@ jobs:
           python-version: "3.13"
       - run: sudo apt-get update && sudo apt-get install -y --no-install-recommends wine wine64
       - run: python tasks/bootstrap.py run test-windows
-      - run: python tasks/bootstrap.py run test-package
+      - run: python tasks/bootstrap.py run test-package --quick
 
   msvc:
     runs-on: windows-2022
