@@ -13,6 +13,7 @@ from traceback import walk_stack, walk_tb
 from types import FrameType
 
 _PACKAGE = Path(__file__).parent
+_LIBRARY_KERNELS = _PACKAGE / "kernels" / "device"  # written in the language, as a user's are
 _STDLIB = Path(sysconfig.get_path("stdlib"))
 
 
@@ -25,7 +26,7 @@ def is_user_file(filename: str) -> bool:
     """Whether the code in a file is somebody's kernel, rather than ours, MLIR's or Python's."""
     path = Path(filename)
     if path.is_relative_to(_PACKAGE) or filename.startswith("<frozen "):
-        return False
+        return path.is_relative_to(_LIBRARY_KERNELS)
     if "site-packages" in path.parts or "dist-packages" in path.parts:
         bindings = sys.modules.get("flydsl._mlir.ir")
         return bindings is None or not path.is_relative_to(Path(str(bindings.__file__)).parent)
