@@ -17,6 +17,7 @@ from flydsl import __version__
 COMMANDS = {
     "doctor": "check the installation, and tell how to cure what is wrong",
     "targets": "list the GPU architectures",
+    "compile": "compile a launcher ahead of time, with no GPU and no tensors",
     "emulate": "run a Python script or module with the emulator as its GPU",
     "cache": "show or clear the cache of compiled kernels",
 }
