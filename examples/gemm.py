@@ -3,12 +3,14 @@
 K must be a multiple of 8, the elements in one 128-bit copy. M and N can be anything.
 """
 
+import numpy as np
+
 import flydsl.compiler as flyc
 import flydsl.expr as fx
-from flydsl.runtime.devices import default_target
+from flydsl.runtime.device import get_rocm_arch
+from flydsl.targets import get_target
 
 TILE_M, TILE_N, TILE_K = 64, 64, 32
-WAVES = 4
 VECTOR = 8
 
 
@@ -73,14 +75,18 @@ def gemm_kernel(a: fx.Tensor, b: fx.Tensor, c: fx.Tensor, tiled_copy: fx.TiledCo
             out[i] = total[i]
 
 
-@flyc.jit
-def gemm(a: fx.Tensor, b: fx.Tensor, c: fx.Tensor, stream: fx.Stream = fx.Stream(None)):
-    family = default_target().family
+def matrix_instructions():
+    """Two by two waves of the target's own instruction, and the threads in them."""
+    family = get_target(get_rocm_arch()).family
     instruction = fx.rocdl.MFMA if family.matrix == "mfma" else fx.rocdl.WMMA
     atom = fx.make_mma_atom(instruction(16, 16, 32 if family.matrix == "wmma-gfx1250" else 16, fx.Float16))
-    tiled_mma = fx.make_tiled_mma(atom, fx.make_layout((2, 2, 1), (2, 1, 0)))
+    return fx.make_tiled_mma(atom, fx.make_layout((2, 2, 1), (2, 1, 0))), 4 * family.wave_size
 
-    threads, per_row = WAVES * family.wave_size, TILE_K // VECTOR
+
+@flyc.jit
+def gemm(a: fx.Tensor, b: fx.Tensor, c: fx.Tensor, stream: fx.Stream = fx.Stream(None)):
+    tiled_mma, threads = matrix_instructions()
+    per_row = TILE_K // VECTOR
     tiled_copy = fx.make_tiled_copy_tv(
         fx.make_copy_atom(fx.UniversalCopy128b(), fx.Float16),
         fx.make_layout((threads // per_row, per_row), (per_row, 1)),
@@ -90,3 +96,12 @@ def gemm(a: fx.Tensor, b: fx.Tensor, c: fx.Tensor, stream: fx.Stream = fx.Stream
     m, n = c.shape.unpack()
     grid = (fx.ceildiv(m, TILE_M), fx.ceildiv(n, TILE_N))
     gemm_kernel(a, b, c, tiled_copy, tiled_mma).launch(grid=grid, block=threads, stream=stream)
+
+
+if __name__ == "__main__":
+    random = np.random.default_rng(0)
+    a, b = (random.standard_normal((rows, 72)).astype(np.float16) for rows in (100, 70))
+    c = np.empty((100, 70), np.float32)
+    gemm(a, b, c)
+    np.testing.assert_allclose(c, a.astype(np.float64) @ b.T, atol=1e-4)
+    print("right")

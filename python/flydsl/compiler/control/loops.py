@@ -112,7 +112,8 @@ def trace_body(
             changes = state.take_changes("loop")
             with applied(changes):
                 ends = photograph(list({**skeletons, **changes}))
-        if not any([carried.learn(slot, end, skeletons.get(slot)) for slot, end in ends.items()]):
+        misjudged = [slot for slot, end in ends.items() if carried.learn(slot, end, skeletons.get(slot))]
+        if not misjudged:
             return _close(block, skeletons, ends, carried)
         for slot, mismatch in carried.lost.items():
             slot.lose("loop", mismatch)
