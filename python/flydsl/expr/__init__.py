@@ -1,10 +1,12 @@
 """The kernel language. By convention it is imported as `fx`."""
 
-# ruff: noqa: F403
+# ruff: noqa: F401, F403
 
 import importlib as _importlib
 from typing import Any as _Any
 
+from flydsl import compat as _compat
+from flydsl.compat import rocdl_attributes as _rocdl_attributes
 from flydsl.expr import arith, derived, enum, gpu, llvm, math, numeric, primitive, typing
 from flydsl.expr._arith_value import ArithValue
 from flydsl.expr.arith import *
@@ -19,11 +21,16 @@ from flydsl.expr.struct import *
 from flydsl.expr.typing import *
 
 # Modules that load when they are first used.
-_ON_DEMAND = {"rocdl": "flydsl.expr.rocdl"}
+_ON_DEMAND = {
+    "coop": "flydsl.extension.coop",
+    "random": "flydsl.extension.random",
+    "rocdl": "flydsl.expr.rocdl",
+    "utils": "flydsl.expr.utils",
+}
 
 
 def __getattr__(name: str) -> _Any:
     if name not in _ON_DEMAND:
-        raise AttributeError(f"module 'flydsl.expr' has no attribute {name!r}")
+        return _compat.submodule(__name__, name)
     globals()[name] = module = _importlib.import_module(_ON_DEMAND[name])
     return module

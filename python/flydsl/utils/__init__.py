@@ -1,1 +1,19 @@
-"""Settings, and helpers that programs import by name."""
+"""Settings, and helpers that programs written for upstream FlyDSL import."""
+
+import functools
+from typing import TYPE_CHECKING
+
+from flydsl import compat
+
+if TYPE_CHECKING:
+    import logging
+
+
+def log() -> "logging.Logger":
+    """The logger named `flydsl`. Configure it with the `logging` module."""
+    import logging
+
+    return logging.getLogger("flydsl")
+
+
+__getattr__ = functools.partial(compat.submodule, __name__)

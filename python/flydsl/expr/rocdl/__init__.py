@@ -1,6 +1,13 @@
-"""The instructions of AMD's GPUs."""
+"""The instructions of AMD's GPUs. Every builder of MLIR's `rocdl` dialect is here too, and takes literals."""
 
-from flydsl.expr.rocdl import cdna4
+# ruff: noqa: F401
+
+from typing import Any
+
+from flydsl import compat
+from flydsl.compat import deferred
+from flydsl.expr._values import as_ir_value as _to_ir
+from flydsl.expr.rocdl import _builders, cdna3, cdna4, experimental, rdna3, rdna4
 from flydsl.expr.rocdl._buffers import get_buffer_rsrc, make_buffer_ptr, make_buffer_tensor, s_buffer_load
 from flydsl.expr.rocdl._copies import (
     BufferAtomic,
@@ -22,4 +29,49 @@ from flydsl.expr.rocdl._copies import (
     CopyOpCDNA3BufferCopyLDSType,
     CopyOpCDNA3BufferCopyType,
 )
-from flydsl.expr.rocdl._matrix import MFMA, WMMA
+from flydsl.expr.rocdl._instructions import (
+    buffer_load_to_lds,
+    cvt_off_f32_i4,
+    cvt_pk_bf16_f32,
+    disable_xdl_arb_stall,
+    perm_b32,
+    wave_id,
+)
+from flydsl.expr.rocdl._matrix import MFMA, WMMA, WMMAScale
+from flydsl.expr.rocdl._waits import (
+    asyncmark,
+    mask_dsrd,
+    mask_dswr,
+    mask_mfma,
+    mask_vmem_rd,
+    s_wait_asynccnt,
+    s_waitcnt,
+    sched_barrier,
+    sched_dsrd,
+    sched_dswr,
+    sched_group_barrier,
+    sched_mfma,
+    sched_vmem,
+    wait_asyncmark,
+)
+
+
+class SyncScope:
+    """Who must see an atomic or a fence. A scope that ends in `OneAs` orders only the address space that is touched."""
+
+    Agent = "agent"
+    Workgroup = "workgroup"
+    Wavefront = "wavefront"
+    OneAs = "one-as"
+    AgentOneAs = "agent-one-as"
+    WorkgroupOneAs = "workgroup-one-as"
+    WavefrontOneAs = "wavefront-one-as"
+    SingleThreadOneAs = "singlethread-one-as"
+
+
+def __getattr__(name: str) -> Any:
+    if name in deferred.REASONS:
+        return getattr(deferred, name)
+    is_module = f"{__name__}.{name}" in compat.HOMES
+    found = None if is_module or name.startswith("_") else _builders.builder(name)
+    return compat.submodule(__name__, name) if found is None else found

@@ -12,11 +12,26 @@ from flydsl.expr._pointer import BUFFER, Pointer, storage_bits
 from flydsl.expr._tensor import Tensor, make_view
 from flydsl.expr._vector import Vector, bits_type, reinterpret
 from flydsl.expr.enum import AddressSpace
-from flydsl.expr.numeric import Int32, Int64, Uint64, as_numeric
+from flydsl.expr.numeric import Int32, Int64, Uint32, Uint64, as_numeric
 from flydsl.trace.builder import emit, i32, int_type, intrinsic
 from flydsl.trace.state import current_target
 
 LARGEST_BUFFER = 0xFFFFFFFF  # bytes
+
+
+def buffer_size(num_records_bytes: Any) -> Any:
+    size = as_numeric(LARGEST_BUFFER if num_records_bytes is None else num_records_bytes)
+    if size.is_static() and int(size) > LARGEST_BUFFER:
+        raise ValueError(f"a buffer spans at most {LARGEST_BUFFER} bytes, not {size}. Make one for each tile instead.")
+    # The field is unsigned, so a 32-bit size of 2 GiB or more must not be extended with its sign.
+    return Uint32(size) if size.width <= 32 else size
+
+
+def tensor_bytes(tensor: Tensor, skipped: Any = 0) -> Any:
+    """The bytes from `skipped` to the end of a tensor's last element."""
+    span = ((Int64(entry_number(algebra.cosize(tensor._plain))) * storage_bits(tensor.dtype) + 7) >> 3) - Int64(skipped)
+    # The field has 32 bits. A larger number would wrap to a small one.
+    return span if span.is_static() else (Uint64(span) < LARGEST_BUFFER).select(span, Int64(LARGEST_BUFFER))
 
 
 def make_buffer_ptr(ptr: Any, num_records_bytes: Any = None) -> Pointer:
@@ -24,10 +39,7 @@ def make_buffer_ptr(ptr: Any, num_records_bytes: Any = None) -> Pointer:
     ptr = expect(ptr, Pointer, "the argument of make_buffer_ptr")
     if ptr.address_space not in (AddressSpace.Global, AddressSpace.Generic):
         raise ValueError(f"a buffer needs a pointer into global memory, not {ptr}.")
-    size = as_numeric(LARGEST_BUFFER if num_records_bytes is None else num_records_bytes)
-    if size.is_static() and int(size) > LARGEST_BUFFER:
-        raise ValueError(f"a buffer spans at most {LARGEST_BUFFER} bytes, not {size}. Make one for each tile instead.")
-    descriptor = buffer_descriptor(ptr, 0, size, current_target().family.buffer_flags)
+    descriptor = buffer_descriptor(ptr, 0, buffer_size(num_records_bytes), current_target().family.buffer_flags)
     return Pointer.at(descriptor, ptr.dtype, BUFFER, ptr.alignment)
 
 
@@ -35,11 +47,7 @@ def make_buffer_tensor(tensor: Any, max_size: bool = True, *, num_records_bytes:
     """The same tensor, read and written through a buffer. With `max_size=False`, the buffer ends where it does."""
     tensor = expect(tensor, Tensor, "the argument of make_buffer_tensor")
     if num_records_bytes is None and not max_size:
-        span = (Int64(entry_number(algebra.cosize(tensor._plain))) * storage_bits(tensor.dtype) + 7) >> 3
-        # The field has 32 bits. A larger number would wrap to a small one.
-        num_records_bytes = (
-            span if span.is_static() else (Uint64(span) < LARGEST_BUFFER).select(span, Int64(LARGEST_BUFFER))
-        )
+        num_records_bytes = tensor_bytes(tensor)
     return make_view(make_buffer_ptr(tensor.pointer, num_records_bytes), tensor._plain)
 
 

@@ -69,7 +69,8 @@ class CopyOpCDNA3BufferCopyType(_ThroughBuffer):
         super().issue(atom, src, dst)
 
     def __str__(self) -> str:
-        return f"!fly_rocdl.cdna3.buffer_copy<{self.bit_size}{f', cache = {self.cache_modifier}' * bool(self.cache_modifier)}>"
+        cache = f", cache = {self.cache_modifier}" if self.cache_modifier else ""
+        return f"!fly_rocdl.cdna3.buffer_copy<{self.bit_size}{cache}>"
 
 
 def _one_of(name: str, bits: int, *allowed: int) -> int:
@@ -112,9 +113,9 @@ class CopyOpCDNA3BufferCopyLDSType(_ThroughBuffer):
 
 # For signed, unsigned and float values.
 _BUFFER_ATOMICS = {
-    AtomicOp.Add: ("add", "add", "fadd"), AtomicOp.Max: ("smax", "umax", "fmax"), AtomicOp.Min: ("smin", "umin", "fmin"),
-    AtomicOp.And: ("and", "and", None), AtomicOp.Or: ("or", "or", None), AtomicOp.Inc: ("inc", "inc", None),
-    AtomicOp.Dec: ("dec", "dec", None),
+    AtomicOp.Add: ("add", "add", "fadd"), AtomicOp.Max: ("smax", "umax", "fmax"),
+    AtomicOp.Min: ("smin", "umin", "fmin"), AtomicOp.And: ("and", "and", None), AtomicOp.Or: ("or", "or", None),
+    AtomicOp.Inc: ("inc", "inc", None), AtomicOp.Dec: ("dec", "dec", None),
 }  # fmt: skip
 
 

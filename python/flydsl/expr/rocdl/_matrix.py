@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 from flydsl._mlir import ir
+from flydsl.compat.rocdl_attributes import keyword_attribute
 from flydsl.expr._matrix_atoms import MatrixOperation, MmaAtom
 from flydsl.expr._vector import Vector, bits_type, reinterpret, width_of
-from flydsl.expr.numeric import Float32, Int32, Numeric, as_dtype
+from flydsl.expr.numeric import Float32, Int32, Int64, Numeric, as_dtype
 from flydsl.expr.rocdl._targets import UnsupportedInstruction
 from flydsl.layout import MmaAtomLayout, mma_atom_layout
 from flydsl.targets import CDNA1, CDNA2, CDNA3, CDNA4, CDNA5, RDNA3, RDNA3_5, RDNA4, Family
@@ -74,7 +75,11 @@ _WMMA = (
     Row((CDNA5,), _OCP, "f32", ((16, 16, 64), (16, 16, 128)), "f32.{}.{a}_{b}", "i32"),
     Row((CDNA5,), _OCP, "f16", ((16, 16, 64), (16, 16, 128)), "f16.{}.{a}_{b}", "i32"),
 )
-TABLES = {"MFMA": _MFMA, "cdna4.MFMA_Scale": _MFMA_SCALE, "WMMA": _WMMA}
+_WMMA_SCALE = (
+    Row((CDNA5,), SCALED_FORMATS, "f32", ((16, 16, 128),), "f32.{}.f8f6f4", "i32"),
+    Row((CDNA5,), ("f4E2M1FN",), "f32", ((32, 16, 128),), "f32.{}.f4", "i32"),
+)
+TABLES = {"MFMA": _MFMA, "cdna4.MFMA_Scale": _MFMA_SCALE, "WMMA": _WMMA, "WMMAScale": _WMMA_SCALE}
 
 
 def _text(shape: Shape) -> str:
@@ -161,10 +166,10 @@ class MfmaScale(Instruction):
         return self._describe("cdna4.mfma_scale")
 
 
-def scale_word(scale: Numeric) -> Any:
+def scale_word(scale: Numeric, word: type[Numeric] = Int32) -> Any:
     """Scales are bytes, side by side in a word."""
     bits = reinterpret(scale.ir_value(), bits_type(scale.width) if scale.width <= 32 else int_type(scale.width))
-    return Int32(bits.with_signedness(False)).ir_value()
+    return word(bits.with_signedness(False)).ir_value()
 
 
 class Wmma(Instruction):
@@ -176,6 +181,28 @@ class Wmma(Instruction):
 
     def __str__(self) -> str:
         return self._describe({RDNA4: "gfx120x.wmma", CDNA5: "gfx1250.wmma"}.get(current_target().family, "gfx11.wmma"))
+
+
+class WmmaScale(Instruction):
+    unit = "WMMAScale"
+    fields: ClassVar[Mapping[str, int]] = {"scale_a": 0, "scale_b": 0}
+
+    def issue(self, atom: MmaAtom, a: Vector, b: Vector, c: Vector) -> Any:
+        options, is_fine = self.options, self.options["blockSize"] == 16
+        scales = [scale_word(scale, Int64 if is_fine else Int32) for scale in atom.values.values()]
+        facts = {
+            "modC": keyword_attribute("WMMACModifier", options["modC"]),
+            **{f"scale{side}Type": keyword_attribute("WMMAMatrixScale", options[f"opsel{side}"]) for side in "AB"},
+            **{name: str(options[name]).lower() for name in ("reuseA", "reuseB")},
+        }
+        if self.shape[0] == 16:
+            for name, dtype in zip(("fmtA", "fmtB"), self.dtypes, strict=False):
+                facts[name] = keyword_attribute("MatrixFormat", SCALED_FORMATS.index(dtype.mlir_name))
+        name = f"rocdl.wmma.scale{'16' if is_fine else ''}.{self.name}"
+        return emit(name, (self.carried(a), self.carried(b), c, *scales), c.type, **facts)
+
+    def __str__(self) -> str:
+        return self._describe("gfx1250.wmma_scale")
 
 
 def operand_types(a: Any, b: Any, accumulator: Any) -> Dtypes:
@@ -200,7 +227,7 @@ def MFMA_Scale(
     opsel_a: int = 0,
     opsel_b: int = 0,
 ) -> MfmaScale:
-    """CDNA 4's MFMA on narrow floats. `opsel` picks the byte of the fields `scale_a` and `scale_b` that scales a lane."""
+    """CDNA 4's MFMA on narrow floats. `opsel` picks the byte of the fields `scale_a` and `scale_b` to use."""
     if not {opsel_a, opsel_b} <= {0, 1, 2, 3}:
         raise ValueError(f"opsel_a and opsel_b pick a byte, from 0 to 3, but are {opsel_a} and {opsel_b}.")
     return MfmaScale(
@@ -220,3 +247,25 @@ def WMMA(m: int, n: int, k: int, elem_ty_ab: Any, elem_ty_acc: Any = None, **kwa
     if dtypes[2].is_float and any(options.values()):
         raise ValueError(f"sign_a, sign_b and clamp apply only to integers, not to {dtypes[0]}.")
     return Wmma((m, n, k), dtypes, options)
+
+
+def WMMAScale(
+    m: int,
+    n: int,
+    k: int,
+    elem_ty_a: Any,
+    elem_ty_b: Any = None,
+    elem_ty_acc: Any = None,
+    *,
+    opsel_a: int = 0,
+    opsel_b: int = 0,
+    mod_c: int = 0,
+    reuse_a: bool = False,
+    reuse_b: bool = False,
+    block_size: int = 32,
+) -> WmmaScale:
+    """gfx1250's WMMA on narrow floats. The fields `scale_a` and `scale_b` hold a byte for each `block_size` of K."""
+    if block_size not in (16, 32) or not {opsel_a, opsel_b} <= {0, 1}:
+        raise ValueError(f"block_size is 16 or 32, and each opsel 0 or 1; got {block_size}, {opsel_a} and {opsel_b}.")
+    options = {"opselA": opsel_a, "opselB": opsel_b, "modC": mod_c, "reuseA": bool(reuse_a), "reuseB": bool(reuse_b)}
+    return WmmaScale((m, n, k), operand_types(elem_ty_a, elem_ty_b, elem_ty_acc), {**options, "blockSize": block_size})

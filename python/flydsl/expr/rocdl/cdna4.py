@@ -2,10 +2,25 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+from flydsl.expr._vector import Vector
+from flydsl.expr.numeric import BFloat16, Boolean, Float32, Int32
 from flydsl.expr.rocdl._copies import CopyOpCDNA3BufferCopyLDSType, CopyOpCDNA4LdsReadTransposeType, _one_of, fixed
 from flydsl.expr.rocdl._matrix import MFMA_Scale
+from flydsl.expr.rocdl._targets import require
+from flydsl.targets import CDNA4
+from flydsl.trace.builder import intrinsic
 
 MFMAScale = MFMA_Scale
+
+
+def cvt_sr_f32_to_bf16(x: Any, rand: Any) -> BFloat16:
+    """Round a Float32 up or down at random, by 32 random bits, so that it is right on average."""
+    require("stochastic rounding to bf16", (CDNA4,), "Add 16 random bits to the float's own, and keep its upper half.")
+    pair = Vector.filled(2, 0, BFloat16)
+    operands = [pair, Float32(x).ir_value(), Int32(rand).ir_value(), Boolean(False).ir_value()]
+    return intrinsic("llvm.amdgcn.cvt.sr.bf16.f32", operands, pair.type)[0]
 
 
 def BufferLoadAsyncLDS(bit_size: int) -> CopyOpCDNA3BufferCopyLDSType:

@@ -1,1 +1,9 @@
 """Older homes of names that now live in `flydsl.expr`."""
+
+import functools
+
+from flydsl import compat
+from flydsl.compat.deferred import print_typst
+
+__all__ = ["print_typst"]
+__getattr__ = functools.partial(compat.submodule, __name__)

@@ -1,0 +1,129 @@
+"""The builders of MLIR's `rocdl` dialect, made to take literals and the language's values."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from flydsl._mlir import ir
+from flydsl.expr._handles import behind
+from flydsl.expr._pointer import BUFFER, Pointer
+from flydsl.expr._values import as_ir_value
+from flydsl.expr.numeric import Float32, Int32, Numeric, as_dtype, literal_dtype
+from flydsl.trace.builder import location
+
+
+def known(value: Any, role: str) -> Any:
+    """A number that is known at compile time, which may have been made into an MLIR constant."""
+    if isinstance(value, Numeric):
+        value = value.value
+    if not isinstance(value, ir.Value):
+        return value
+    owner = getattr(value.owner, "operation", None)
+    if owner is None or owner.name not in ("arith.constant", "llvm.mlir.constant"):
+        raise TypeError(f"{role} is part of the instruction, so it must be known at compile time. Pass a Python int.")
+    return owner.attributes["value"].value
+
+
+def _operand(value: Any, annotation: str, result: Any) -> Any:
+    if isinstance(pointer := behind(value), Pointer):
+        return pointer._base if pointer.address_space is BUFFER else pointer.llvm_ptr
+    if not literal_dtype(value):
+        return as_ir_value(value)
+    if "FloatType" in annotation:
+        return Float32(value).ir_value()
+    if "IntegerType" in annotation:
+        return (Int32 if -(2**31) <= value < 2**32 else literal_dtype(value))(value).ir_value()  # type: ignore[misc]
+    return (
+        as_dtype(result)(value).ir_value() if isinstance(result, (ir.IntegerType, ir.FloatType)) else as_ir_value(value)
+    )
+
+
+def _argument(role: str, value: Any, annotation: str, result: Any) -> Any:
+    if "ir.Value" in annotation:
+        return _operand(value, annotation, result)
+    if isinstance(value, type):
+        return value.ir_type  # type: ignore[attr-defined]
+    if value is None or isinstance(value, ir.Attribute):
+        return value
+    return bool(known(value, role)) if "BoolAttr" in annotation else known(value, role)
+
+
+def _adapted(name: str, raw: Callable[..., Any]) -> Callable[..., Any]:
+    # Older releases of MLIR took `aux` in place, after the operands.
+    parameters = [each.replace(kind=each.POSITIONAL_OR_KEYWORD) for each in inspect.signature(raw).parameters.values()]
+    signature = inspect.Signature(parameters)
+    annotations = {each.name: str(each.annotation) for each in parameters}
+
+    def build(*args: Any, **kwargs: Any) -> Any:
+        try:
+            given = signature.bind(*args, **kwargs).arguments
+        except TypeError as error:
+            wanted = [each.name for each in parameters if each.default is each.empty]
+            raise TypeError(f"rocdl.{name}({', '.join(wanted)}): {error}") from None
+        adapted: dict[str, Any] = {"loc": location()}
+        for key, value in given.items():
+            adapted[key] = _argument(f"`{key}` of rocdl.{name}", value, annotations[key], adapted.get("res"))
+        return raw(**adapted)
+
+    build.__name__ = build.__qualname__ = name
+    build.__signature__ = signature  # type: ignore[attr-defined]
+    return build
+
+
+def _with_operand_list(build: Callable[..., Any]) -> Callable[..., Any]:
+    """An MFMA also takes `(type, [a, b, c, ...])`, in which what is left out is 0, and then returns its value."""
+    count = sum(each.default is each.empty for each in inspect.signature(build).parameters.values()) - 1
+
+    @functools.wraps(build)
+    def mfma(*args: Any, **kwargs: Any) -> Any:
+        if "operands" not in kwargs and not (len(args) == 2 and isinstance(args[1], (list, tuple))):
+            return build(*args, **kwargs)
+        result = args[0] if args else kwargs.pop("result_type")
+        operands = args[1] if len(args) == 2 else kwargs.pop("operands")
+        return as_ir_value(build(result, *operands, *[0] * (count - len(operands)), **kwargs))
+
+    return mfma
+
+
+def _without_result_type(build: Callable[..., Any]) -> Callable[..., Any]:
+    """An atomic returns the type of its data, which may therefore come first."""
+
+    @functools.wraps(build)
+    def atomic(*args: Any, **kwargs: Any) -> Any:
+        if args and not isinstance(args[0], (ir.Type, type)):
+            data = as_ir_value(args[0])
+            args = (data.type, data, *args[1:])
+        return build(*args, **kwargs)
+
+    return atomic
+
+
+def _returning_value(build: Callable[..., Any], defaults: Mapping[str, Any]) -> Callable[..., Any]:
+    return functools.wraps(build)(lambda *args, **kwargs: as_ir_value(build(*args, **{**defaults, **kwargs})))
+
+
+# The WMMAs that return their value rather than their operation, and their own defaults.
+_VALUE_WMMAS: dict[str, dict[str, Any]] = {
+    "wmma_f32_16x16x128_fp8_fp8": {},
+    "wmma_scale_f32_16x16x128_f8f6f4": {"fmtA": 4, "fmtB": 4},
+    "wmma_scale_f32_32x16x128_f4": {},
+}
+
+
+@functools.cache
+def builder(name: str) -> Any:
+    """What the dialect has under a name, or None. Loading the dialect takes a while, so it waits until here."""
+    raw = getattr(importlib.import_module("flydsl._mlir.dialects.rocdl"), name, None)
+    is_builder = name[0].islower() and callable(raw) and "loc" in inspect.signature(raw).parameters
+    if not is_builder:
+        return raw
+    build = _adapted(name, raw)  # type: ignore[arg-type]
+    if name.startswith("mfma_"):
+        return _with_operand_list(build)
+    if "buffer_atomic" in name:
+        return _without_result_type(build)
+    return _returning_value(build, _VALUE_WMMAS[name]) if name in _VALUE_WMMAS else build
