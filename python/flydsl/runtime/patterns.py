@@ -18,11 +18,12 @@ from flydsl.runtime.memory import DeviceArray
 
 # As in dispatch.cpp.
 _Kind = IntEnum(
-    "_Kind", "OBJECT ATTRIBUTE METHOD ITEM TUPLE_ITEM APPLY HAS_TYPE IS EQUALS HAS_LENGTH INTEGER FLOAT", start=0
+    "_Kind", "OBJECT ATTRIBUTE METHOD ITEM TUPLE_ITEM APPLY HAS_TYPE IS EQUALS HAS_LENGTH INTEGER FLOAT FITS", start=0
 )
 _HEADER = struct.Struct("@3P4q")
 _STEP = struct.Struct("@3iP3q")
 _LOWEST, _HIGHEST = -(2**63), 2**63 - 1
+UNUSED = -1  # as a slot's index: the integer is only checked
 
 
 @dataclass(frozen=True)
@@ -104,11 +105,11 @@ class Value:
     def integer(self, use: Slot | int) -> None:
         """It goes to a slot, or it must be this number. Anything with `__index__` is read as an integer."""
         number = operator.index(self.example)
-        slot = use if isinstance(use, Slot) else Slot(-1, use, use)
+        slot = use if isinstance(use, Slot) else Slot(UNUSED, use, use)
         if slot.multiple_of < 1 or not slot.low <= number <= slot.high or number % slot.multiple_of:
             raise ValueError(f"the example {number} does not fit {use}")
-        if isinstance(use, Slot) and self._pattern._slot(use.index) not in [number % 2**n for n in (1, 8, 16, 32, 64)]:
-            raise ValueError(f"slot {use.index} holds {self._pattern._slot(use.index)}, but the example is {number}")
+        if slot.index != UNUSED and self._pattern._slot(slot.index) not in [number % 2**n for n in (1, 8, 16, 32, 64)]:
+            raise ValueError(f"slot {slot.index} holds {self._pattern._slot(slot.index)}, but the example is {number}")
         bounds = (max(slot.low, _LOWEST), min(slot.high, _HIGHEST), slot.multiple_of)
         self._step(_Kind.INTEGER, slot=slot.index, bounds=bounds if bounds[0] <= bounds[1] else (1, 0, 1))
 
@@ -126,8 +127,16 @@ class Value:
             handle = self.attribute("cuda_stream") if hasattr(self.example, "cuda_stream") else self
             (handle if type(handle.example) is int else self.apply(stream_handle)).integer(Slot(index, low=0))
 
-    def array(self, address: Slot, shape: Sequence[Slot | int], strides: Sequence[Slot | int]) -> None:
-        """It is an array with the example's type, dtype, device and rank. Strides count elements."""
+    def array(
+        self,
+        address: Slot,
+        shape: Sequence[Slot | int],
+        strides: Sequence[Slot | int],
+        *,
+        max_elements: int = _HIGHEST,
+        max_span: int = _HIGHEST,
+    ) -> None:
+        """It is an array with the example's type, dtype, device and rank. Strides and the span count elements."""
         self._pattern._has_array = True
         self.same_type()
         if (torch := sys.modules.get("torch")) and torch.is_tensor(self.example):
@@ -148,6 +157,8 @@ class Value:
         for numbers, uses in zip(parts[1:], (shape, strides), strict=True):
             for number, use in zip(numbers.items(), uses, strict=True):
                 number.integer(use)
+        if min(max_elements, max_span) < _HIGHEST:
+            parts[1]._step(_Kind.FITS, slot=parts[2]._number, bounds=(max_elements, max_span, 1))
 
 
 def _layout(array: object) -> tuple[object, ...]:
