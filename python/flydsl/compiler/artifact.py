@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,11 +12,18 @@ from pathlib import Path
 from flydsl import toolchain
 from flydsl.codeobject import KernelInfo, read_kernels
 from flydsl.compiler import cache
+from flydsl.compiler.backends import compile_backend_name
 from flydsl.compiler.tracing import Traced
 from flydsl.errors import CompileError
 from flydsl.runtime.executable import Executable
 from flydsl.targets import Target
 from flydsl.utils import env
+
+# The environment variables with which `build` gives other code, or leaves other files.
+SETTINGS = (
+    "FLYDSL_COMPILE_BACKEND", "FLYDSL_SANITIZE", "FLYDSL_DEBUG_ENABLE_DEBUG_INFO", "FLYDSL_DEBUG_PRINT_ORIGIN_IR",
+    "FLYDSL_DUMP_IR", "FLYDSL_DEBUG_DUMP_ASM", "FLYDSL_DUMP_DIR",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -72,6 +80,10 @@ def _dump(traced: Traced, stage: str, text: str) -> None:
 
 
 def build(traced: Traced) -> Artifact:
+    if (backend := compile_backend_name()) != "rocm":
+        raise CompileError(f"FLYDSL_COMPILE_BACKEND is {backend!r}, but only 'rocm' can compile. Unset it.")
+    if env.compile.opt_level != 2:
+        warnings.warn("FLYDSL_COMPILE_OPT_LEVEL has no effect: kernels are always fully optimised.", stacklevel=1)
     if env.debug.print_origin_ir:
         print(traced.source_ir)
     if env.debug.dump_ir:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import ctypes
 import inspect
 import math
-from collections.abc import Hashable
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, is_dataclass
+from numbers import Number
+from types import FunctionType, MethodType
 from typing import Any
 
 from flydsl.compiler import parameters
@@ -33,9 +35,26 @@ def signature_of(value: Any) -> Hashable:
     """Equal for two static values only if they are alike in type as well: 1, 1.0 and True differ."""
     if isinstance(value, (tuple, list)):
         return (type(value), *map(signature_of, value))
-    if isinstance(value, (float, Numeric)):
+    if type(value) is dict:
+        return (dict, *map(signature_of, value.items()))
+    if isinstance(value, (float, Numeric)) or (isinstance(value, Number) and type(value).__module__ == "numpy"):
         return (type(value), repr(value))
-    return (type(value), value if isinstance(value, (int, str, type, type(None))) else id(value))
+    if isinstance(value, (int, str, bytes)):
+        return (type(value), value)
+    # These are often made anew for each call.
+    if type(value) is FunctionType and not (value.__closure__ or value.__kwdefaults__ or vars(value)):
+        return (FunctionType, id(value.__code__), id(value.__globals__), signature_of(value.__defaults__))
+    if type(value) is MethodType:
+        return (MethodType, id(value.__func__), id(value.__self__))
+    if is_dataclass(value) and vars(type(value)).get("__hash__") and hasattr(value, "__dict__"):
+        return (type(value), signature_of(vars(value)))
+    return (type(value), id(value))
+
+
+def extent_classes(shape: Sequence[int], strides: Sequence[int], size: int) -> tuple[bool, bool, bool]:
+    """Whether an array of elements of `size` bytes needs 64-bit extents, needs 64-bit strides, and spans 4 GiB."""
+    span = 0 if 0 in shape else 1 + sum((extent - 1) * abs(step) for extent, step in zip(shape, strides, strict=True))
+    return max(math.prod(shape), *shape, 0) >= 2**31, span >= 2**31, span * size >= 2**32
 
 
 @dataclass
@@ -46,13 +65,16 @@ class Call:
     slots: list[int] = field(default_factory=list)
     arrays: list[arrays.ArrayView] = field(default_factory=list)
     stream: Any = None
+    # The objects that a trace is handed, by the argument's name. It may read their attributes.
+    compiled_in: list[tuple[str, Any]] = field(default_factory=list)
+    is_described: bool = True  # whether equal parameters mean equal code
 
     def add(self, name: str, value: Any, annotation: Any) -> None:
         self.parameters[name] = self._bind(name, value, annotation)
 
     def _bind(self, name: str, value: Any, annotation: Any) -> Parameter:
         if _is_a(annotation, Constexpr):
-            return parameters.Static(signature_of(value), value)
+            return self._static(name, value)
         if (wrap := JitArgumentRegistry.get(type(value))[0]) is not None:
             value = wrap(value)
         if _is_a(annotation, Stream) or isinstance(value, Stream) or hasattr(value, "cuda_stream"):
@@ -75,6 +97,10 @@ class Call:
         raise TypeError(
             f"argument `{name}` is annotated fx.{annotation.__name__}, but is a {type(value).__name__}. Pass {cure}."
         )
+
+    def _static(self, name: str, value: Any) -> Parameter:
+        self.compiled_in.append((name, value))
+        return parameters.Static(signature_of(value), value)
 
     def _scalar(self, name: str, value: Any, annotation: Any) -> Parameter:
         own: Any = type(value) if isinstance(value, Numeric) else literal_dtype(value) or literal_dtype(bool(value))
@@ -118,16 +144,15 @@ class Call:
         else:
             unknown_shape = dict.fromkeys(range(len(view.shape)), 1)
             unknown_strides = {axis: 1 for axis in unknown_shape if axis != unit_axis(view.shape, view.strides)}
-        # With 2^31 elements or more, products of extents need 64 bits.
-        is_long = math.prod(view.shape) >= 2**31 or max(view.shape, default=0) >= 2**31
+        is_long, is_wide, is_huge = extent_classes(view.shape, view.strides, natural_alignment(dtype))
         narrow = bool(marked and marked.use_32bit_stride)
-        if narrow and view.nbytes_spanned // natural_alignment(dtype) >= 2**31:
+        if narrow and is_wide:
             raise ValueError(f"argument `{name}` spans 2^31 elements or more. Pass use_32bit_stride=False.")
         shape = self._entries(f"`{name}` has the shape", view.shape, unknown_shape, 64 if is_long else Int32.width)
         strides = self._entries(
             f"`{name}` has the strides", view.strides, unknown_strides, 32 if narrow else 64, view.shape
         )
-        return parameters.Array(name, dtype, shape, strides, alignment, view.read_only, view.nbytes_spanned >= 2**32)
+        return parameters.Array(name, dtype, shape, strides, alignment, view.read_only, is_huge)
 
     def _entries(
         self, what: str, values: tuple[int, ...], unknown: dict[int, int], width: int, extents: tuple[int, ...] = ()
@@ -140,6 +165,7 @@ class Call:
 
     def _other(self, name: str, value: Any) -> Parameter:
         kind = type(value)
+        self.compiled_in.append((name, kind))
         if isinstance(value, Composite):
             members = tuple(
                 self._bind(f"{name}.{each.name}", getattr(value, each.name), None) for each in value._stored_fields()
@@ -156,10 +182,13 @@ class Call:
                     )
                 fill(value, storage)
                 self.slots.append(int.from_bytes(bytes(storage), "little"))
-            signature = value.__cache_signature__() if hasattr(value, "__cache_signature__") else None
-            return parameters.Custom(JitArgumentRegistry.jit_arg2dsl_type.get(kind, kind), signature, value)
+            dsl_type = JitArgumentRegistry.jit_arg2dsl_type.get(kind, kind)
+            self.compiled_in.append((name, dsl_type))
+            signature = (value.__cache_signature__(),) if hasattr(value, "__cache_signature__") else None
+            self.is_described &= signature is not None
+            return parameters.Custom(dsl_type, signature, value)
         if value is None or isinstance(value, (str, type)) or inspect.isroutine(value) or name == "self":
-            return parameters.Static(signature_of(value), value)
+            return self._static(name, value)
         raise TypeError(
             f"argument `{name}` is a {kind.__name__}, which a launcher cannot take. Annotate it fx.Constexpr to compile "
             "it in, or register its type with flyc.JitArgumentRegistry."

@@ -6,18 +6,32 @@ import contextlib
 import functools
 import hashlib
 import os
-import tempfile
+import re
+import threading
+import time
 from collections import OrderedDict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import flydsl
 from flydsl.utils import env
 
 _MAGIC = b"flydsl cache 1\n"
 _SUFFIX = ".entry"
+_OURS = re.compile(r"[0-9a-f]{40}\.(?:entry|[0-9a-f]{16}\.partial)")
+_ABANDONED_SECONDS = 3600  # a partial file of this age has lost its writer
+# This file has one byte for each unit that is stored, so that a writer learns the total without listing the folder.
+_TALLY, _UNIT = "flydsl.tally", 1024
+_TRIM_TO = 0.8
 _MOST_IN_MEMORY = 512
 _MEMORY: OrderedDict[str, bytes] = OrderedDict()
+_MEMORY_LOCK = threading.Lock()
+
+
+class _File(NamedTuple):
+    used: float
+    size: int
+    path: Path
 
 
 @functools.cache
@@ -42,23 +56,35 @@ def directory() -> Path:
     return Path(env.runtime.cache_dir) / "objects"
 
 
+def limit() -> int:
+    return env.runtime.cache_limit_mib << 20
+
+
 def _remember(name: str, content: bytes) -> None:
-    _MEMORY[name] = content
-    while len(_MEMORY) > _MOST_IN_MEMORY:
-        _MEMORY.popitem(last=False)
+    with _MEMORY_LOCK:
+        _MEMORY[name] = content
+        while len(_MEMORY) > _MOST_IN_MEMORY:
+            _MEMORY.popitem(last=False)
+
+
+def _heading(name: str, content: bytes) -> bytes:
+    return _MAGIC + hashlib.sha256(name.encode() + content).digest()
 
 
 def load(name: str) -> bytes | None:
     """An entry that is missing, cut short or damaged is a miss."""
     if (content := _MEMORY.get(name)) is not None or not env.runtime.enable_cache:
         return content
+    path = directory() / (name + _SUFFIX)
     try:
-        stored = (directory() / (name + _SUFFIX)).read_bytes()
+        stored = path.read_bytes()
     except OSError:
         return None
-    content = stored[len(_MAGIC) + 32 :]
-    if not stored.startswith(_MAGIC + hashlib.sha256(name.encode() + content).digest()):
+    content = stored[len(_heading("", b"")) :]
+    if not stored.startswith(_heading(name, content)):
         return None
+    with contextlib.suppress(OSError):
+        os.utime(path)  # the longest unused go first
     _remember(name, content)
     return content
 
@@ -66,35 +92,72 @@ def load(name: str) -> bytes | None:
 def store(name: str, content: bytes) -> None:
     """A cache that cannot be written costs time, and nothing else. Readers never see half an entry."""
     _remember(name, content)
-    if not env.runtime.enable_cache:
+    stored = _heading(name, content) + content
+    if not env.runtime.enable_cache or len(stored) > limit():
         return
+    folder = directory()
+    partial = folder / f"{name}.{os.urandom(8).hex()}.partial"
     with contextlib.suppress(OSError):
-        directory().mkdir(parents=True, exist_ok=True)
-        handle, temporary = tempfile.mkstemp(dir=directory(), suffix=".partial")
+        folder.mkdir(parents=True, exist_ok=True)
         try:
-            with os.fdopen(handle, "wb") as file:
-                file.write(_MAGIC + hashlib.sha256(name.encode() + content).digest() + content)
-            Path(temporary).replace(directory() / (name + _SUFFIX))
+            partial.write_bytes(stored)
+            partial.replace(folder / (name + _SUFFIX))
         finally:
-            Path(temporary).unlink(missing_ok=True)
+            partial.unlink(missing_ok=True)
+        with (folder / _TALLY).open("ab") as tally:
+            is_new = tally.tell() == 0
+            tally.write(bytes(_units(len(stored))))
+            if is_new or tally.tell() * _UNIT > limit():
+                tally.truncate(_trim())
+
+
+def _units(size: int) -> int:
+    return -(-size // _UNIT)
+
+
+def _files() -> list[_File]:
+    found = []
+    with contextlib.suppress(OSError), os.scandir(directory()) as entries:
+        for entry in entries:
+            with contextlib.suppress(OSError):  # another process has just removed it
+                if _OURS.fullmatch(entry.name) and entry.is_file():
+                    found.append(_File(entry.stat().st_mtime, entry.stat().st_size, Path(entry.path)))
+    return found
+
+
+def _remove(path: Path) -> bool:
+    try:
+        path.unlink(missing_ok=True)
+    except OSError:  # Windows keeps a file that another process is reading
+        return False
+    return True
+
+
+def _trim() -> int:
+    """Remove the longest unused entries if there are too many, and return the units that remain."""
+    files = sorted(_files())
+    total = sum(_units(file.size) for file in files)
+    wanted = total if total * _UNIT <= limit() else limit() * _TRIM_TO / _UNIT
+    for file in files:
+        is_due = total > wanted if file.path.suffix == _SUFFIX else time.time() - file.used > _ABANDONED_SECONDS
+        if is_due and _remove(file.path):
+            total -= _units(file.size)
+    return total
 
 
 def describe() -> dict[str, Any]:
-    sizes = []
-    for path in directory().glob("*" + _SUFFIX):
-        with contextlib.suppress(OSError):
-            sizes.append(path.stat().st_size)
+    files = _files()
     return {
-        "directory": str(directory()),
+        "folder": str(directory()),
         "enabled": env.runtime.enable_cache,
-        "entries": len(sizes),
-        "bytes": sum(sizes),
+        "entries": sum(file.path.suffix == _SUFFIX for file in files),
+        "bytes": sum(file.size for file in files),
+        "limit": limit(),
     }
 
 
 def clear() -> None:
+    """Remove the cache's own files, and no others."""
     _MEMORY.clear()
-    for suffix in (_SUFFIX, ".partial"):
-        for path in directory().glob("*" + suffix):
-            with contextlib.suppress(OSError):  # Windows keeps a file that another process is reading
-                path.unlink()
+    for path in [*(file.path for file in _files()), directory() / _TALLY]:
+        _remove(path)

@@ -2,68 +2,150 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
-from collections.abc import Callable, Mapping
-from typing import Any
+import functools
+import operator
+import os
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, NamedTuple
 
 from flydsl import toolchain
-from flydsl.compiler import hints
-from flydsl.compiler.artifact import Artifact, build
-from flydsl.compiler.binding import Call
+from flydsl.compiler import dependencies, hints, shortcuts
+from flydsl.compiler.artifact import SETTINGS, Artifact, build
+from flydsl.compiler.binding import Call, signature_of
 from flydsl.compiler.decorated import Decorated
+from flydsl.compiler.guards import Guards
+from flydsl.compiler.jit_argument import JitArgumentRegistry
 from flydsl.compiler.tracing import Traced, trace_launcher
 from flydsl.errors import located
 from flydsl.runtime import devices
+from flydsl.runtime.dispatch import Dispatcher, Pattern
 from flydsl.targets import Target, get_target
-from flydsl.trace.state import FUNCTION
+from flydsl.trace.state import FUNCTION, setting
 from flydsl.utils import env
 
+MOST_VARIANTS = 1024  # that one launcher keeps in memory
+MOST_STATES = 4  # of the globals, for one kind of arguments
 
-class JitFunction(Decorated):
+_Arguments = tuple[Any, ...]
+
+
+class _Variant(NamedTuple):
+    artifact: Artifact
+    guards: Guards | None  # None if it may serve only the call that it was traced for
+
+
+def _keep(known: dict[Any, Any], key: Hashable, value: Any) -> Any:
+    known[key] = value
+    for oldest in list(known)[:-MOST_VARIANTS] if len(known) > MOST_VARIANTS else ():
+        known.pop(oldest, None)
+    return value
+
+
+class _Dispatching:
+    """A call goes straight to `_entry`, which is the runtime library's own function once a GPU has run one."""
+
+    _entry: Callable[..., Any]
+    _dispatcher: Dispatcher | None = None
+
+    __call__: Any = property(operator.attrgetter("_entry"))
+
+    def _add(self, pattern: Pattern, long_way: Callable[..., Any]) -> Callable[..., Any]:
+        self._dispatcher = self._dispatcher or Dispatcher(long_way)
+        self._dispatcher.add(pattern)
+        return self._dispatcher.call
+
+
+class JitFunction(_Dispatching, Decorated):
     """Called from Python, it compiles and runs. Called from traced code, it is part of its caller."""
 
     def __init__(self, func: Callable[..., Any]) -> None:
         super().__init__(func)
         self.compile_hints: dict[str, Any] = {}
-        self._artifacts: dict[Traced, Artifact] = {}
+        self.trace_count = 0
+        self.retrace_reason: str | None = None  # why the last trace cannot be reused
+        self._variants: dict[Hashable, tuple[_Variant, ...]] = {}
+        self._artifacts: dict[tuple[Traced, Hashable], Artifact] = {}
         self._last_compiled: tuple[Call, Artifact] | None = None
+        self._entry, self._dispatcher = self._long_way, None
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __copy__(self) -> JitFunction:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _entry=twin._long_way, _dispatcher=None, compile_hints=dict(self.compile_hints))
+        return twin
+
+    def _long_way(self, /, *args: Any, **kwargs: Any) -> Any:
         if FUNCTION.get() is not None:
             return self.twin(*args, **kwargs)
         with located(f"launcher {self.func.__name__}"):
-            self._compile_and_run(self._take(args, kwargs))
+            call = self._take(args, kwargs)
+            (artifact, guards), device = self._compile_and_run(call)
+            if device and not device.emulated and guards is not None and guards.hold():
+                with contextlib.suppress(shortcuts.NoShortcut):
+                    pattern = shortcuts.describe(self, call, artifact.executable, device, args, kwargs)
+                    self._watch_context(pattern)
+                    guards.add_to(pattern)
+                    self._entry = self._add(pattern, self._long_way)
         return None
+
+    def _watch_context(self, pattern: Pattern) -> None:
+        pattern.watch(FUNCTION).method("get").same_object()
+        for given in (pattern.watch(self).attribute("compile_hints"), pattern.watch(hints.AMBIENT).method("get")):
+            given.example = copy.deepcopy(given.example)
+            given.equal()
 
     def build(self, /, *args: Any, arch: str | Target | None = None, **kwargs: Any) -> Artifact:
         """Compile for arguments like these, and run nothing. No GPU is needed."""
         with located(f"launcher {self.func.__name__}"):
             target = devices.default_target() if arch is None else get_target(arch) if isinstance(arch, str) else arch
-            return self._artifact(self._take(args, kwargs), target)
+            return self._variant(self._take(args, kwargs), target).artifact
 
-    def _take(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Call:
+    def _take(self, args: _Arguments, kwargs: Mapping[str, Any]) -> Call:
         call = Call()
         for name, value in self.bind(args, kwargs).arguments.items():
             call.add(name, value, self.annotations[name])
         return call
 
-    def _artifact(self, call: Call, target: Target) -> Artifact:
-        given = hints.merged(self.compile_hints, hints.AMBIENT.get())
-        if not self._artifacts:
-            toolchain.prestart(hints.llvm_options(given))
-        traced = trace_launcher(self, call.parameters, target, given)
-        if traced not in self._artifacts:
-            self._artifacts[traced] = build(traced)
-        self._last_compiled = (Call(call.parameters), self._artifacts[traced])
-        return self._artifacts[traced]
+    def _guards(self, call: Call) -> Guards | None:
+        guards = Guards()
+        guards.environment(("COMPILE_ONLY", *SETTINGS))
+        guards.test(dict(JitArgumentRegistry.registry).__eq__, JitArgumentRegistry.registry)
+        try:
+            if not call.is_described:
+                raise dependencies.Unguardable("an argument's type has no __cache_signature__")
+            dependencies.guard(self, call.compiled_in, guards)
+        except dependencies.Unguardable as reason:
+            self.retrace_reason = str(reason)
+            return None
+        self.retrace_reason = None
+        return guards
 
-    def _compile_and_run(self, call: Call) -> Artifact:
+    def _variant(self, call: Call, target: Target) -> _Variant:
+        given = hints.merged(self.compile_hints, hints.AMBIENT.get())
+        key = (target, signature_of(given), *call.parameters.values())
+        known = self._variants.get(key, ())
+        variant = next((each for each in known if each.guards and each.guards.hold()), None)
+        if variant is None:
+            if not self._artifacts:
+                toolchain.prestart(hints.llvm_options(given))
+            guards = self._guards(call)  # first, since a trace can change what it has read
+            self.trace_count += 1
+            traced = trace_launcher(self, call.parameters, target, given)
+            built = (traced, tuple(map(os.environ.get, SETTINGS)))
+            variant = _Variant(self._artifacts.get(built) or _keep(self._artifacts, built, build(traced)), guards)
+            if guards:
+                _keep(self._variants, key, (variant, *known[: MOST_STATES - 1]))
+        self._last_compiled = (Call(call.parameters), variant.artifact)
+        return variant
+
+    def _compile_and_run(self, call: Call) -> tuple[_Variant, devices.Device | None]:
         if env.compile.compile_only:
-            return self._artifact(call, devices.default_target())
+            return self._variant(call, devices.default_target()), None
         device = devices.choose(call.arrays, call.stream)
-        artifact = self._artifact(call, device.target)
-        artifact.executable.run(device, call.slots, call.arrays)
-        return artifact
+        variant = self._variant(call, device.target)
+        variant.artifact.executable.run(device, call.slots, call.arrays)
+        return variant, device
 
 
 def jit(func: Callable[..., Any] | None = None) -> Any:
@@ -71,21 +153,31 @@ def jit(func: Callable[..., Any] | None = None) -> Any:
     return JitFunction if func is None else JitFunction(func)
 
 
-class CompiledFunction:
+class CompiledFunction(_Dispatching):
     """A launcher that is bound to its code. A call neither traces nor looks for changes in the source."""
 
-    def __init__(self, launcher: JitFunction, call: Call, artifact: Artifact, leading: tuple[Any, ...]) -> None:
+    def __init__(self, launcher: JitFunction, call: Call, artifact: Artifact, leading: _Arguments) -> None:
         self._launcher, self._leading, self.artifact = launcher, leading, artifact
         self._artifacts = {(artifact.target, *call.parameters.values()): artifact}
+        self._enter_by(self._long_way)
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> None:
-        with located(f"launcher {self._launcher.func.__name__}"):
-            call = self._launcher._take(self._leading + args, kwargs)
+    def _enter_by(self, entry: Callable[..., Any]) -> None:
+        self._entry = functools.partial(entry, *self._leading) if self._leading else entry
+
+    def _long_way(self, /, *args: Any, **kwargs: Any) -> None:
+        launcher = self._launcher
+        with located(f"launcher {launcher.func.__name__}"):
+            call = launcher._take(args, kwargs)
             device = devices.choose(call.arrays, call.stream)
             key = (device.target, *call.parameters.values())
-            if key not in self._artifacts:  # arguments of another kind need other code
-                self._artifacts[key] = self._launcher._artifact(call, device.target)
-            self._artifacts[key].executable.run(device, call.slots, call.arrays)
+            if (artifact := self._artifacts.get(key)) is None:  # arguments of another kind need other code
+                with setting(hints.AMBIENT, {}):
+                    artifact = _keep(self._artifacts, key, launcher._variant(call, device.target).artifact)
+            artifact.executable.run(device, call.slots, call.arrays)
+            if not device.emulated:
+                with contextlib.suppress(shortcuts.NoShortcut):
+                    pattern = shortcuts.describe(launcher, call, artifact.executable, device, args, kwargs)
+                    self._enter_by(self._add(pattern, self._long_way))
 
     def export_to_c(self, file_path: str, file_name: str, function_prefix: str = "") -> None:
         raise NotImplementedError(
@@ -121,7 +213,7 @@ class _Compile:
                 return func
         with located(f"launcher {launcher.func.__name__}"):
             call = launcher._take(leading + args, kwargs)
-            artifact = launcher._compile_and_run(call)
+            artifact = launcher._compile_and_run(call)[0].artifact
         pinned = copy.copy(launcher)
         pinned.compile_hints = hints.merged(launcher.compile_hints, hints.AMBIENT.get())
         return None if env.compile.compile_only else CompiledFunction(pinned, call, artifact, leading)

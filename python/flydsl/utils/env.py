@@ -15,7 +15,7 @@ class Setting(Generic[_T]):
         self.variable = variable
         self.default: _T = default
 
-    def __get__(self, instance: object, owner: type) -> _T:
+    def __get__(self, instance: object, owner: type | None = None) -> _T:
         text = os.environ.get(self.variable, "").strip()
         if isinstance(self.default, str):
             return text or (str(Path(self.default).expanduser()) if self.default.startswith("~") else self.default)
@@ -49,11 +49,19 @@ class DebugEnvManager:
 
 class RuntimeEnvManager:
     cache_dir = Setting("FLYDSL_RUNTIME_CACHE_DIR", "~/.flydsl/cache")
+    cache_limit_mib = Setting("FLYDSL_RUNTIME_CACHE_LIMIT_MIB", 1024)
     enable_cache = Setting("FLYDSL_RUNTIME_ENABLE_CACHE", True)
     run_only = Setting("FLYDSL_RUNTIME_RUN_ONLY", False)
     sanitize = Setting("FLYDSL_SANITIZE", False)
 
 
+class AutotuneEnvManager:
+    cache_dir = Setting("FLYDSL_AUTOTUNE_CACHE_DIR", "~/.flydsl/autotune")
+    config_dir = Setting("FLYDSL_AUTOTUNE_CONFIG_DIR", "")
+    force = Setting("FLYDSL_AUTOTUNE", False)
+
+
+autotune = AutotuneEnvManager()
 compile = CompileEnvManager()
 debug = DebugEnvManager()
 runtime = RuntimeEnvManager()
