@@ -91,10 +91,11 @@ def activation(prefix: Path) -> dict[str, str]:
 
 
 def _wine_environment(wine_prefix: Path) -> dict[str, str]:
-    linux_only = ("DISPLAY", "WAYLAND_DISPLAY", "PIXI_EXE")
+    # Without bytecode, which goes to a folder of its own here, each Python takes seconds to start.
+    withheld = ("DISPLAY", "WAYLAND_DISPLAY", "PIXI_EXE", "PYTHONDONTWRITEBYTECODE")
     return {
         "WINEDEBUG": "-all",
-        **{name: value for name, value in build.build_environment().items() if name not in linux_only},
+        **{name: value for name, value in build.build_environment().items() if name not in withheld},
         "LC_ALL": "C.UTF-8",  # Wine decodes file names by the locale
         "WINEPREFIX": str(wine_prefix),
         "WINEARCH": "win64",
