@@ -9,6 +9,11 @@ import pytest
 import common
 
 
+@pytest.fixture(autouse=True)
+def _python_for_batch_files(monkeypatch):
+    monkeypatch.setenv("STAND_IN_PYTHON", sys.executable)  # its path may have letters that a batch file cannot hold
+
+
 def make_pixi(folder, version_line):
     """Write a program that answers --version, and otherwise prints its arguments and exits with 3."""
     script = folder / "stand_in.py"
@@ -18,7 +23,7 @@ def make_pixi(folder, version_line):
         encoding="utf-8",
     )
     if sys.platform == "win32":
-        program, text = folder / "pixi.bat", f'@"{sys.executable}" "{script}" %*\n'
+        program, text = folder / "pixi.bat", '@"%STAND_IN_PYTHON%" "%~dp0stand_in.py" %*\n'
     else:
         program, text = folder / "pixi", f'#!/bin/sh\nexec "{sys.executable}" "{script}" "$@"\n'
     program.write_text(text, encoding="utf-8")
