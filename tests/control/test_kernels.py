@@ -1,5 +1,7 @@
 """Calling and launching a kernel: its arguments, its name, its attributes and its limits."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -137,7 +139,7 @@ def test_a_launch_beyond_the_limits_names_them_and_runs_nothing(run, settings, k
     out = ints()
     with pytest.raises(kind, match=message) as caught:
         run(launching(**settings), out)
-    assert "test_kernels.py:" in str(caught.value)
+    assert re.search(r"(test_kernels|conftest)\.py:\d+", str(caught.value))  # the launch, or else the call
     assert not out.any()
 
 
