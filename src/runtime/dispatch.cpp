@@ -71,6 +71,7 @@ enum class Kind : int32_t {
   kHasLength,  // of `low`
   kInteger,    // from low to high, and a multiple of `divisor`; goes to the slot, if there is one
   kFloat,      // goes to the slot, as the Type `low`
+  kFits,       // a shape of at most `low` elements, which span at most `high` with the strides in the value `slot`
 };
 
 struct Step {
@@ -87,6 +88,22 @@ struct Header {
   Object* keywords;  // null if there is none
   int64_t positional_count, keyword_count, slot_count, step_count;
 };
+
+// Earlier steps have seen that both are tuples of integers, of one length.
+bool fits(Object* shape, Object* strides, uint64_t max_elements, uint64_t max_span) {
+  const auto product = [](uint64_t a, uint64_t b) {
+    return (a | b) >> 32 && b && a > UINT64_MAX / b ? UINT64_MAX : a * b;
+  };
+  uint64_t elements = 1, span = 1;
+  for (ptrdiff_t axis = py.PyObject_Size(shape); axis-- > 0;) {
+    const uint64_t size = py.PyLong_AsLongLong(py.PyTuple_GetItem(shape, axis));
+    const uint64_t stride = std::abs(py.PyLong_AsLongLong(py.PyTuple_GetItem(strides, axis)));
+    if (size == 0) return true;
+    elements = product(elements, size);
+    span += std::min(product(size - 1, stride), UINT64_MAX - span);
+  }
+  return elements <= max_elements && span <= max_span;
+}
 
 // The values of one attempt to match.
 class Values {
@@ -140,6 +157,8 @@ class Values {
         slots[step.slot] = from_double(number, static_cast<Type>(step.low));
         return number != -1 || !py.PyErr_Occurred();
       }
+      case Kind::kFits:
+        return fits(value, values_[step.slot], step.low, step.high);
     }
     return false;
   }

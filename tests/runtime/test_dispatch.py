@@ -154,6 +154,22 @@ def test_torch_tensors(bench):
         assert bench(wrong) == MISSED
 
 
+def test_the_size_and_the_span_of_an_array_are_bounded(bench):
+    def shaped(shape, strides):
+        return np.lib.stride_tricks.as_strided(base, shape, strides)  # it is never read
+
+    base, anything = np.zeros(1, np.int8), [Slot(1), Slot(1)]
+    bench.learn(
+        lambda x: x.array(Slot(0), anything, anything, max_elements=12, max_span=100),
+        [base.ctypes.data, 1],
+        shaped((1, 1), (1, 1)),
+    )
+    for shape, strides in (((3, 4), (48, 1)), ((3, 4), (-48, 1)), ((0, 99), (9, 9))):
+        assert bench(shaped(shape, strides)) != MISSED
+    for shape, strides in (((3, 4), (-49, 1)), ((13, 1), (0, 0)), ((5, 1), (2**62, 0))):
+        assert bench(shaped(shape, strides)) == MISSED
+
+
 @pytest.mark.parametrize("make", [Stream, lambda: 0x50, lambda: ctypes.c_void_p(0x60), lambda: None])
 def test_streams(bench, make):
     example, later = make(), make()
