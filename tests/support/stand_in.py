@@ -3,6 +3,7 @@
 import ctypes
 import json
 import os
+import platform
 import re
 import subprocess
 import sys
@@ -48,6 +49,7 @@ def environment(**variables):
 
 def python(*arguments, cwd=None, **variables):
     """Run Python to its end, and return the finished process."""
+    platform.uname()  # under Wine this starts a desktop process, which must not be the child's and hold its pipes
     return subprocess.run(
         [sys.executable, *map(str, arguments)],
         env=environment(**variables),
@@ -56,7 +58,7 @@ def python(*arguments, cwd=None, **variables):
         capture_output=True,
         encoding="utf-8",
         errors="replace",
-        timeout=600,
+        timeout=300,
         check=False,
     )
 

@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import json
 import os
+import queue
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,6 +21,7 @@ from flydsl import emulate
 
 _CHILD = "FLYDSL_PYTEST_CHILD"
 _MARK = b"flydsl-pytest:"  # pytest's own text shares the child's output
+_LAST_WORDS_SECONDS = 2
 _ORDINARY = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
 
 
@@ -77,6 +80,32 @@ class _Sender:
         self.output.close()
 
 
+def _lines(child: Any) -> Iterator[bytes]:
+    """A child's output, until it ends. The pipe may stay open for longer, in a process that a test has left behind."""
+    lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+
+    def read() -> None:
+        with child.stdout as pipe:
+            rest = b""
+            while data := pipe.read(65536):
+                *whole, rest = (rest + data).split(b"\n")
+                for line in whole:
+                    lines.put(line + b"\n")
+        lines.put(b"")
+
+    child.stdin.close()
+    threading.Thread(target=read, daemon=True).start()
+    while True:
+        has_ended = child.poll() is not None
+        try:
+            if not (line := lines.get(timeout=_LAST_WORDS_SECONDS)):
+                return
+            yield line
+        except queue.Empty:
+            if has_ended:
+                return
+
+
 class _Driver:
     """In the first process: runs the children."""
 
@@ -110,10 +139,9 @@ class _Driver:
         variables = emulate.environment(arch, sanitize=not self.config.getoption("flydsl_no_checks"))
         command, said = [sys.executable, "-m", "pytest", *map(str, start.args)], []
         streams: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        with subprocess.Popen(command, cwd=start.dir, env={**variables, _CHILD: "1"}, **streams) as child:
-            assert child.stdin is not None and child.stdout is not None
-            child.stdin.close()
-            for line in child.stdout:
+        child = subprocess.Popen(command, cwd=start.dir, env={**variables, _CHILD: "1"}, bufsize=0, **streams)
+        try:
+            for line in _lines(child):
                 if line.startswith(_MARK):
                     data = json.loads(line[len(_MARK) :])
                     if isinstance(data["longrepr"], list):  # a skip's place and reason
@@ -121,6 +149,11 @@ class _Driver:
                     yield hook.pytest_report_from_serializable(config=self.config, data=data)
                 else:
                     said.append(line.decode(errors="replace").rstrip())
+        except BaseException:
+            child.kill()
+            raise
+        finally:
+            child.wait()
         if self.config.getoption("collectonly") or self.config.getoption("capture") == "no":
             print(*filter(None, said), sep="\n")
         if child.returncode not in _ORDINARY:
