@@ -14,6 +14,7 @@ Piece::Piece(std::string_view part) : value(part) {}
 Piece::Piece(const char* part) : value(part) {}
 Piece::Piece(const std::string& part) : value(part) {}
 Piece::Piece(u64 number, bool is_signed) : value(is_signed ? std::to_string(i64(number)) : std::to_string(number)) {}
+Piece::Piece(const Triple& triple) : value(text("(", triple[0], ", ", triple[1], ", ", triple[2], ")")) {}
 Piece::~Piece() = default;
 
 Piece::Piece(Hex number) {
@@ -26,6 +27,31 @@ std::string concatenate(std::initializer_list<Piece> pieces) {
   std::string whole;
   for (const Piece& piece : pieces) whole += piece.value;
   return whole;
+}
+
+void poison(void* begin, size_t bytes) {
+  u8* to = static_cast<u8*>(begin);
+  const size_t whole = bytes / 4;
+  for (size_t i = 0; i < whole; ++i) store(to + 4 * i, kPoison);
+  if (bytes % 4 != 0) std::memcpy(to + 4 * whole, &kPoison, bytes % 4);
+}
+
+Json& Json::add(std::string_view key, std::string_view value) {
+  std::string quoted = "\"";
+  for (const char letter : value) {
+    if (letter == '"' || letter == '\\') quoted += '\\';
+    quoted += u8(letter) < ' ' ? ' ' : letter;
+  }
+  return raw(key, quoted + '"');
+}
+
+Json& Json::add(std::string_view key, const Triple& value) {
+  return raw(key, text("[", value[0], ",", value[1], ",", value[2], "]"));
+}
+
+Json& Json::raw(std::string_view key, std::string_view json) {
+  members_ += text(members_.empty() ? "\"" : ",\"", key, "\":", json);
+  return *this;
 }
 
 std::vector<std::string_view> split(std::string_view list, char separator) {

@@ -1,6 +1,7 @@
 // Integer types, bit fields and errors.
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <cstring>
@@ -20,6 +21,7 @@ using i8 = int8_t;
 using i16 = int16_t;
 using i32 = int32_t;
 using i64 = int64_t;
+using Triple = std::array<u32, 3>;
 
 static_assert(std::endian::native == std::endian::little, "device memory is read in place");
 
@@ -42,6 +44,10 @@ void store(void* to, T value) {
   std::memcpy(to, &value, sizeof value);
 }
 
+// What fresh registers and memory hold, and what a stray read returns: a NaN in every format that has an all-ones one.
+constexpr u32 kPoison = 0x7fff7fff;
+void poison(void* begin, size_t bytes);
+
 // The indices of a mask's set bits: `for (u32 lane : Bits{exec})`.
 struct Bits {
   u64 mask;
@@ -53,26 +59,26 @@ struct Bits {
 };
 
 // HIP's error codes. Rows are (name, value, description).
-#define EMU_STATUSES(ROW)                                                                   \
-  ROW(InvalidValue, 1, "invalid argument")                                                  \
-  ROW(OutOfMemory, 2, "out of memory")                                                      \
-  ROW(InvalidConfiguration, 9, "invalid launch configuration")                              \
-  ROW(InvalidMemcpyDirection, 21, "invalid direction of copy")                              \
-  ROW(NoDevice, 100, "no device is visible")                                                \
-  ROW(InvalidDevice, 101, "invalid device ordinal")                                         \
-  ROW(InvalidImage, 200, "invalid code object")                                             \
-  ROW(NoBinaryForGpu, 209, "the code object is not for this device")                        \
-  ROW(InvalidHandle, 400, "invalid handle")                                                 \
-  ROW(IllegalState, 401, "not allowed in the present state")                                \
-  ROW(NotFound, 500, "no symbol has that name")                                             \
-  ROW(IllegalAddress, 700, "a kernel accessed an illegal address")                          \
-  ROW(LaunchOutOfResources, 701, "the launch needs more resources than the device has")     \
-  ROW(LaunchTimeOut, 702, "the kernel was stopped before its end")                          \
-  ROW(ContextIsDestroyed, 709, "the stream does not exist")                                 \
-  ROW(LaunchFailure, 719, "the launch failed")                                              \
-  ROW(NotSupported, 801, "not supported")                                                   \
-  ROW(StreamCaptureUnsupported, 900, "not allowed while a stream is being captured")        \
-  ROW(StreamCaptureInvalidated, 901, "an earlier error spoiled the capture")                \
+#define EMU_STATUSES(ROW)                                                                    \
+  ROW(InvalidValue, 1, "invalid argument")                                                   \
+  ROW(OutOfMemory, 2, "out of memory")                                                       \
+  ROW(InvalidConfiguration, 9, "invalid launch configuration")                               \
+  ROW(InvalidMemcpyDirection, 21, "invalid direction of copy")                               \
+  ROW(NoDevice, 100, "no device is visible")                                                 \
+  ROW(InvalidDevice, 101, "invalid device ordinal")                                          \
+  ROW(InvalidImage, 200, "invalid code object")                                              \
+  ROW(NoBinaryForGpu, 209, "the code object is not for this device")                         \
+  ROW(InvalidHandle, 400, "invalid handle")                                                  \
+  ROW(IllegalState, 401, "not allowed in the present state")                                 \
+  ROW(NotFound, 500, "no symbol has that name")                                              \
+  ROW(IllegalAddress, 700, "a kernel accessed an illegal address")                           \
+  ROW(LaunchOutOfResources, 701, "the launch needs more resources than the device has")      \
+  ROW(LaunchTimeOut, 702, "the kernel was stopped before its end")                           \
+  ROW(ContextIsDestroyed, 709, "the stream does not exist")                                  \
+  ROW(LaunchFailure, 719, "the launch failed")                                               \
+  ROW(NotSupported, 801, "not supported")                                                    \
+  ROW(StreamCaptureUnsupported, 900, "not allowed while a stream is being captured")         \
+  ROW(StreamCaptureInvalidated, 901, "an earlier error spoiled the capture")                 \
   ROW(StreamCaptureImplicit, 906, "the null stream would depend on a stream being captured") \
   ROW(Unknown, 999, "unknown error")
 
@@ -100,6 +106,7 @@ struct Piece {
   Piece(const char* part);
   Piece(const std::string& part);
   Piece(Hex number);
+  Piece(const Triple& triple);
   template <typename T>
     requires std::is_integral_v<T>
   Piece(T number) : Piece(u64(number), std::is_signed_v<T>) {}
@@ -119,6 +126,19 @@ template <typename... Parts>
 [[noreturn]] void fail(Status status, const Parts&... parts) {
   throw Error(status, text(parts...));
 }
+
+// Builds a JSON object, one member at a time.
+class Json {
+ public:
+  Json& add(std::string_view key, std::string_view value);
+  Json& add(std::string_view key, i64 value) { return raw(key, text(value)); }
+  Json& add(std::string_view key, const Triple& value);
+  Json& raw(std::string_view key, std::string_view json);
+  std::string finish() const { return text("{", members_, "}"); }
+
+ private:
+  std::string members_;
+};
 
 // The parts of `list` that are not empty.
 std::vector<std::string_view> split(std::string_view list, char separator = ' ');

@@ -42,6 +42,11 @@ Instruction decode(const Chip& chip, u32 lanes, std::span<const u32> code) {
   return Decoder(chip, lanes, code).decode();
 }
 
+void refuse(Instruction& instruction, std::string_view why) {
+  if (instruction.refusal.empty()) instruction.refusal = why;
+  instruction.run = run_refused;
+}
+
 Instruction Decoder::decode() {
   out_.meaning = &kNoMeaning;
   const std::vector<Encoding>& all = encodings(chip_);
@@ -59,17 +64,34 @@ Instruction Decoder::decode() {
     switch (out_.format) {
       case Format::Vop1:
       case Format::Vop2:
-      case Format::Vopc: decode_short_vector(); break;
-      case Format::Vop3: decode_vop3(); break;
-      case Format::Vop3p: decode_vop3p(); break;
-      case Format::Vopd: decode_dual(*encoding); break;
-      case Format::Smem: decode_smem(); break;
-      case Format::Ds: decode_ds(); break;
+      case Format::Vopc:
+        decode_short_vector();
+        break;
+      case Format::Vop3:
+        decode_vop3();
+        break;
+      case Format::Vop3p:
+        decode_vop3p();
+        break;
+      case Format::Vopd:
+        decode_dual(*encoding);
+        break;
+      case Format::Smem:
+        decode_smem();
+        break;
+      case Format::Ds:
+        decode_ds();
+        break;
       case Format::Flat:
       case Format::Scratch:
-      case Format::Global: decode_flat(); break;
-      case Format::Buffer: decode_buffer(); break;
-      default: decode_scalar();
+      case Format::Global:
+        decode_flat();
+        break;
+      case Format::Buffer:
+        decode_buffer();
+        break;
+      default:
+        decode_scalar();
     }
   }
   out_.run = out_.refusal.empty() ? out_.meaning->run : run_refused;
@@ -100,9 +122,7 @@ u32 Decoder::word(u32 index) {
   return code_[index];
 }
 
-void Decoder::refuse(std::string_view why) {
-  if (out_.refusal.empty()) out_.refusal = why;
-}
+void Decoder::refuse(std::string_view why) { emu::refuse(out_, why); }
 
 void Decoder::refuse_if(bool present, std::string_view modifier) {
   if (present) refuse(text("`", modifier, "` is not emulated on `", out_.name, "`"));
@@ -151,13 +171,20 @@ Operand Decoder::source(u32 code, Type type, u32 count) {
   if (code <= 208) return constant((u64{192} - code) & width, type);
   if (code >= 240 && code <= 248) return constant(float_constant(code - 240, type), type);
   switch (code) {
-    case 235: return constant(join(0, kSharedAperture) & width, type);
-    case 236: return constant(join(~0u, kSharedAperture) & width, type);
-    case 237: return constant(join(0, kPrivateAperture) & width, type);
-    case 238: return constant(join(~0u, kPrivateAperture) & width, type);
-    case 251: return {.kind = Operand::VccIsZero, .type = type};
-    case 252: return {.kind = Operand::ExecIsZero, .type = type};
-    case 253: return {.kind = Operand::Scc, .type = type};
+    case 235:
+      return constant(join(0, kSharedAperture) & width, type);
+    case 236:
+      return constant(join(~0u, kSharedAperture) & width, type);
+    case 237:
+      return constant(join(0, kPrivateAperture) & width, type);
+    case 238:
+      return constant(join(~0u, kPrivateAperture) & width, type);
+    case 251:
+      return {.kind = Operand::VccIsZero, .type = type};
+    case 252:
+      return {.kind = Operand::ExecIsZero, .type = type};
+    case 253:
+      return {.kind = Operand::Scc, .type = type};
   }
   refuse(text("source operand ", code, " of `", out_.name, "` is not emulated"));
   return {};

@@ -98,7 +98,8 @@ void Decoder::decode_flat() {
   // CDNA 3 moved loads into LDS to opcodes of their own, and gave their bit to scratch addressing.
   const bool reassigned = generation_ == 9 && chip_.architected_scratch();
   out_.to_lds = access.to_lds || (!reassigned && read(layout.lds));
-  out_.immediate = is_flat && generation_ < 12 ? read(layout.offset) : sign_extend(read(layout.offset), layout.offset.count);
+  out_.immediate =
+      is_flat && generation_ < 12 ? read(layout.offset) : sign_extend(read(layout.offset), layout.offset.count);
 
   const u32 base = read(layout.base);
   const bool has_base = !is_flat && base != 0x7f && !is_null(base);
@@ -123,7 +124,8 @@ void Decoder::decode_buffer() {
   out_.has_offset = read(layout.has_offset);
   out_.indexed = read(layout.indexed);
   out_.immediate = read(layout.offset);
-  if (const u32 count = out_.has_offset + out_.indexed) out_.src[kAddress] = vector(read(layout.address), Type::U32, count);
+  if (const u32 count = out_.has_offset + out_.indexed)
+    out_.src[kAddress] = vector(read(layout.address), Type::U32, count);
   out_.src[kBase] = scalar(4 * read(layout.descriptor), Type::U64, 4);
   refuse_if(!out_.src[kBase], "a null descriptor");
   refuse_if(read(layout.scalar_offset) == 255, "a literal offset");

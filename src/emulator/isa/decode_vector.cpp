@@ -27,22 +27,33 @@ int pattern_source(u32 control, u32 lane, u32 generation) {
   const u32 row = lane & ~15u, column = lane & 15, n = control & 15;
   if (control <= 0xff) return (lane & ~3u) + field(control, 2 * (lane & 3), 2);
   switch (control & ~15u) {
-    case 0x100: return column + n < 16 ? int(lane + n) : kNowhere;  // row_shl
-    case 0x110: return column >= n ? int(lane - n) : kNowhere;      // row_shr
-    case 0x120: return row + ((column - n) & 15);                   // row_ror
-    case 0x150: return row + n;                                     // row_share, row_newbcast
-    case 0x160: return generation > 9 ? int(lane ^ n) : -1;         // row_xmask
+    case 0x100:
+      return column + n < 16 ? int(lane + n) : kNowhere;  // row_shl
+    case 0x110:
+      return column >= n ? int(lane - n) : kNowhere;  // row_shr
+    case 0x120:
+      return row + ((column - n) & 15);  // row_ror
+    case 0x150:
+      return row + n;  // row_share, row_newbcast
+    case 0x160:
+      return generation > 9 ? int(lane ^ n) : -1;  // row_xmask
   }
   if (control == 0x140) return lane ^ 15;  // row_mirror
   if (control == 0x141) return lane ^ 7;   // row_half_mirror
   if (generation > 9) return -1;
   switch (control) {
-    case 0x130: return lane < 63 ? int(lane + 1) : kNowhere;  // wave_shl
-    case 0x134: return (lane + 1) & 63;                       // wave_rol
-    case 0x138: return lane > 0 ? int(lane - 1) : kNowhere;   // wave_shr
-    case 0x13c: return (lane - 1) & 63;                       // wave_ror
-    case 0x142: return row > 0 ? int(row - 1) : kNowhere;     // row_bcast:15
-    case 0x143: return lane >= 32 ? 31 : kNowhere;            // row_bcast:31
+    case 0x130:
+      return lane < 63 ? int(lane + 1) : kNowhere;  // wave_shl
+    case 0x134:
+      return (lane + 1) & 63;  // wave_rol
+    case 0x138:
+      return lane > 0 ? int(lane - 1) : kNowhere;  // wave_shr
+    case 0x13c:
+      return (lane - 1) & 63;  // wave_ror
+    case 0x142:
+      return row > 0 ? int(row - 1) : kNowhere;  // row_bcast:15
+    case 0x143:
+      return lane >= 32 ? 31 : kNowhere;  // row_bcast:31
   }
   return -1;
 }
@@ -173,7 +184,8 @@ void Decoder::decode_vop3() {
   for (u32 i = 0; i < 3; ++i) {
     const bool implied = meaning.has(kAccumulates) && i == count - 1;
     out_.src[i] = source(implied ? 256 + bits(0, 8) : codes[i], meaning.sources[i], meaning.registers[i + 1]);
-    if (implied && !meaning.has(kOwnSelectors)) modifiers.op_sel = (modifiers.op_sel & ~(1u << i)) | bit(modifiers.op_sel, 3) << i;
+    if (implied && !meaning.has(kOwnSelectors))
+      modifiers.op_sel = (modifiers.op_sel & ~(1u << i)) | bit(modifiers.op_sel, 3) << i;
   }
   if (meaning.has(kReadsVcc)) out_.src[3] = scalar(kVcc, Type::Bit);
   if (meaning.has(kAccumulates) && count == 4) out_.src[3] = vector(bits(0, 8), meaning.sources[3]);
@@ -294,8 +306,8 @@ void Decoder::finish_vector(Instruction& out, bool was_short) {
   refuse_if(out.clamp && !can_clamp && !meaning.has(kSetsFlag | kSignModifiers), "clamp");
   refuse_if(out.omod != 0 && !is_float(meaning.result), "omod");
   const auto classify = [](Operand& operand) {
-    operand.plain = operand.kind == Operand::Vector && !is_half(operand.type) && operand.bits == 32 && !operand.abs &&
-                    !operand.neg;
+    operand.plain =
+        operand.kind == Operand::Vector && !is_half(operand.type) && operand.bits == 32 && !operand.abs && !operand.neg;
   };
   classify(out.dst);
   for (Operand& operand : out.src) classify(operand);
@@ -358,7 +370,8 @@ void Decoder::decode_matrix_scales() {
   if (!followed || product.meaning->matrix.a != Element::Any) return refuse("scales are loaded for no scaled MFMA");
   if (product.refusal.empty()) product.refusal = out_.refusal;
   out_ = std::move(product);
-  out_.name = out_.meaning->matrix.size == 16 ? "v_mfma_scale_f32_16x16x128_f8f6f4" : "v_mfma_scale_f32_32x32x64_f8f6f4";
+  out_.name =
+      out_.meaning->matrix.size == 16 ? "v_mfma_scale_f32_16x16x128_f8f6f4" : "v_mfma_scale_f32_32x32x64_f8f6f4";
   out_.words = 4;
   out_.src[3] = scales[0];
   out_.src[4] = scales[1];

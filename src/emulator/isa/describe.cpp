@@ -8,11 +8,20 @@ namespace {
 std::string describe(const Operand& operand) {
   std::string name;
   switch (operand.kind) {
-    case Operand::None: return "";
-    case Operand::Scc: name = "scc"; break;
-    case Operand::VccIsZero: name = "vccz"; break;
-    case Operand::ExecIsZero: name = "execz"; break;
-    case Operand::Constant: name = text(Hex{operand.value}); break;
+    case Operand::None:
+      return "";
+    case Operand::Scc:
+      name = "scc";
+      break;
+    case Operand::VccIsZero:
+      name = "vccz";
+      break;
+    case Operand::ExecIsZero:
+      name = "execz";
+      break;
+    case Operand::Constant:
+      name = text(Hex{operand.value});
+      break;
     default:
       const char* file = operand.kind == Operand::Scalar ? "s" : operand.reg < kAccumulators ? "v" : "a";
       const u32 first = operand.reg % kAccumulators;

@@ -14,7 +14,24 @@ struct Wave;
 using Handler = void (*)(Wave&, const Instruction&);
 
 enum class Format : u8 {
-  Sop1, Sopc, Sopp, Sopk, Sop2, Smem, Vop1, Vopc, Vop2, Vop3p, Vop3, Vopd, Ds, Flat, Scratch, Global, Buffer, Unknown
+  Sop1,
+  Sopc,
+  Sopp,
+  Sopk,
+  Sop2,
+  Smem,
+  Vop1,
+  Vopc,
+  Vop2,
+  Vop3p,
+  Vop3,
+  Vopd,
+  Ds,
+  Flat,
+  Scratch,
+  Global,
+  Buffer,
+  Unknown
 };
 
 // How an operand's bits are read. `Bit` is one bit of a lane mask; the `x2` types are two halves in a register.
@@ -88,6 +105,15 @@ struct Instruction {
   std::vector<Instruction> parts;    // of a dual or packed instruction, which all read before any writes
   std::string refusal;               // why it cannot run
 };
+
+template <typename Visit>
+void for_each_operand(const Instruction& instruction, const Visit& visit) {
+  for (const Instruction& part : instruction.parts) for_each_operand(part, visit);
+  if (!instruction.parts.empty()) return;
+  visit(instruction.dst);
+  visit(instruction.flag);
+  for (const Operand& source : instruction.src) visit(source);
+}
 
 enum MemorySlot { kAddress, kData, kSecondData, kBase, kScalarOffset };
 

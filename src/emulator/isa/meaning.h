@@ -5,40 +5,49 @@
 
 namespace emu {
 
+// What a lane's computation can depend on beside its sources.
+struct Context {
+  u32 immediate;
+  bool fnuz;       // the chip's flavour of fp8
+  bool saturates;  // the mode FP16_OVFL: small floats overflow to their largest value
+};
+
 // The rows that one vector operation reads and writes. The second row of each pair is for 64-bit values.
 struct LaneRows {
   const u32* in[4][2];
   u32* out[2];
-  u8* flags;
+  u32* flags;  // all ones or 0
   u32 lanes;
-  u32 immediate;
+  Context context;
 };
 using LaneKernel = void (*)(const LaneRows&);
 using ScalarKernel = u64 (*)(u64 a, u64 b, bool& scc);
 using AtomicKernel = u64 (*)(u64 old, u64 data, u64 second);
 
 enum Trait : u32 {
-  kAccumulates = 1 << 0,     // the last source is the destination
-  kLiteralFactor = 1 << 1,   // the second source is a literal
-  kLiteralAddend = 1 << 2,   // the third source is a literal
-  kReadsVcc = 1 << 3,        // the last source is VCC in every encoding
-  kSetsFlag = 1 << 4,        // writes a lane mask
-  kSetsExec = 1 << 5,        // and that mask is EXEC
-  kScalarResult = 1 << 6,    // a vector encoding with a scalar destination
-  kFlushes = 1 << 7,         // knows no f32 denormals, whatever the mode
-  kSignModifiers = 1 << 8,   // takes `neg` and `abs` on raw bits
-  kPacked = 1 << 9,          // works on both halves, each on its own
-  kMixed = 1 << 10,          // each source is f32 or a half
-  kHighResult = 1 << 11,     // writes the upper half
-  kDot = 1 << 12,            // sources are packed, and summed into one result
-  kZeroesHighHalf = 1 << 13, // in generation 9, against the rule for its encoding
-  kKeepsHighHalf = 1 << 14,  // likewise
-  kOwnSelectors = 1 << 15,   // gives `op_sel` a meaning of its own
-  kTruthTable = 1 << 16,     // the modifier fields hold a truth table
-  kByteSource = 1 << 17,     // `op_sel` picks a byte or a half of the first source
-  kMixedSigns = 1 << 18,     // `neg` says which sources are signed
-  kTakesPattern = 1 << 19,   // can have DPP and SDWA
-  kNoImmediate = 1 << 20,    // a scalar instruction with a 16-bit field that it does not read as a source
+  kAccumulates = 1 << 0,       // the last source is the destination
+  kLiteralFactor = 1 << 1,     // the second source is a literal
+  kLiteralAddend = 1 << 2,     // the third source is a literal
+  kReadsVcc = 1 << 3,          // the last source is VCC in every encoding
+  kSetsFlag = 1 << 4,          // writes a lane mask
+  kSetsExec = 1 << 5,          // and that mask is EXEC
+  kScalarResult = 1 << 6,      // a vector encoding with a scalar destination
+  kFlushes = 1 << 7,           // knows no f32 denormals, whatever the mode
+  kSignModifiers = 1 << 8,     // takes `neg` and `abs` on raw bits
+  kPacked = 1 << 9,            // works on both halves, each on its own
+  kMixed = 1 << 10,            // each source is f32 or a half
+  kHighResult = 1 << 11,       // writes the upper half
+  kDot = 1 << 12,              // sources are packed, and summed into one result
+  kZeroesHighHalf = 1 << 13,   // in generation 9, against the rule for its encoding
+  kKeepsHighHalf = 1 << 14,    // likewise
+  kOwnSelectors = 1 << 15,     // gives `op_sel` a meaning of its own
+  kTruthTable = 1 << 16,       // the modifier fields hold a truth table
+  kByteSource = 1 << 17,       // `op_sel` picks a byte or a half of the first source
+  kMixedSigns = 1 << 18,       // `neg` says which sources are signed
+  kTakesPattern = 1 << 19,     // can have DPP and SDWA
+  kNoImmediate = 1 << 20,      // a scalar instruction with a 16-bit field that it does not read as a source
+  kRawBits = 1 << 21,          // float sources are neither widened nor flushed
+  kIgnoresRounding = 1 << 22,  // is the same in every rounding mode
 };
 
 enum class Category : u8 { Scalar, Control, Vector, Matrix, ScalarMemory, Lds, VectorMemory, kCount };
@@ -55,6 +64,7 @@ struct MemoryAccess {
   u8 pair_stride = 0;    // LDS: two addresses, whose offsets count this many elements
   bool by_lane = false;  // the lane's number stands in for an address register
   bool to_lds = false;
+  u8 transposed_bits = 0;  // of the elements that a transposing load exchanges between lanes
   AtomicKernel combine = nullptr;
 };
 
@@ -92,6 +102,7 @@ struct Meaning {
 
   bool has(u32 trait) const { return (traits & trait) != 0; }
   Meaning& with(u32 trait) { return traits |= trait, *this; }
+  Meaning& in(Category kind) { return category = kind, *this; }
   Meaning& given(u32 value) { return parameter = value, *this; }
   Meaning& typed(Type to, Type a = Type::None, Type b = Type::None, Type c = Type::None, Type d = Type::None) {
     return result = to, sources = {a, b, c, d}, *this;

@@ -15,7 +15,10 @@ struct GeneratedRow {
 };
 
 constexpr GeneratedRow kRows[] = {
-#include "isa/opcodes.inc"
+#include "isa/opcodes_gfx10.inc"
+#include "isa/opcodes_gfx11.inc"
+#include "isa/opcodes_gfx12.inc"
+#include "isa/opcodes_gfx9.inc"
 };
 
 Encoding expand(const GeneratedRow& row, std::string_view family) {

@@ -1,0 +1,63 @@
+set(targets "${PROJECT_SOURCE_DIR}/python/flydsl/targets.py")
+set(generator "${PROJECT_SOURCE_DIR}/tasks/isa_chips.py")
+add_custom_command(
+  OUTPUT chips.inc
+  COMMAND "${Python_EXECUTABLE}" "${generator}" "${targets}" chips.inc
+  DEPENDS "${generator}" "${targets}"
+  VERBATIM
+)
+
+# What runs for every instruction, and the rest, which is optimised less so that it builds faster.
+set(hot
+  checks/sanitizer.cpp
+  exec/scheduler.cpp
+  exec/wave.cpp
+  ops/addressing.cpp
+  ops/bits.cpp
+  ops/comparisons.cpp
+  ops/conversions.cpp
+  ops/dot_products.cpp
+  ops/float_arithmetic.cpp
+  ops/floats.cpp
+  ops/frame.cpp
+  ops/integers.cpp
+  ops/matrices.cpp
+  ops/moves.cpp
+  ops/transfer.cpp
+  base.cpp
+)
+set(cold
+  checks/profile.cpp
+  exec/hostcall.cpp
+  exec/launch.cpp
+  exec/memory.cpp
+  hip/allocations.cpp
+  hip/devices.cpp
+  hip/extensions.cpp
+  hip/modules.cpp
+  hip/state.cpp
+  hip/streams.cpp
+  host.cpp
+  isa/decode.cpp
+  isa/decode_memory.cpp
+  isa/decode_vector.cpp
+  isa/describe.cpp
+  isa/opcodes.cpp
+  loader/code_object.cpp
+  loader/elf.cpp
+  loader/msgpack.cpp
+  ops/control.cpp
+  ops/derived.cpp
+  ops/memory_table.cpp
+  ops/scalars.cpp
+  ops/table.cpp
+)
+add_library(flydsl_emulator SHARED ${hot} ${cold} chips.inc)
+target_include_directories(flydsl_emulator PRIVATE . "${CMAKE_CURRENT_BINARY_DIR}")
+if(NOT MSVC)
+  target_compile_options(flydsl_emulator PRIVATE -fno-math-errno -fno-trapping-math)
+  set_source_files_properties(${cold} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+endif()
+if(NOT WIN32)
+  target_link_libraries(flydsl_emulator PRIVATE pthread)
+endif()

@@ -1,0 +1,202 @@
+// Workgroups start in order. A thread runs one at a time, and takes on more only when its own seem to be waiting.
+#include "exec/scheduler.h"
+
+#include <algorithm>
+#include <cfenv>
+#include <chrono>
+#include <cstdlib>
+#include <optional>
+#include <thread>
+
+#include "checks/profile.h"
+#include "checks/sanitizer.h"
+#include "exec/launch.h"
+#include "host.h"
+
+namespace emu {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr u32 kSlice = 4096;     // instructions, before the next wave has its turn
+constexpr u32 kPatience = 4096;  // rounds of slices, before a busy workgroup is suspected of waiting
+constexpr u32 kMaxResidentGroups = 2048;
+constexpr std::chrono::microseconds kWorthThreads{500};
+
+double number_setting(const char* name, double otherwise) {
+  const std::string value = setting(name);
+  if (value.empty()) return otherwise;
+  char* end = nullptr;
+  const double number = std::strtod(value.c_str(), &end);
+  if (*end != '\0' || !(number > 0)) fail(Status::InvalidValue, name, " must be a positive number, not `", value, "`");
+  return number;
+}
+
+// The caller may have changed the rounding or have denormals flushed, as some libraries do for a whole process.
+class DefaultArithmetic {
+ public:
+  DefaultArithmetic() {
+    std::fegetenv(&saved_);
+    std::fesetenv(FE_DFL_ENV);
+  }
+  ~DefaultArithmetic() { std::fesetenv(&saved_); }
+
+ private:
+  std::fenv_t saved_;
+};
+
+KernelError locate(const Error& error, const Wave& wave, const Instruction* instruction) {
+  const Dispatch& dispatch = wave.group->dispatch;
+  const Fault* fault = dynamic_cast<const Fault*>(&error);
+  const u32 lane = fault ? fault->lane : u32(std::countr_zero(wave.exec())) % 64;
+  const Triple thread = dispatch.thread_at(wave.index * wave.lanes + lane);
+  const u32 address = instruction ? instruction->address : wave.pc;
+  const std::string_view name = instruction ? instruction->name : "";
+  Json finding = fault ? fault->details : Json();
+  finding.add("kind", fault ? fault->kind : error.status == Status::LaunchTimeOut ? "stopped" : "fault");
+  finding.add("problem", error.message).add("kernel", dispatch.kernel.name).add("instruction", name);
+  finding.add("block", wave.group->id).add("thread", thread).add("code_address", address);
+  return {error.status,
+          text(error.message, " (kernel `", dispatch.kernel.name, "`, block ", wave.group->id, ", thread ", thread,
+               ", ", name, name.empty() ? "" : " ", "at ", Hex{address}, ")"),
+          finding.finish()};
+}
+
+class Scheduler {
+ public:
+  Scheduler(const Dispatch& dispatch, Counts* counts)
+      : dispatch_(dispatch), counts_(counts), total_(u64{dispatch.grid[0]} * dispatch.grid[1] * dispatch.grid[2]) {}
+
+  void run() {
+    work(true);
+    for (std::thread& thread : threads_) thread.join();
+    if (failure_) std::rethrow_exception(failure_);
+  }
+
+ private:
+  enum class Progress { Busy, Waiting, Done };
+
+  template <bool kWatched>
+  void run_slice(Wave& wave) {
+    const Kernel& kernel = dispatch_.kernel;
+    const Instruction* instruction = nullptr;
+    try {
+      check_clock();
+      for (u32 left = kSlice; left > 0 && wave.state == Wave::Running; --left) {
+        instruction = &kernel.instruction_at(wave.pc);
+        wave.pc += 4u * instruction->words;
+        if (kWatched && wave.group->sanitizer) wave.group->sanitizer->before(wave, *instruction);
+        if (kWatched && wave.group->counts) wave.group->counts->count(*instruction);
+        instruction->run(wave, *instruction);
+      }
+    } catch (const Error& error) {
+      throw locate(error, wave, instruction);
+    }
+  }
+
+  void check_clock() const {
+    if (watch_.interrupted()) fail(Status::LaunchTimeOut, "the kernel was interrupted");
+    if (timeout_ > 0 && std::chrono::duration<double>(Clock::now() - started_).count() > timeout_) {
+      fail(Status::LaunchTimeOut, "the kernel ran for longer than FLYDSL_EMULATOR_TIMEOUT allows");
+    }
+  }
+
+  // Gives each wave a slice, and opens the barrier once all that are left have reached it.
+  Progress run_round(Group& group) {
+    std::array<u32, 4> in_state{};
+    for (Wave& wave : group.waves) {
+      if (wave.state == Wave::Polling) wave.state = Wave::Running;
+      if (wave.state == Wave::Running) group.sanitizer || group.counts ? run_slice<true>(wave) : run_slice<false>(wave);
+      ++in_state[wave.state];
+    }
+    if (in_state[Wave::Running] != 0) return Progress::Busy;
+    if (in_state[Wave::Polling] != 0) return Progress::Waiting;
+    if (in_state[Wave::AtBarrier] == 0) return Progress::Done;
+    if (group.sanitizer) {
+      const Wave& waiting = *std::ranges::find(group.waves, Wave::AtBarrier, &Wave::state);
+      try {
+        group.sanitizer->open_barrier();
+      } catch (const Error& error) {
+        throw locate(error, waiting, &dispatch_.kernel.instruction_at(waiting.pc - 4));
+      }
+    }
+    group.barrier_signals = 0;
+    for (Wave& wave : group.waves) {
+      if (wave.state == Wave::AtBarrier) wave.state = Wave::Running;
+    }
+    return Progress::Busy;
+  }
+
+  bool start_next(Group& group) {
+    const u64 number = next_++;
+    if (number < total_) group.start(number);
+    return number < total_;
+  }
+
+  void run_groups(bool may_spread, Counts* counts) {
+    std::vector<std::unique_ptr<Group>> resident;
+    for (u32 rounds = 0, wanted = 1; !stopped_; ++rounds) {
+      for (; wanted > 0 && next_ < total_ && (resident.empty() || resident_ < kMaxResidentGroups); --wanted) {
+        auto group = std::make_unique<Group>(dispatch_, counts);
+        if (!start_next(*group)) break;
+        resident.push_back(std::move(group));
+        ++resident_;
+      }
+      if (resident.empty()) return;
+      bool all_wait = true;
+      for (std::unique_ptr<Group>& group : resident) {
+        const Progress progress = run_round(*group);
+        all_wait &= progress == Progress::Waiting;
+        if (progress != Progress::Done) continue;
+        rounds = 0;
+        if (resident.size() > 1 || !start_next(*group)) group.reset(), --resident_;
+      }
+      std::erase(resident, nullptr);
+      wanted = all_wait ? u32(resident.size() / 4 + 1) : resident.empty() || rounds % kPatience == kPatience - 1;
+      if (all_wait && next_ >= total_) std::this_thread::yield();
+      if (may_spread && next_ < total_ && Clock::now() - started_ > kWorthThreads) may_spread = false, spread();
+    }
+  }
+
+  void spread() {
+    const double allowed = number_setting("FLYDSL_EMULATOR_THREADS", std::thread::hardware_concurrency());
+    const u64 count = std::min(u64(std::min(allowed, 1024.0)), total_ - next_ + 1);
+    try {
+      for (u64 i = 1; i < count; ++i) threads_.emplace_back([this] { work(false); });
+    } catch (const std::system_error&) {  // the threads that did start will do
+    }
+  }
+
+  void work(bool may_spread) {
+    const DefaultArithmetic arithmetic;
+    Counts counts;
+    std::exception_ptr failure;
+    try {
+      run_groups(may_spread, counts_ ? &counts : nullptr);
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    const std::lock_guard lock(mutex_);
+    if (counts_) *counts_ += counts;
+    if (failure && !stopped_.exchange(true)) failure_ = failure;
+  }
+
+  const Dispatch& dispatch_;
+  Counts* const counts_;
+  const u64 total_;
+  const Clock::time_point started_ = Clock::now();
+  const double timeout_ = number_setting("FLYDSL_EMULATOR_TIMEOUT", 0);
+  const InterruptWatch watch_;
+  std::atomic<u64> next_ = 0;
+  std::atomic<u32> resident_ = 0;
+  std::atomic<bool> stopped_ = false;
+  std::vector<std::thread> threads_;
+  std::mutex mutex_;
+  std::exception_ptr failure_;
+};
+
+}  // namespace
+
+void run_grid(const Dispatch& dispatch, Counts* counts) { Scheduler(dispatch, counts).run(); }
+
+}  // namespace emu

@@ -1,0 +1,84 @@
+// A loaded code object and its kernels.
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <mutex>
+
+#include "exec/memory.h"
+#include "isa/chip.h"
+#include "isa/instruction.h"
+#include "loader/elf.h"
+
+namespace emu {
+
+class CodeObject;
+struct Packed;
+
+// What the hardware reads to start a kernel.
+struct KernelDescriptor {
+  u32 lds_bytes, scratch_bytes, argument_bytes, reserved0;
+  u64 entry_offset;
+  u32 reserved1[5];
+  u32 resources3, resources1, resources2;
+  u16 properties, preload;
+  u32 reserved2;
+};
+static_assert(sizeof(KernelDescriptor) == 64);
+
+class Kernel {
+ public:
+  struct Argument {
+    u32 offset, size;
+    std::string kind;
+    bool hidden() const { return kind.starts_with("hidden_"); }
+  };
+
+  Kernel(const CodeObject& owner, const Packed& metadata);
+
+  // Each instruction is decoded once, when a wave first reaches it. Any thread may call this.
+  const Instruction& instruction_at(u32 address) const {
+    const u32 index = std::rotr(address - code_begin_, 2);
+    const Instruction* known = index < code_.size() ? decoded_[index].load(std::memory_order_acquire) : nullptr;
+    return known != nullptr ? *known : decode_at(address);
+  }
+
+  const CodeObject& code_object;
+  const Chip& chip;
+  std::string name;
+  KernelDescriptor descriptor;
+  u32 entry;
+  u32 lanes;
+  u32 vector_registers, accumulators;  // that a wave is given
+  u32 scratch_bytes;                   // for each thread
+  u32 argument_bytes;
+  std::vector<Argument> arguments;
+  u32 max_threads;
+  u32 used_vgprs, used_sgprs, spills;  // as the compiler reports them
+
+ private:
+  const Instruction& decode_at(u32 address) const;
+  void read_arguments(const Packed& metadata);
+
+  u32 code_begin_ = 0;
+  std::span<const u32> code_;
+  mutable std::mutex mutex_;
+  mutable std::vector<std::atomic<const Instruction*>> decoded_;
+  mutable std::deque<Instruction> instructions_;
+};
+
+class CodeObject {
+ public:
+  CodeObject(std::vector<u8> contents, const Chip& target, std::string_view target_id);
+
+  u64 base() const { return address_of(memory.get()); }
+  std::vector<Region> regions() const;
+
+  const Chip& chip;
+  const std::vector<u8> file;
+  const Elf elf;
+  std::shared_ptr<u8> memory;
+  std::deque<Kernel> kernels;
+};
+
+}  // namespace emu

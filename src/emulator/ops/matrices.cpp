@@ -1,0 +1,357 @@
+// The dense matrix instructions: MFMA and WMMA.
+//
+// The operands are unpacked to one row of lanes for each element that a lane holds. Neighbouring lanes hold
+// neighbouring rows of A, and neighbouring columns of B and D, so a product needs no transposition. Each sum runs in
+// the order of k, and is rounded after every step.
+#include "host.h"
+#include "ops/arithmetic.h"
+#include "ops/table.h"
+
+#ifdef EMU_X86
+#include <immintrin.h>
+#endif
+
+namespace emu {
+namespace {
+
+constexpr u32 kMaxElements = 32, kMaxK = 128;
+
+// Where each k is in the unpacked A and B.
+struct Depths {
+  u32 count;
+  std::array<u16, kMaxK> a, b;
+};
+
+// Four runs of `width` sums, each for one row of A. `a` and `b` point to the lanes of the first k.
+template <typename T>
+void accumulate(const Depths& depths, const T* const (&a)[4], const T* b, T* const (&sums)[4], u32 width) {
+  for (u32 k = 0; k < depths.count; ++k) {
+    for (u32 row = 0; row < 4; ++row) {
+      for (u32 j = 0; j < width; ++j) sums[row][j] = std::fma(a[row][depths.a[k]], b[depths.b[k] + j], sums[row][j]);
+    }
+  }
+}
+
+// For products that are exact in `T`, this gives the same without the host's FMA.
+template <typename T>
+void accumulate_exact(const Depths& depths, const T* const (&a)[4], const T* b, T* const (&sums)[4], u32 width) {
+  for (u32 k = 0; k < depths.count; ++k) {
+    for (u32 row = 0; row < 4; ++row) {
+      const T factor = a[row][depths.a[k]];
+      for (u32 j = 0; j < width; ++j) sums[row][j] += factor * b[depths.b[k] + j];
+    }
+  }
+}
+
+#ifdef EMU_X86
+EMU_WIDE void accumulate_wide(const Depths& depths, const float* const (&a)[4], const float* b, float* const (&sums)[4],
+                              u32 width) {
+  for (u32 j = 0; j < width; j += 16) {
+    __m256 s0 = _mm256_loadu_ps(sums[0] + j), s1 = _mm256_loadu_ps(sums[0] + j + 8);
+    __m256 s2 = _mm256_loadu_ps(sums[1] + j), s3 = _mm256_loadu_ps(sums[1] + j + 8);
+    __m256 s4 = _mm256_loadu_ps(sums[2] + j), s5 = _mm256_loadu_ps(sums[2] + j + 8);
+    __m256 s6 = _mm256_loadu_ps(sums[3] + j), s7 = _mm256_loadu_ps(sums[3] + j + 8);
+    for (u32 k = 0; k < depths.count; ++k) {
+      const __m256 left = _mm256_loadu_ps(b + depths.b[k] + j), right = _mm256_loadu_ps(b + depths.b[k] + j + 8);
+      const auto step = [&](u32 row, __m256& low, __m256& high) EMU_WIDE {
+        const __m256 factor = _mm256_broadcast_ss(a[row] + depths.a[k]);
+        low = _mm256_fmadd_ps(factor, left, low);
+        high = _mm256_fmadd_ps(factor, right, high);
+      };
+      step(0, s0, s1), step(1, s2, s3), step(2, s4, s5), step(3, s6, s7);
+    }
+    const __m256 all[] = {s0, s1, s2, s3, s4, s5, s6, s7};
+    for (u32 i = 0; i < 8; ++i) _mm256_storeu_ps(sums[i / 2] + j + i % 2 * 8, all[i]);
+  }
+}
+#endif
+
+const float* decoding_table(Element element, bool fnuz) {
+  static const auto kTables = [] {
+    const SmallFloat* formats[] = {&kFp8, &kBf8, &kFp6, &kBf6, &kFp4, &kFp8Fnuz, &kBf8Fnuz};
+    std::array<std::array<float, 256>, std::size(formats)> tables;
+    for (u32 i = 0; i < tables.size() * 256; ++i) tables[i / 256][i % 256] = formats[i / 256]->decode(i % 256);
+    return tables;
+  }();
+  return kTables[u32(element) - u32(Element::Fp8) + (fnuz ? 5 : 0)].data();
+}
+
+// `T` is double for f64, and for scales that could take an operand out of the range of float.
+template <typename T>
+class Product {
+ public:
+  Product(Wave& wave, const Instruction& instruction)
+      : wave_(wave),
+        instruction_(instruction),
+        shape_(instruction.meaning->matrix),
+        generation_(wave.chip->generation),
+        lanes_(wave.lanes),
+        count_(shape_.size * shape_.size * shape_.blocks / lanes_) {}
+
+  void run() {
+    depths_.count = shape_.k;
+    unpack(0, a_, depths_.a);
+    unpack(1, b_, depths_.b);
+    if (generation_ == 9 && instruction_.blgp != 0 && shape_.a != Element::Any && shape_.a != Element::F64)
+      rearrange_b();
+    read_addend();
+    multiply();
+    write_result();
+  }
+
+ private:
+  bool negates_doubles(u32 source) const { return shape_.a == Element::F64 && bit(instruction_.blgp, source); }
+
+  void unpack(u32 source, T* to, std::array<u16, kMaxK>& depths) {
+    const Element element = shape_.a == Element::Any ? kChosenElements[source ? instruction_.blgp : instruction_.cbsz]
+                            : source                 ? shape_.b
+                                                     : shape_.a;
+    const Operand& operand = instruction_.src[source];
+    const u32 bits = element_bits(element), each = operand.count * 32 / bits, span = shape_.size * shape_.blocks;
+    // Each group of lanes holds a run of k. With 32 values of 8 bits, it holds two runs of 16.
+    const u32 run = each == 32 && bits == 8 ? 16 : each, groups = lanes_ / span;
+    for (u32 k = 0, first = 0, group = 0; k < shape_.k; k += run) {
+      for (u32 i = 0; i < run && k + i < shape_.k; ++i) depths[k + i] = u16((first + i) * lanes_ + group * span);
+      if (++group == groups) group = 0, first += run;
+    }
+    for (u32 index = 0; index < each; ++index) {
+      T* row = to + index * lanes_;
+      unpack_row(element, source, wave_.row(operand.reg + index * bits / 32), index * bits % 32, row);
+      const bool is_integer = shape_.result == Element::I32;
+      if (negates_doubles(source) ||
+          (!is_integer && bit(index % 2 ? instruction_.neg_hi : instruction_.neg_lo, source))) {
+        for (u32 lane = 0; lane < lanes_; ++lane) row[lane] = -row[lane];
+      }
+    }
+    if (const Operand& scales = instruction_.src[3 + source]) {
+      for (u32 lane = 0; lane < lanes_; ++lane) {
+        const u32 code = field(wave_.read(scales, lane), scales.shift, 8);
+        const T scale =
+            code == 255 ? std::numeric_limits<T>::quiet_NaN() : T(std::bit_cast<double>(u64{code + 896} << 52));
+        for (u32 k = lane / span * 32, end = k + 32; k < end; ++k) to[depths[k] + lane % span] *= scale;
+      }
+    }
+  }
+
+  void unpack_row(Element element, u32 source, const u32* words, u32 shift, T* to) const {
+    const u32 lanes = lanes_ / 32 * 32, bits = element_bits(element);
+    const auto convert = [&](auto function) {
+      EMU_INDEPENDENT
+      for (u32 lane = 0; lane < lanes; ++lane) to[lane] = T(function(words[lane] >> shift, lane));
+    };
+    switch (element) {
+      case Element::F64:
+        return convert([&](u32 low, u32 lane) { return std::bit_cast<double>(join(low, words[lanes + lane])); });
+      case Element::F32:
+        return convert([](u32 x, u32) { return as_float(x); });
+      case Element::XF32:
+        return convert([](u32 x, u32) { return as_float(x & 0xffffe000); });
+      case Element::BF16:
+        return convert([](u32 x, u32) { return brain_to_float(x); });
+      case Element::F16: {
+        alignas(32) u32 widened[kMaxLanes];
+        for (u32 lane = 0; lane < lanes; ++lane) widened[lane] = words[lane] >> shift & 0xffff;
+        widen_halves(widened, widened, lanes);
+        return convert([&](u32, u32 lane) { return as_float(widened[lane]); });
+      }
+      case Element::I8:
+      case Element::I4: {
+        const u32 mask = (1u << bits) - 1,
+                  top = generation_ == 9 || bit(instruction_.neg_lo, source) ? mask / 2 + 1 : 0;
+        return convert([=](u32 x, u32) { return i32(((x & mask) ^ top) - top); });
+      }
+      default:
+        const float* table = decoding_table(element, wave_.chip->fnuz);
+        if (shift + bits <= 32) return convert([=](u32 x, u32) { return table[x & 0xff]; });
+        return convert([&](u32 x, u32 lane) { return table[(x | words[lanes + lane] << (32 - shift)) & 0xff]; });
+    }
+  }
+
+  // `blgp` broadcasts or rotates the lanes of B.
+  void rearrange_b() {
+    const u32 pattern = instruction_.blgp;
+    for (T* row = b_; row < b_ + shape_.k * shape_.size * shape_.blocks; row += 64) {
+      T old[64];
+      std::copy_n(row, 64, old);
+      for (u32 lane = 0; lane < 64; ++lane) {
+        row[lane] = old[pattern <= 2   ? 32 * (pattern - 1) + lane % 32
+                        : pattern == 3 ? (lane + 16) % 64
+                                       : 16 * (pattern - 4) + lane % 16];
+      }
+    }
+  }
+
+  // The register, and the first bit in it, of a lane's result with that index.
+  std::pair<u32, u32> result_place(u32 index) const {
+    const u32 bits = element_bits(shape_.result);
+    if (generation_ == 11) return {index, bits == 16 && bit(instruction_.op_sel, 2) ? 16 : 0};
+    return {index * bits / 32, index * bits % 32};
+  }
+
+  void read_addend() {
+    const Operand& addend = instruction_.src[2];
+    // Integer products are summed exactly in float, and the addend joins them at the end.
+    if (shape_.result == Element::I32) return void(std::fill_n(sums_, count_ * lanes_, T{0}));
+    u32 constant[2 * kMaxLanes];
+    for (u32 lane = 0; addend.kind != Operand::Vector && lane < lanes_; ++lane) {
+      constant[lane] = u32(addend.value), constant[lanes_ + lane] = u32(addend.value >> 32);
+    }
+    for (u32 index = 0; index < count_; ++index) {
+      const auto [reg, shift] = result_place(index);
+      const bool is_vector = addend.kind == Operand::Vector;
+      unpack_row(shape_.result, 2, is_vector ? wave_.row(addend.reg + reg) : constant, is_vector ? shift : 0,
+                 sums_ + index * lanes_);
+    }
+    const bool absolute = bit(instruction_.neg_hi, 2), negated = bit(instruction_.neg_lo, 2) || negates_doubles(2);
+    for (u32 i = 0; (absolute || negated) && i < count_ * lanes_; ++i) {
+      sums_[i] = (absolute ? std::fabs(sums_[i]) : sums_[i]) * (negated ? -1 : 1);
+    }
+  }
+
+  // The lane of A, and the first lane of B, that give the result with this index in a run of `size` lanes.
+  std::pair<u32, u32> source_lanes(u32 index, u32 run) const {
+    const u32 size = shape_.size, runs = lanes_ / size;
+    if (generation_ == 11) return {16 * run + runs * index + run, 16 * run};  // each run has copies of its own
+    if (generation_ == 12) return {index + 8 * (run % 2) + 4 * (run / 2), 0};
+    u32 row, block;
+    if (shape_.a == Element::F64) {
+      row = size == 4 ? run / 4 : 4 * index + run, block = size == 4 ? run % 4 : 0;
+    } else {
+      const u32 rows_before = (index / 4 * runs + run) * 4;  // in all blocks
+      row = rows_before % size + index % 4, block = rows_before / size;
+    }
+    const u32 shared = shape_.a == Element::Any ? 0 : (1u << instruction_.cbsz) - 1;
+    return {((block & ~shared) + (instruction_.abid & shared)) * size + row, block * size};
+  }
+
+  void multiply() {
+    auto add = element_bits(shape_.a) >= 32 || shape_.a == Element::BF16 ? accumulate<T> : accumulate_exact<T>;
+#ifdef EMU_X86
+    if constexpr (std::is_same_v<T, float>) add = shape_.size >= 16 && has_wide_vectors() ? accumulate_wide : add;
+#endif
+    T unused[32] = {};
+    for (u32 run = 0; run < lanes_ / shape_.size; ++run) {
+      for (u32 first = 0; first < count_; first += 4) {
+        const auto [lane, b_lane] = source_lanes(first, run);
+        const u32 step = count_ == 1 ? 0 : source_lanes(first + 1, run).first - lane;
+        const T* a[4];
+        T* sums[4];
+        for (u32 i = 0; i < 4; ++i) {
+          a[i] = a_ + lane + i * step;
+          sums[i] = first + i < count_ ? sums_ + (first + i) * lanes_ + run * shape_.size : unused;
+        }
+        add(depths_, a, b_ + b_lane, sums, shape_.size);
+      }
+    }
+  }
+
+  // Matrix instructions ignore EXEC.
+  void write_result() {
+    const u32 lanes = lanes_ / 32 * 32;
+    for (u32 index = 0; index < count_; ++index) {
+      const auto [reg, shift] = result_place(index);
+      u32* to = wave_.row(instruction_.dst.reg + reg);
+      const T* sums = sums_ + index * lanes;
+      if (shape_.result == Element::F32) {
+        EMU_INDEPENDENT
+        for (u32 lane = 0; lane < lanes; ++lane) to[lane] = bits_of(float(sums[lane]));
+      } else if (shape_.result == Element::F64) {
+        for (u32 lane = 0; lane < lanes; ++lane) {
+          const u64 bits = std::bit_cast<u64>(double{sums[lane]});
+          to[lane] = u32(bits), to[lanes + lane] = u32(bits >> 32);
+        }
+      } else if (shape_.result == Element::I32) {
+        Operand addend = instruction_.src[2];
+        addend.reg = u16(addend.reg + reg);
+        for (u32 lane = 0; lane < lanes; ++lane) {
+          const i64 sum = i64(sums[lane]) + i32(wave_.read(addend, lane));
+          integers_[index * lanes + lane] = instruction_.clamp ? u32(saturate<i32>(sum)) : u32(sum);
+        }
+      } else {
+        const SmallFloat& format = shape_.result == Element::F16 ? kHalf : kBrain;
+        for (u32 lane = 0; lane < lanes; ++lane)
+          to[lane] = (to[lane] & ~(0xffffu << shift)) | format.encode(sums[lane]) << shift;
+      }
+    }
+    if (shape_.result == Element::I32) std::copy_n(integers_, count_ * lanes, wave_.row(instruction_.dst.reg));
+  }
+
+  Wave& wave_;
+  const Instruction& instruction_;
+  const MatrixShape& shape_;
+  const u32 generation_, lanes_;
+  const u32 count_;  // of results in each lane
+  Depths depths_;
+  alignas(32) T a_[kMaxElements * kMaxLanes];
+  alignas(32) T b_[kMaxElements * kMaxLanes];
+  alignas(32) T sums_[kMaxElements * kMaxLanes];
+  u32 integers_[kMaxElements * kMaxLanes];
+};
+
+bool has_extreme_scales(const Wave& wave, const Instruction& instruction) {
+  for (const Operand& scales : std::span(instruction.src).subspan(3)) {
+    for (u32 lane = 0; scales && lane < wave.lanes; ++lane) {
+      if (std::abs(int(field(wave.read(scales, lane), scales.shift, 8)) - 127) > 40) return true;
+    }
+  }
+  return false;
+}
+
+EMU_WIDE void run_wide(Wave& wave, const Instruction& instruction) { Product<float>(wave, instruction).run(); }
+
+void run_product(Wave& wave, const Instruction& instruction) {
+  if (instruction.meaning->matrix.a == Element::F64 || has_extreme_scales(wave, instruction)) {
+    return Product<double>(wave, instruction).run();
+  }
+  has_wide_vectors() ? run_wide(wave, instruction) : Product<float>(wave, instruction).run();
+}
+
+struct Kind {
+  const char *result_name, *input_name;
+  Element result, a, b;
+};
+
+void define(Table& table, std::string_view names, const Kind& kind, u8 size, u8 k, u8 blocks = 1) {
+  using enum Element;
+  Meaning& meaning = table.add(names, run_product, Category::Matrix);
+  meaning.matrix = {size, k, blocks, kind.a, kind.b, kind.result};
+  meaning.result = kind.result == F64    ? Type::F64
+                   : kind.result == F16  ? Type::F16x2
+                   : kind.result == BF16 ? Type::BF16x2
+                   : kind.result == I32  ? Type::I32
+                                         : Type::F32;
+}
+
+}  // namespace
+
+// Of these combinations, a chip has those that its opcode table names.
+void define_matrices(Table& table) {
+  using enum Element;
+  constexpr Kind kKinds[] = {
+      {"f32", "f32", F32, F32, F32},      {"f32", "xf32", F32, XF32, XF32},  {"f64", "f64", F64, F64, F64},
+      {"f32", "f16", F32, F16, F16},      {"f32", "bf16", F32, BF16, BF16},  {"f16", "f16", F16, F16, F16},
+      {"bf16", "bf16", BF16, BF16, BF16}, {"i32", "i8", I32, I8, I8},        {"i32", "iu8", I32, I8, I8},
+      {"i32", "iu4", I32, I4, I4},        {"f32", "fp8_fp8", F32, Fp8, Fp8}, {"f32", "fp8_bf8", F32, Fp8, Bf8},
+      {"f32", "bf8_fp8", F32, Bf8, Fp8},  {"f32", "bf8_bf8", F32, Bf8, Bf8}, {"f32", "f8f6f4", F32, Any, Any},
+  };
+  for (const Kind& kind : kKinds) {
+    for (const u8 size : {u8{4}, u8{16}, u8{32}}) {
+      for (u32 k = 1; k <= kMaxK; k *= 2) {
+        const std::string stem = text(kind.result_name, "_", size, "x", size, "x", k), mfma = "v_mfma_" + stem;
+        const char* input = kind.input_name;
+        define(table, text("v_wmma_", stem, "_", input, " ", mfma, "_", input), kind, size, u8(k));
+        // Before CDNA 3 the name leaves out the number of blocks, which follows from what a lane holds.
+        const auto blocks = [&](u32 each) { return u8(std::max(64 * each / (size * k), 1u)); };
+        const u32 each = kind.a == BF16 ? 2 : element_bits(kind.a) >= 32 ? 1 : 4;
+        define(table, mfma + input, kind, size, u8(k), blocks(each));
+        if (kind.a == BF16) define(table, mfma + "bf16_1k", kind, size, u8(k), blocks(4));
+        const u8 several = u8(64 / size / (kind.a == F64 ? 4 : 1));
+        define(table, text(mfma, "_", several, "b_", input), kind, size, u8(k), several);
+      }
+    }
+  }
+  // The decoder joins this with the instruction after it.
+  table.add("v_mfma_ld_scale_b32", nullptr);
+}
+
+}  // namespace emu
