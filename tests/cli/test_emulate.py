@@ -67,7 +67,15 @@ def test_mistakes(words, message):
 @pytest.mark.skipif(importlib.util.find_spec("torch") is None, reason="needs torch")
 def test_programs_that_use_torchs_gpu():
     done = emulate(
-        "--arch", "gfx1100", "-m", "pytest", "-q", "-p", "no:cacheprovider", Path(__file__).with_name("torch_cases.py")
+        "--arch",
+        "gfx1100",
+        "-m",
+        "pytest",
+        "-q",
+        "--noconftest",
+        "-p",
+        "no:cacheprovider",
+        Path(__file__).with_name("torch_cases.py"),
     )
     assert done.returncode == 0, done.stdout + done.stderr
     assert "skipped" not in done.stdout

@@ -25,7 +25,8 @@ def operation(function: Any, on_gpu: bool) -> Any:
 def _launching(program: executable.Executable, slots: Sequence[int], run: Callable[[], None]) -> None:
     if not profiler._is_profiler_enabled:
         return run()
-    with profiler.record_function(_PREFIX + ", ".join(dict.fromkeys(each.kernel for each in program.plan(slots)))):
+    kernels = ", ".join(dict.fromkeys(launch.kernel for launch in program.plan(slots)))
+    with profiler.record_function(_PREFIX + kernels), profiler.record_function("hipModuleLaunchKernel"):
         return run()
 
 
@@ -37,8 +38,10 @@ def install() -> None:
 
     def parse_and_relabel(self: Any, *args: Any, **kwargs: Any) -> Any:
         events = parse(self, *args, **kwargs)
-        for event in events:
-            if event.name.startswith(_PREFIX):
+        for event, following in zip(events, [*events[1:], None], strict=True):
+            # A function such as `numel` runs no operator, and so would give a GPU no work.
+            has_work = following is not None and following.time_range.start < event.time_range.end
+            if event.name.startswith(_PREFIX) and has_work:
                 event.device_type, event.use_device, event.device_index = torch.autograd.DeviceType.CUDA, "cuda", 0
                 event.is_user_annotation = False
         return events

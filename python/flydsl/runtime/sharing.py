@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import weakref
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 from flydsl.runtime import arrays, devices, native
 
@@ -29,5 +29,7 @@ def shared(**named_arrays: object) -> Iterator[None]:
         for name, view in views.items():
             if view.gpu is not None:
                 raise ValueError(f"`{name}` is on GPU {view.gpu}, but the emulator can reach only host memory")
-            stack.callback(SharedRange(view.lowest_address, view.nbytes_spanned, name, not view.read_only).close)
+            stack.enter_context(
+                closing(SharedRange(view.lowest_address, view.nbytes_spanned, name, not view.read_only))
+            )
         yield

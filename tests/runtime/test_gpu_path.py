@@ -1,0 +1,167 @@
+"""The way that a call takes to a GPU. The HIP library is a copy of the emulator, or with `--gpu` the machine's own."""
+
+import ctypes
+import gc
+import pickle
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from flydsl import runtime
+from flydsl.runtime import DeviceArray, DeviceError, Event, Stream, arrays, devices, hip, native, selection
+from support import launchers
+
+SHOWN = "gfx1036,gfx1201,gfx942:sramecc+:xnack-"  # integrated graphics first
+
+
+@pytest.fixture(scope="session")
+def emulated_hip(tmp_path_factory):
+    original = native.library_path("emulator")
+    path = shutil.copy(original, tmp_path_factory.mktemp("hip") / f"several{original.suffix}")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FLYDSL_EMULATOR_DEVICES", SHOWN)
+        for mask in ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"):
+            patch.delenv(mask, raising=False)
+        hip.HipLibrary(path).device_count()
+    return path
+
+
+@pytest.fixture
+def gpus(request, use_hip):
+    if request.config.getoption("--gpu", default=False):
+        return runtime.gpus()
+    return use_hip(request.getfixturevalue("emulated_hip"))
+
+
+@pytest.fixture
+def emulated_gpus(use_hip, emulated_hip):
+    """For mistakes that would end the process on a real GPU."""
+    return use_hip(emulated_hip)
+
+
+def raw_hip():
+    return ctypes.CDLL(str(selection.current().library.path))
+
+
+def add(array, amount, stream=None, count=None):
+    view = arrays.describe(array, "x")
+    device = devices.choose([view], stream)
+    slots = [view.address, count or view.shape[0], amount, runtime.stream_handle(stream)]
+    launchers.adder(device.arch).run(device, slots, [view])
+
+
+def test_each_gpu_reports_its_own_architecture(emulated_gpus):
+    assert [gpu.target.arch for gpu in emulated_gpus] == ["gfx1036", "gfx1201", "gfx942"]
+    assert emulated_gpus[2].target_id == "gfx942:sramecc+:xnack-"
+
+
+def test_each_gpu_runs_its_own_code_whichever_is_current(gpus):
+    for gpu in reversed(gpus):
+        x = DeviceArray.from_numpy(np.arange(100, dtype=np.int32), gpu)
+        add(x, 5)
+        assert x.numpy().tolist() == list(range(5, 105))
+        assert devices.current_gpu() is gpus[0]
+
+
+def test_streams_events_and_raw_handles(gpus):
+    gpu = gpus[-1]
+    x, first, second = DeviceArray(70, np.int32, gpu), Stream(gpu), Stream(gpu)
+    start = Event(gpu).record(first)
+    add(x, 1, first)
+    second.wait(Event(gpu).record(first))
+    add(x, 2, second.handle)
+    assert start.elapsed_time(Event(gpu).record(second)) >= 0
+    assert x.numpy().tolist() == [3] * 70
+    assert devices.choose([], second.handle) is gpu
+
+
+def test_threads_launch_on_all_gpus_at_once(gpus):
+    programs = {gpu: launchers.adder(gpu.arch) for gpu in gpus}  # shared, and not yet loaded
+
+    def work(number):
+        gpu = gpus[number % len(gpus)]
+        x, stream = DeviceArray(65, np.int32, gpu), Stream(gpu)
+        for _ in range(20):
+            programs[gpu].run(gpu, [x.address, 65, number, stream.handle])
+        return set(x.numpy().tolist())
+
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(work, range(12))) == [{20 * number} for number in range(12)]
+
+
+def test_a_captured_launch_outlives_its_executable(gpus):
+    library, pointer = raw_hip(), ctypes.c_void_p
+    x, stream, graph, runnable = DeviceArray(10, np.int32, 0), Stream(0), pointer(), pointer()
+    program = launchers.adder(gpus[0].arch)
+    program.load(gpus[0])
+    assert library.hipStreamBeginCapture(pointer(stream.handle), 0) == 0  # the strictest mode
+    program.run(gpus[0], [x.address, 10, 4, stream.handle])
+    del program
+    assert library.hipStreamEndCapture(pointer(stream.handle), ctypes.byref(graph)) == 0
+    assert not x.numpy().any()
+    assert library.hipGraphInstantiate(ctypes.byref(runnable), graph, None, None, ctypes.c_size_t(0)) == 0
+    for _ in range(2):
+        assert library.hipGraphLaunch(runnable, pointer(stream.handle)) == 0
+    assert x.numpy().tolist() == [8] * 10
+
+
+def test_a_raw_stream_of_another_gpu_is_explained(emulated_gpus):
+    x, stream = DeviceArray(1, np.int32, 1), Stream(2)
+    with pytest.raises(
+        DeviceError, match=r"kernel `add` on device 1 .*\(400\).* The stream must belong to that device"
+    ):
+        add(x, 1, stream.handle)
+    assert (raw_hip().hipGetLastError(), x.numpy()[0]) == (0, 0)  # or torch would take the error for its own
+
+
+def test_a_fault_is_raised_by_the_next_wait(emulated_gpus):
+    x = DeviceArray(64, np.int32, 1)
+    with pytest.raises(DeviceError, match="hipErrorIllegalAddress"):
+        add(x, 1, count=100_000)
+        runtime.synchronize(1)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "float16", "complex128"])
+def test_arrays_go_there_and_back(gpus, dtype):
+    host = (np.arange(24).reshape(2, 3, 4) % 5).astype(dtype).transpose(2, 0, 1)
+    for device in (gpus[0], devices.emulator("gfx942")):
+        np.testing.assert_array_equal(np.asarray(DeviceArray.from_numpy(host, device)), host, strict=True)
+        np.testing.assert_array_equal(DeviceArray((0, 2), dtype, device).numpy(), np.zeros((0, 2), dtype), strict=True)
+        assert DeviceArray((), dtype, device).numpy() == 0
+
+
+def test_dlpack_shares_the_memory_and_keeps_it(gpus):
+    assert DeviceArray(1, "int8", gpus[-1]).__dlpack_device__() == (10, gpus[-1].index)
+    x = DeviceArray.from_numpy(np.int32([1, 2, 3]), devices.emulator("gfx942"))
+    seen = np.from_dlpack(x)
+    add_on_emulator = launchers.adder("gfx942")
+    add_on_emulator.run(x.device, [x.address, 3, 10, 0])
+    del x
+    gc.collect()
+    assert seen.tolist() == [11, 12, 13]
+
+
+def test_memory_is_given_back(emulated_gpus):
+    x, attributes = DeviceArray(1, "int8", 0), (ctypes.c_int * 8)()
+    address = ctypes.c_void_p(x.address)
+    assert (raw_hip().hipPointerGetAttributes(attributes, address), attributes[0]) == (0, 2)
+    del x
+    assert (raw_hip().hipPointerGetAttributes(attributes, address), attributes[0]) == (0, 0)
+
+
+def test_mistakes_with_arrays_and_events(gpus):
+    x = DeviceArray(3, "float32", 0)
+    for error, words, mistake in (
+        (TypeError, "cannot hold object", lambda: DeviceArray(1, object, 0)),
+        (ValueError, "no negative size", lambda: DeviceArray((2, -1), "int8", 0)),
+        (DeviceError, rf"hipErrorOutOfMemory.*{2**60} bytes", lambda: DeviceArray(2**60, "int8", 0)),
+        (TypeError, "device must be", lambda: DeviceArray(1, "int8", "cuda")),
+        (ValueError, r"cannot copy float64\[3\] into", lambda: x.copy_from(np.zeros(3))),
+        (TypeError, "cannot be copied or pickled", lambda: pickle.dumps(x)),
+        (TypeError, "expected a flydsl.runtime.Event", lambda: Stream(0).wait(1)),
+        (ValueError, "cannot be used on", lambda: Stream(0).wait(Event(devices.emulator("gfx942")))),
+    ):
+        with pytest.raises(error, match=words):
+            mistake()
