@@ -70,6 +70,13 @@ def _extents(a: _Fragment, b: _Fragment, c: _Fragment, d: _Fragment) -> Place:
     return m, n, k
 
 
+def _order_name(order: Any) -> str:
+    for member in GemmTraversalOrder:
+        if order == member or str(order).lower() == str(member):
+            return member.name
+    raise ValueError(f"{order!r} is no traversal order. Use one of: {', '.join(map(str, GemmTraversalOrder))}.")
+
+
 def _traverse(extents: Place, order: Any, layout: Any) -> list[Place]:
     m, n, k = extents
     if layout is not None:
@@ -77,7 +84,7 @@ def _traverse(extents: Place, order: Any, layout: Any) -> list[Place]:
         if order is not None or sorted(indices) != list(range(m * n * k)):
             raise ValueError(f"a traversal_layout comes without a traversal_order, and visits each of {extents} once.")
         return [(index % m, index // m % n, index // (m * n)) for index in indices]
-    name = "NMK" if order is None else GemmTraversalOrder(int(order)).name
+    name = _order_name("NMK" if order is None else order)
     axes = ["MNK".index(letter) for letter in name[:3]]
     fast, middle, slow = (extents[axis] for axis in axes)
     places = []

@@ -222,8 +222,9 @@ class Pointer(Handled):
         if dtype is None or isinstance(dtype, NumericMeta):
             scalar: Any = dtype or self.dtype
             return scalar._holding(read(self, scalar.ir_type))
-        if isinstance(dtype, type):
-            return dtype(read(self, dtype.ir_type, ALIGNED))  # type: ignore[attr-defined]
+        if isinstance(dtype, type) and issubclass(dtype, Vector):
+            return dtype(read(self, dtype.ir_type, ALIGNED))
+        dtype = getattr(dtype, "ir_type", dtype)
         lanes = self.dtype if element_of(dtype) == self.dtype.ir_type else as_dtype(element_of(dtype))
         value = read(self, dtype, ALIGNED)
         return Vector(value, dtype=lanes) if isinstance(dtype, ir.VectorType) else lanes._holding(value)

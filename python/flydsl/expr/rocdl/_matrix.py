@@ -12,7 +12,7 @@ from flydsl.compat.rocdl_attributes import keyword_attribute
 from flydsl.expr._matrix_atoms import MatrixOperation, MmaAtom
 from flydsl.expr._vector import Vector, bits_type, reinterpret, width_of
 from flydsl.expr.numeric import Float32, Int32, Int64, Numeric, as_dtype
-from flydsl.expr.rocdl._targets import UnsupportedInstruction
+from flydsl.expr.rocdl._targets import UnsupportedInstruction, warn
 from flydsl.layout import MmaAtomLayout, mma_atom_layout
 from flydsl.targets import CDNA1, CDNA2, CDNA3, CDNA4, CDNA5, RDNA3, RDNA3_5, RDNA4, Family
 from flydsl.trace.builder import emit, i32, int_type, intrinsic, vector_type
@@ -82,6 +82,17 @@ _WMMA_SCALE = (
 TABLES = {"MFMA": _MFMA, "cdna4.MFMA_Scale": _MFMA_SCALE, "WMMA": _WMMA, "WMMAScale": _WMMA_SCALE}
 
 
+def _as_read(name: str, family: Family) -> str:
+    """A chip has one flavour of 8-bit floats. Existing kernels name either, and count on getting the chip's own."""
+    if family.fp8 is None or name not in _FNUZ + _OCP:
+        return name
+    return (_FNUZ if family.fp8 == "fnuz" else _OCP)["E5M2" in name]
+
+
+def _format_number(dtype: type[Numeric]) -> int:
+    return SCALED_FORMATS.index(_as_read(dtype.mlir_name, CDNA4))
+
+
 def _text(shape: Shape) -> str:
     return "x".join(map(str, shape))
 
@@ -107,11 +118,12 @@ class Instruction(MatrixOperation):
     @property
     def row(self) -> Row:
         target, (a, b, c) = current_target(), (dtype.mlir_name for dtype in self.dtypes)
+        inputs = {_as_read(each, target.family) for each in (a, b)}
         for row in TABLES[self.unit]:
             if (
                 target.family in row.families
                 and self.shape in row.shapes
-                and {a, b} <= {*row.inputs}
+                and inputs <= {*row.inputs}
                 and c == row.accumulator
             ):
                 return row
@@ -120,6 +132,13 @@ class Instruction(MatrixOperation):
 
     def require(self) -> None:
         self.row  # noqa: B018 (it raises)
+        target = current_target()
+        for name in {dtype.mlir_name for dtype in self.dtypes}:
+            if (native := _as_read(name, target.family)) != name:
+                warn(
+                    f"the matrix instructions of {target.arch} read these bytes as {native}, not as {name}, which has "
+                    "another exponent bias. Give them data in that format; T.f8 names it."
+                )
 
     def plan(self) -> MmaAtomLayout:
         a, b, c = (dtype.width for dtype in self.dtypes)
@@ -157,7 +176,7 @@ class MfmaScale(Instruction):
 
     def issue(self, atom: MmaAtom, a: Vector, b: Vector, c: Vector) -> Any:
         operands = [self.carried(a), self.carried(b), c]
-        operands += [i32(SCALED_FORMATS.index(dtype.mlir_name)) for dtype in self.dtypes[:2]]
+        operands += [i32(_format_number(dtype)) for dtype in self.dtypes[:2]]
         for selector, scale in zip(self.options.values(), atom.values.values(), strict=True):
             operands += [i32(selector), scale_word(scale)]
         return intrinsic(f"llvm.amdgcn.mfma.{self.name}", operands, c.type)
@@ -197,7 +216,7 @@ class WmmaScale(Instruction):
         }
         if self.shape[0] == 16:
             for name, dtype in zip(("fmtA", "fmtB"), self.dtypes, strict=False):
-                facts[name] = keyword_attribute("MatrixFormat", SCALED_FORMATS.index(dtype.mlir_name))
+                facts[name] = keyword_attribute("MatrixFormat", _format_number(dtype))
         name = f"rocdl.wmma.scale{'16' if is_fine else ''}.{self.name}"
         return emit(name, (self.carried(a), self.carried(b), c, *scales), c.type, **facts)
 

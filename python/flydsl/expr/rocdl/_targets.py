@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Collection
 
-from flydsl.errors import CompileError
+from flydsl.errors import CompileError, user_frame
 from flydsl.targets import TARGETS, Family
 from flydsl.trace.state import current_target
 
@@ -18,3 +19,10 @@ def require(what: object, families: Collection[Family], cure: str) -> None:
     if target.family not in families:
         having = [arch for arch, each in TARGETS.items() if each.family in families]
         raise UnsupportedInstruction(f"{target.arch} has no {what}, which needs {', '.join(having)}. {cure}")
+
+
+def warn(message: str) -> None:
+    frame = user_frame()
+    place = ("<kernel>", 0) if frame is None else (frame.f_code.co_filename, frame.f_lineno)
+    registry = None if frame is None else frame.f_globals.setdefault("__warningregistry__", {})
+    warnings.warn_explicit(message, RuntimeWarning, *place, registry=registry)
