@@ -64,7 +64,7 @@ class Artifact:
 
     @cached_property
     def executable(self) -> Executable:
-        return Executable(self.code_object, self.host_program, self.target)
+        return Executable(self.code_object, self.host_program, self.target, self.lines)
 
 
 def _compile(traced: Traced, **options: bool) -> toolchain.Compiled:

@@ -10,9 +10,10 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from flydsl.runtime import native
+from flydsl.runtime import native, sanitizer
 from flydsl.runtime.arrays import ArrayView
 from flydsl.runtime.devices import Device
+from flydsl.runtime.errors import DeviceError
 from flydsl.targets import Target, get_target
 
 # Each is given every emulated run, as (executable, slots, run), and calls `run` when and as often as it sees fit.
@@ -48,7 +49,10 @@ def _announce_emulator() -> None:
 class Executable:
     """A code object with the host program that launches its kernels. Any thread may run it, on any device."""
 
-    def __init__(self, code_object: bytes, host_program: bytes, target: Target | str) -> None:
+    def __init__(
+        self, code_object: bytes, host_program: bytes, target: Target | str, lines: Sequence[tuple[str, int]] = ()
+    ) -> None:
+        self._source = code_object, lines  # for naming the line of a fault
         if not isinstance(code_object, bytes) or not isinstance(host_program, bytes):
             raise TypeError("the code object and the host program must be bytes")
         self.target = get_target(target) if isinstance(target, str) else target
@@ -107,4 +111,7 @@ class Executable:
         ranges = (native.HostRange * len(rows))(*rows)
         handle = device.handle
         _announce_emulator()
-        native.call("emulate", self.handle, handle, packed, self.slot_count, ranges, len(rows))
+        try:
+            native.call("emulate", self.handle, handle, packed, self.slot_count, ranges, len(rows))
+        except DeviceError as error:
+            raise sanitizer.explain(error, *self._source, arrays) from None
