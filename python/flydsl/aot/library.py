@@ -20,9 +20,11 @@ from flydsl.runtime.executable import Executable
 class Function:
     """A launcher for one signature. It is called like the original, without the arguments that were compiled in."""
 
-    def __init__(self, name: str, entry: Entry, source: str = "the library") -> None:
+    def __init__(
+        self, name: str, entry: Entry, source: str = "the library", executables: Mapping[str, Executable] | None = None
+    ) -> None:
         self.name, self.entry, self._source = name, entry, source
-        self._executables: dict[str, Executable] = {}
+        self._executables = dict(executables or {})
 
     def __repr__(self) -> str:
         arguments = ", ".join(f"{name}={kind}" for name, kind in self.entry.arguments)

@@ -6,7 +6,9 @@ import math
 import numbers
 import re
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from flydsl.runtime import arrays
@@ -60,6 +62,14 @@ class Type:
         if any(isinstance(each, Open) for each in self.shape):
             return any(isinstance(each, Open) and each.is_long for each in self.shape)
         return math.prod(self.shape) * item_size(self.dtype) >= 2**31  # type: ignore[arg-type]
+
+    @cached_property
+    def _open(self) -> tuple[list[int], list[int]]:
+        return _open_axes(self.shape), _open_axes(self.strides)
+
+    def layout_slots(self, shape: Sequence[int], strides: Sequence[int]) -> list[int]:
+        """The slots that follow an array's address. Nothing is checked."""
+        return [shape[axis] for axis in self._open[0]] + [strides[axis] & _SLOT for axis in self._open[1]]
 
     def slot_names(self, name: str) -> list[str]:
         """What each of its 64-bit slots holds."""
@@ -166,8 +176,7 @@ def _array_slots(kind: Type, view: arrays.ArrayView) -> list[int]:
         raise ValueError(f"{subject} has the strides {view.strides}. Pass a copy, or compile for these strides.")
     if not kind.is_long and (max((math.prod(view.shape), *view.shape)) >= 2**31 or view.nbytes_spanned >= 2**32):
         raise ValueError(f"{subject} has 2^31 elements, or spans 4 GiB. Write its extents as `??` to allow that.")
-    extents = [view.shape[axis] for axis in _open_axes(kind.shape)]
-    return extents + [view.strides[axis] & _SLOT for axis in _open_axes(kind.strides)]
+    return kind.layout_slots(view.shape, view.strides)
 
 
 def to_slots(kind: Type, value: Any, name: str) -> tuple[list[int], arrays.ArrayView | None]:

@@ -1,0 +1,102 @@
+"""A batched matrix product of 16-bit floats, summed in f32."""
+
+from typing import Any
+
+import flydsl.compiler as flyc
+import flydsl.expr as fx
+from flydsl.kernels.device.basics import Window, address, joined, lds_barrier, masked, steps_of
+from flydsl.kernels.device.matrix_unit import matrix_unit
+from flydsl.kernels.device.staging import Tile
+from flydsl.kernels.tiles import MATMUL
+from flydsl.runtime.devices import default_target
+
+
+def initial_sums(unit: Any, bias: Any, corner: Any, firsts: list[Any], width: int) -> list[Any]:
+    """The bias of this lane's columns of the result, or zeros if the bias is empty."""
+    sums, left = [unit.zeros() for _ in firsts], bias.shape.unpack() - corner
+    if left > 0:
+        window, (step,) = Window(address(bias, corner)), steps_of(bias)
+        runs = [run + at for run in range(0, unit.size, 16) for at in range(0, 8, width)]
+        loads = [
+            [window.load(masked((first + at) * step, first + at < left), width) for at in runs] for first in firsts
+        ]
+        sums = [joined(each).to(fx.Float32) for each in loads]
+    return sums
+
+
+@flyc.kernel
+def matmul_kernel(
+    a: fx.Tensor, b: fx.Tensor, bias: fx.Tensor, out: fx.Tensor, tile: fx.Constexpr, along: fx.Constexpr
+) -> None:
+    a, b, out = (each[fx.block_idx.z, fx.block_idx.y, None, None] for each in (a, b, out))
+    (m, n), k = out.shape.unpack(), a.shape[1].unpack()
+    across = fx.Uint32(n + (tile.n - 1)) // tile.n
+    down, along_n = divmod(fx.Uint32(fx.block_idx.x), fx.Uint32(across))
+    top, left = fx.Int32(down) * tile.m, fx.Int32(along_n) * tile.n
+
+    # The product is computed transposed, so that a lane's runs of 8 lie along a row of the result.
+    unit, lds = matrix_unit(a.dtype), fx.SharedAllocator()
+    wave = fx.thread_idx.x // fx.num_warp_threads()
+    own_m, own_n = tile.m // tile.waves_m, tile.n // tile.waves_n
+    wave_m, wave_n = wave // tile.waves_n * own_m, wave % tile.waves_n * own_n
+    ms, ns = range(0, own_m, unit.size), range(0, own_n, unit.size)
+    tile_a = Tile(lds, unit, a, (tile.m, tile.k), along[0], as_rows=False, first=wave_m)
+    tile_b = Tile(lds, unit, b, (tile.n, tile.k), along[1], as_rows=True, first=wave_n)
+
+    def fetch(at: Any, offsets: list[Any]) -> list[Any]:
+        return [tile_a.fetch(address(a, top, at), offsets[0]), tile_b.fetch(address(b, left, at), offsets[1])]
+
+    # Going backwards, only the first tile can stick out along k, and the loop needs no mask for that.
+    last = fx.max(k - 1, 0) & -tile.k
+    loads = fetch(last, [tile_a.offsets(m - top, k - last), tile_b.offsets(n - left, k - last)])
+    offsets = [tile_a.offsets(m - top), tile_b.offsets(n - left)]
+    width, firsts = 8 if along[0] else 1, [wave_n + 8 * unit.half + j for j in ns]
+    start = initial_sums(unit, bias, left, firsts, width)
+    sums = [list(start) for _ in ms]
+
+    def accumulate(sums: list[list[Any]]) -> list[list[Any]]:
+        for at in fx.range_constexpr(0, tile.k, unit.depth):
+            parts_a = [unit.read_columns(tile_a, i, at) for i in ms]
+            parts_b = [unit.read_rows(tile_b, j, at) for j in ns]
+            sums = [
+                [unit.multiply(part_b, part_a, total) for part_b, total in zip(parts_b, row, strict=True)]
+                for part_a, row in zip(parts_a, sums, strict=True)
+            ]
+        return sums
+
+    for done in range(0, last + 1, tile.k):
+        tile_a.write(loads[0])
+        tile_b.write(loads[1])
+        if done < last:  # the next tile arrives while this one is multiplied
+            loads = fetch(last - done - tile.k, offsets)
+        lds_barrier()
+        sums = accumulate(sums)
+        lds_barrier()
+
+    window, (step_m, step_n) = Window(address(out, top, left)), steps_of(out)
+    for i, row in zip(ms, sums, strict=True):
+        own = wave_m + unit.column + i
+        for first, total in zip(firsts, row, strict=True):
+            for at in fx.range_constexpr(0, total.numel, width):
+                column = first + (at // 8 * 16 + at % 8)
+                inside = (own < m - top) & (column < n - left)
+                window.store(masked(own * step_m + column * step_n, inside), total[at : at + width])
+
+
+@flyc.jit
+def matmul(
+    a: fx.Tensor,
+    b: fx.Tensor,
+    bias: fx.Tensor,
+    out: fx.Tensor,
+    kind: fx.Constexpr,
+    along: fx.Constexpr,
+    stream: fx.Stream,
+) -> None:
+    """`out = a @ b.T + bias`, behind two batch modes. `along` tells for `a` and `b` where elements are neighbours."""
+    family = default_target().family
+    tile = MATMUL[family.name][kind]
+    outer, inner, m, n = out.shape.unpack()
+    grid = (fx.Int64(fx.ceildiv(m, tile.m)) * fx.ceildiv(n, tile.n), inner, outer)
+    threads = tile.waves_m * tile.waves_n * family.wave_size
+    matmul_kernel(a, b, bias, out, tile, along).launch(grid=grid, block=threads, stream=stream)

@@ -1,0 +1,131 @@
+"""Brings tiles of a 16-bit matrix from global memory, through registers, into LDS, and out again as operands.
+
+Every size is a power of two, so a layout is a stride for each bit of the row and of k. A bit is named by the step that
+it makes: (4, 0) is the third bit of the row, and (0, 1) the first of k. The bits are dealt out to the elements of one
+load, to the threads, and to the loads that a thread repeats.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import flydsl.expr as fx
+from flydsl.kernels.device.basics import Window, masked, steps_of
+from flydsl.kernels.device.matrix_unit import MatrixUnit
+
+Bit = tuple[int, int]
+RUN: list[Bit] = [(0, 1), (0, 2), (0, 4)]  # 8 along k are neighbours in LDS: 16 bytes
+
+
+def _log2(size: int) -> int:
+    return size.bit_length() - 1
+
+
+def _spread(number: Any, strides: Sequence[int]) -> Any:
+    """The sum of the strides of the bits that are set in a run-time number."""
+    layout = fx.coalesce(fx.make_layout((2,) * len(strides), tuple(strides)))
+    return fx.Int32(fx.crd2idx(number, layout).unpack())
+
+
+def _places(bits: Sequence[Bit]) -> list[Bit]:
+    """Every (row, k) that these bits reach, first bit fastest."""
+    places = [(0, 0)]
+    for row, k in bits:
+        places += [(row + a, k + b) for a, b in places]
+    return places
+
+
+def _deal(rows: list[Bit], ks: list[Bit], threads: int, along: str | None, banks: int) -> tuple[list[Bit], list[Bit]]:
+    """The bits of a load, and those of the threads. Neighbouring threads read neighbouring memory."""
+    if along != "row":
+        return RUN if along == "k" else [], (ks[3:] + rows)[:threads]
+    # A thread transposes a small block, at least 2 along k, so that it writes whole words.
+    own = len(rows) + len(ks) - threads
+    wide = min(3, own - 1)
+    deep = min(3, own - wide)
+    rest = rows[wide:]
+    spare = [*rest[banks:], *ks[3:]]
+    near = [*rest[:banks], *spare[: banks - len(rest[:banks])]]
+    return rows[:wide], [*near, *ks[deep:3], *(bit for bit in spare if bit not in near)][:threads]
+
+
+def lds_strides(bits: Sequence[Bit], reading: Sequence[Bit], writing: Sequence[Bit]) -> tuple[dict[Bit, int], int]:
+    """Strides without bank conflicts, in elements, and the size that they span.
+
+    The lanes that LDS serves together differ in the bits `reading`, or in `writing`. Counted in runs, and modulo the
+    banks, the strides of either must be 1, 2, 4 and so on. Those of `reading` are just that; the others are padded.
+    """
+    banks = 1 << len(reading)
+    strides = {bit: 1 << at for at, bit in enumerate(reading)}
+    unused = [stride for bit, stride in strides.items() if bit not in writing]
+    padded = dict(zip([bit for bit in writing if bit not in reading], unused, strict=False))
+    size = banks
+    for bit in [*(each for each in bits if each not in (*RUN, *reading, *padded)), *padded]:
+        strides[bit] = size + (padded.get(bit, 0) - size) % banks
+        size += strides[bit]
+    return {**{bit: bit[1] for bit in RUN}, **{bit: 8 * stride for bit, stride in strides.items()}}, 8 * size
+
+
+class Tile:
+    """`shape` rows by k of `matrix`, which has the modes (row, k).
+
+    `along` names the mode in which elements are neighbours in memory, in aligned runs of 8. With None, they are loaded
+    one by one. `as_rows` tells which side of the product the tile is, and this wave reads it from row `first` on.
+    """
+
+    def __init__(
+        self, lds: Any, unit: MatrixUnit, matrix: Any, shape: Bit, along: str | None, as_rows: bool, first: Any = None
+    ) -> None:
+        rows, ks = [(1 << at, 0) for at in range(_log2(shape[0]))], [(0, 1 << at) for at in range(_log2(shape[1]))]
+        banks, thread = unit.facts.bank_bits, fx.thread_idx.x
+        self.wide, spread = _deal(rows, ks, _log2(fx.known_block_size()[0]), along, banks)
+        assert 1 << len(spread) == fx.known_block_size()[0], "the tile is too small for the block"
+        own = [bit for bit in ks + rows if bit not in spread]
+        self.repeats = _places([bit for bit in own if bit not in self.wide])
+        self.run = 1 << sum(bit in RUN for bit in own)
+        self.writes = _places([bit for bit in own if bit not in RUN])
+        self.row, self.k = (_spread(thread, [bit[mode] for bit in spread]) for mode in (0, 1))
+        self.steps = steps_of(matrix)
+
+        reading = [rows[at] for at in (unit.facts.row_bits if as_rows else range(banks))[:banks]]
+        self.strides, size = lds_strides(rows + ks, reading, [bit for bit in spread if bit not in RUN][:banks])
+        start = lds.allocate(fx.Array[fx.Int16, size, 16]).peek().ptr
+        self.writer = start + _spread(thread, [self.strides[bit] for bit in spread])
+        lane, row_bits = unit.row_reader() if as_rows else (unit.column, range(_log2(unit.size)))
+        self.reader = start + _spread(lane, [self.strides[rows[at]] for at in row_bits])
+        self.reader += unit.own_k // 8 * self.strides[0, 8]
+        if first is not None and rows[_log2(unit.size) :]:
+            self.reader += _spread(first // unit.size, [self.strides[bit] for bit in rows[_log2(unit.size) :]])
+
+    def _offset(self, row: int, k: int) -> int:
+        return sum(stride for (a, b), stride in self.strides.items() if a & row or b & k)
+
+    def offsets(self, rows: Any = None, ks: Any = None) -> list[Any]:
+        """Where this thread's loads are, in a tile of which only so many rows, and so much of k, exist."""
+        start, found = self.row * self.steps[0] + self.k * self.steps[1], []
+        for row, k in self.repeats:
+            offset = start + (row * self.steps[0] + k * self.steps[1])
+            offset = offset if rows is None else masked(offset, row < rows - self.row)
+            found.append(offset if ks is None else masked(offset, k < ks - self.k))
+        return found
+
+    def fetch(self, corner: Any, offsets: Sequence[Any]) -> list[Any]:
+        """Start loading the tile whose first element `corner` points to."""
+        window = Window(corner)
+        return [window.load(offset, 1 << len(self.wide)).bitcast(fx.Int16) for offset in offsets]
+
+    def write(self, loads: Sequence[Any]) -> None:
+        held = {
+            (row + a, k + b): (load, lane)
+            for (row, k), load in zip(self.repeats, loads, strict=True)
+            for lane, (a, b) in enumerate(_places(self.wide))
+        }
+        for row, k in self.writes:
+            parts = [held[row, k + at] for at in range(self.run)]
+            run = parts[0][0] if self.wide == RUN else fx.Vector.from_elements([load[lane] for load, lane in parts])
+            (self.writer + self._offset(row, k)).store(run)
+
+    def read(self, row: int, k: int) -> Any:
+        """This lane's run of 8, as 4 words."""
+        return (self.reader + self._offset(row, k)).load(fx.Vector[fx.Int32, 4])
