@@ -1,11 +1,9 @@
 """Copy one output's files from the staged sources into the prefix. conda-build names the output in PKG_NAME."""
 
-import json
 import os
 import shutil
 from pathlib import Path
 
-NAME = os.environ["PKG_NAME"]
 SOURCE = Path(os.environ["SRC_DIR"])
 PREFIX = Path(os.environ["PREFIX"])
 WINDOWS = os.environ["SUBDIR"] == "win-64"
@@ -67,9 +65,4 @@ def flydsl_core() -> None:
     (SITE_PACKAGES / info.name / "INSTALLER").write_bytes(b"conda\n")
 
 
-def kernel_pack() -> None:
-    for arch in json.loads((SOURCE / "packs.json").read_bytes())[NAME]["archs"]:
-        copy(SOURCE / "packs", f"{arch}.flypack", SITE_PACKAGES / "flydsl/kernels/_packs")
-
-
-{"libflydsl": libflydsl, "flydsl-mlir": flydsl_mlir, "flydsl-core": flydsl_core}.get(NAME, kernel_pack)()
+{"libflydsl": libflydsl, "flydsl-mlir": flydsl_mlir, "flydsl-core": flydsl_core}[os.environ["PKG_NAME"]]()

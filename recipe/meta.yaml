@@ -84,31 +84,13 @@ outputs:
       license: {{ project["license"] }}
       license_file: licences/flydsl/LICENSE
 
-  # One package for each family of flydsl.targets.
-  {% set packs = load_file_data("../build/package/" ~ target_platform ~ "/staged/packs.json", from_recipe_dir=True) %}
-  {% for name, pack in packs.items() %}
-  - name: {{ name }}
-    script: install.py
-    build:
-      noarch: python
-      string: py_0
-    requirements:
-      run:
-        - {{ python }}
-        - flydsl-core =={{ version }}
-    about:
-      summary: "{{ pack["summary"] }}"
-      license: {{ project["license"] }}
-      license_file: licences/flydsl/LICENSE
-  {% endfor %}
-
   - name: flydsl-kernels
     build:
       noarch: generic
       string: "0"
     requirements:
       run:
-        {% for name in packs %}
+        {% for name in load_file_data("../build/package/packs/packs.json", from_recipe_dir=True) %}
         - {{ name }} =={{ version }}
         {% endfor %}
     about:

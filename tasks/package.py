@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ from release import CHANNEL, COMMIT, QUICK, WHEELS
 
 WHEEL_TAGS = {"linux-64": "manylinux_2_28_x86_64", "win-64": "win_amd64"}
 PLATFORMS = sorted({PLATFORM, "win-64"})
-WORK = BUILD / "package"  # the recipe knows this path
+WORK = BUILD / "package"  # the recipes know this path
 WHEEL_SOURCES = ("pyproject.toml", "CMakeLists.txt", "LICENSE", "README.md")
 WHEEL_DATE = "315532800"  # 1980, the earliest that a zip file can say
 ZSTD_LEVEL = "10"
@@ -69,7 +70,7 @@ def stage_packs(staged: Path, *, quick: bool) -> None:
     """Compile the kernel packs. Their cache is kept, so that only the kernels that have changed are compiled."""
     env = {**os.environ, "FLYDSL_RUNTIME_CACHE_DIR": str(BUILD / "kernel-cache")}
     for choice in FEW_KERNELS if quick else ALL_KERNELS:
-        run(sys.executable, "-m", "flydsl.kernels.packs", *choice, "--output", staged / "packs", env=env)
+        run(sys.executable, "-m", "flydsl.kernels.packs", *choice, "--output", staged, env=env)
     (staged / "packs.json").write_text(json.dumps(pack_packages()), encoding="utf-8")
 
 
@@ -99,19 +100,26 @@ def wheel_of(platform: str) -> Path:
     return wheel
 
 
-def build_conda_packages(platform: str) -> None:
-    (mlir,) = (package for package in pin.pinned()["default", platform] if package.name == "iree-base-compiler")
+def conda_build(recipe: str, variants: Mapping[str, object], env: Mapping[str, str] | None = None) -> None:
     # conda-build refuses to work in a path with a space, which a checkout may have.
     with tempfile.TemporaryDirectory(prefix="flydsl-") as folder:
         conda_tools.run_quietly(
             "conda-build",
-            ROOT / "recipe",
-            *("--override-channels", "--channel", "conda-forge", "--variants", f"{{target_platform: {platform}}}"),
+            ROOT / recipe,
+            *("--override-channels", "--channel", "conda-forge", "--variants", json.dumps(variants)),
             *("--croot", folder, "--cache-dir", BUILD / "downloads", "--output-folder", CHANNEL),
             *("--package-format", "2", "--zstd-compression-level", ZSTD_LEVEL),
             *("--no-anaconda-upload", "--no-test"),  # `test-package` tests them, on both platforms
-            env={"FLYDSL_MLIR_URL": mlir.url, "FLYDSL_MLIR_SHA256": mlir.sha256},
+            env=env,
         )
+
+
+def build_conda_packages(platform: str) -> None:
+    print(f"Building the conda packages for {platform}", flush=True)
+    (mlir,) = (package for package in pin.pinned()["default", platform] if package.name == "iree-base-compiler")
+    conda_build(
+        "recipe", {"target_platform": platform}, {"FLYDSL_MLIR_URL": mlir.url, "FLYDSL_MLIR_SHA256": mlir.sha256}
+    )
 
 
 def package(*, quick: bool) -> None:
@@ -119,14 +127,14 @@ def package(*, quick: bool) -> None:
     COMMIT.unlink(missing_ok=True)
     for folder in (WHEELS, CHANNEL, WORK):
         remove_folder(folder)
+    stage_packs(WORK / "packs", quick=quick)
     for platform in PLATFORMS:
         staged = WORK / platform / "staged"
         stage_libraries(platform, staged)
         build_wheel(platform, staged)
-        if platform == PLATFORM:  # the noarch packages are built with this platform's
-            stage_packs(staged, quick=quick)
-        print(f"Building the conda packages for {platform}", flush=True)
         build_conda_packages(platform)
+    print("Building the conda packages of the kernel packs", flush=True)
+    conda_build("recipe/kernels", {"pack": list(pack_packages())})
     COMMIT.write_text(source, encoding="utf-8")
     for file in sorted([*WHEELS.glob("*.whl"), *CHANNEL.glob("*/*.conda")]):
         print(f"{file.stat().st_size / 1e6:7.1f} MB  {file.relative_to(DIST.parent).as_posix()}")
