@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import functools
-from collections import namedtuple
+from collections import deque, namedtuple
 from types import SimpleNamespace
 
 import numpy as np
@@ -95,6 +95,20 @@ def containers(i):
         box.n += 2
         frozen = Frozen(frozen.value + 1, "a")
     return point.x + 100 * point.y + 10000 * box.n + frozen.value
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    value: int
+
+
+def slots_and_deques(i):
+    slotted, window = Slotted(1), deque([1, 2], maxlen=2)
+    if i > 4:
+        slotted.value = 7
+    for step in range(i):
+        window.append(step * slotted.value)
+    return slotted.value + 10 * window[0] + 1000 * window[1]
 
 
 def closure_that_assigns(i):
@@ -191,7 +205,7 @@ def test_each_program(run):
         *(early_returns, saved_comparison, list_changed_in_one_arm, list_rebuilt_in_one_arm, containers, methods),
         *(strided_loop_in_a_bounds_check, closure_that_assigns, endless_loop_with_a_break, search_with_else),
         *(return_through_with_and_try, assignment_in_a_test, annotated_and_reused, counter_outlives_its_loop),
-        *(assigned_on_some_passes, float_that_starts_as_an_int),
+        *(slots_and_deques, assigned_on_some_passes, float_that_starts_as_an_int),
     )
     for program in programs:
         lanes.assert_like_python(run, program)

@@ -82,6 +82,19 @@ def bare_result(i):
     return results[0]  # here
 
 
+def caught_outside(i):
+    try:
+        if i > 3:
+            raise KeyError(i)  # here
+    except KeyError:
+        return 1
+    return 0
+
+
+def literal_that_does_not_fit(i):
+    return fx.Int8(i) if i > 3 else 200  # here
+
+
 def zero_step(i):
     for _ in range(0, i, 0):  # here
         pass
@@ -116,6 +129,8 @@ MISTAKES = [
     (through_a_global, CompileError, r"computed inside a run-time `if` or loop"),
     (wrong_state, ValueError, r"carries 2 values.* yields 1"),
     (bare_result, TypeError, r"one value.* bare"),
+    (caught_outside, CompileError, r"KeyError leaves a run-time branch"),
+    (literal_that_does_not_fit, TypeError, r"Int8 on one path .* 200 on another"),
     (zero_step, ValueError, r"must not be zero"),
     (million_fold, CompileError, r"unroll its body 1000000 times"),
     (endless, CompileError, r"unroll its body"),

@@ -14,6 +14,7 @@ from typing import Any
 from flydsl._mlir import ir
 from flydsl.compiler.control import source
 from flydsl.compiler.control.convert import convert
+from flydsl.compiler.control.limits import refuse_caught_exception
 from flydsl.expr._annotations import Constexpr, resolve
 from flydsl.trace.builder import create
 from flydsl.trace.state import FUNCTION, Function, current_trace, setting
@@ -85,6 +86,7 @@ class Decorated:
                 result = self.twin(*bound.args, **bound.kwargs)
             except NameError as error:
                 raise _explained(error) from None
+            refuse_caught_exception()
             if inspect.isgenerator(result):
                 raise TypeError(
                     f"{self.func.__name__} is a generator. `yield` belongs in a `range(..., init=...)` loop."

@@ -262,8 +262,11 @@ def _adapts(value: Any, leaf: Leaf) -> bool:
         return other is not None and other.type == leaf.type
     if leaf.form not in (Numeric, ArithValue):
         return False
-    dtype = Numeric.from_ir_type(leaf.type)
-    return dtype.is_float or (literal.is_integer and -(1 << dtype.width - 1) <= value < 1 << dtype.width)
+    dtype = leaf.facts if leaf.form is Numeric else Numeric.from_ir_type(leaf.type)
+    if dtype.is_float or not literal.is_integer:
+        return dtype.is_float
+    is_mask = dtype.width >= 32 and -(1 << dtype.width - 1) <= value < 1 << dtype.width
+    return is_mask or dtype(value).value == value
 
 
 def unify(nodes: Sequence[Node], *, varies: Callable[[Node], bool] | None = None, in_layout: bool = False) -> Skeleton:

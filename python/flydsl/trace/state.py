@@ -37,6 +37,7 @@ class Trace:
     attributes: dict[str, ir.Attribute] = field(default_factory=dict)
     unroll_factor: int = 1
     nesting: int = 0
+    escaped: Exception | None = None  # one that left a run-time branch or loop
 
     @property
     def gpu_module_body(self) -> ir.Block:

@@ -1,11 +1,11 @@
-"""Stops a trace that would run out of memory or of stack, before it does."""
+"""Stops a trace that would run out of memory or of stack, or that an exception has led astray."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from flydsl.errors import CompileError
+from flydsl.errors import CompileError, locate
 from flydsl.expr._compile_time import MOST_UNROLLED
 from flydsl.trace.state import TRACE, current_trace
 
@@ -37,6 +37,18 @@ def unrolled(steps: range) -> Iterator[int]:
         trace.unroll_factor = min(outer, trace.unroll_factor)
 
 
+def refuse_caught_exception() -> None:
+    """The handler has run for every thread, though only some would have raised."""
+    if (cause := current_trace().escaped) is not None:
+        locate(cause)
+        error = CompileError(
+            f"this {type(cause).__name__} leaves a run-time branch or loop and is caught outside it, but exceptions "
+            "exist only at compile time. Set a variable instead, or return early."
+        )
+        locate(error, getattr(cause, "flydsl_place", None))
+        raise error from cause
+
+
 @contextmanager
 def nested() -> Iterator[None]:
     trace = current_trace()
@@ -48,5 +60,8 @@ def nested() -> Iterator[None]:
     trace.nesting += 1
     try:
         yield
+    except Exception as error:
+        trace.escaped = error
+        raise
     finally:
         trace.nesting -= 1

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
-from types import CellType, FunctionType, MethodType
+from types import CellType, FunctionType, MemberDescriptorType, MethodType
 from typing import Any
 
 from flydsl._mlir import ir
@@ -16,6 +17,23 @@ from flydsl.trace.state import current_function, current_trace
 
 UNBOUND: Any = type("Unbound", (), {"__repr__": lambda self: "nothing"})()
 _PLAIN = (int, float, str, type(None), type, ir.Value, Numeric)
+
+
+@dataclass
+class _Members:
+    """The `__slots__` of an object, with their descriptors as keys."""
+
+    owner: Any
+
+    def __getitem__(self, member: Any) -> Any:
+        return member.__get__(self.owner)
+
+    def __setitem__(self, member: Any, value: Any) -> None:
+        member.__set__(self.owner, value)
+
+    def pop(self, member: Any, default: None) -> None:
+        member.__set__(self.owner, default)
+        member.__delete__(self.owner)
 
 
 @dataclass(frozen=True)
@@ -30,7 +48,7 @@ class Slot:
     def get(self) -> Any:
         try:
             return self.holder.cell_contents if self.is_variable else self.holder[self.key]
-        except (ValueError, LookupError):
+        except (ValueError, LookupError, AttributeError):
             return UNBOUND
 
     def set(self, value: Any) -> None:
@@ -67,7 +85,7 @@ class Slot:
                 f"{mismatch.args[1]} on another: a type mismatch. Give it one type and one shape on every path."
             )
         locate(error)
-        if isinstance(self.holder, list) or (mismatch is not None and self.name.startswith("$")):
+        if isinstance(self.holder, (list, deque)) or (mismatch is not None and self.name.startswith("$")):
             raise error
         self.set(UNBOUND)
         if self.is_variable:
@@ -109,7 +127,7 @@ class State:
                     self._variables.append((slot, slot.get()))
                     self._visit(slot.get(), slot.name)
             self._visit(value.__defaults__, name)
-        elif isinstance(value, (list, tuple, dict)):
+        elif isinstance(value, (list, deque, tuple, dict)):
             if not isinstance(value, tuple):
                 self._containers.append((value, value.copy(), name))
             for part in value.values() if isinstance(value, dict) else value:
@@ -121,8 +139,13 @@ class State:
             self._visit((value.func, value.args, value.keywords), name)
         elif hasattr(type(value), "__traced__"):
             self._visit(value.__traced__(), name)
-        elif is_user_class(type(value)) and hasattr(value, "__dict__"):
-            self._visit(vars(value), name)
+        elif is_user_class(type(value)):
+            self._visit(getattr(value, "__dict__", None), name)
+            members = (each for base in type(value).__mro__ for each in vars(base).values())
+            for member in (each for each in members if type(each) is MemberDescriptorType):
+                slot = Slot(id(value), member, _Members(value), f"{name}.{member.__name__}")
+                self._variables.append((slot, slot.get()))
+                self._visit(slot.get(), slot.name)
 
     def take_changes(self, construct: str) -> dict[Slot, Any]:
         """Return what has changed since the copy, and undo it."""
@@ -144,7 +167,7 @@ class State:
             for key in keys:
                 slot = Slot(id(holder), key, holder, f"{name}[{key!r}]")
                 changes[slot] = slot.get()
-                slot.set(before[key] if isinstance(holder, list) else before.get(key, UNBOUND))
+                slot.set(before.get(key, UNBOUND) if isinstance(holder, dict) else before[key])
         return changes
 
 
