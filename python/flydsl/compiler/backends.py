@@ -61,6 +61,11 @@ def register_backend(name: str, backend_cls: type[BaseBackend], *, force: bool =
     _BACKENDS[name.lower()] = backend_cls
 
 
+def current_target() -> GPUTarget:
+    """The target that is being compiled for, or that would be."""
+    return RocmBackend.detect_target()
+
+
 def compile_backend_name() -> str:
     return env.compile.backend.lower()
 
