@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections.abc
+import ctypes
 import typing
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -12,6 +13,7 @@ from typing import Any, ClassVar
 from flydsl._mlir import ir
 from flydsl.expr.numeric import Int64, Numeric
 from flydsl.runtime.handles import stream_handle
+from flydsl.trace.protocol import Slot
 
 _SCALARS = (bool, int, float, str)
 
@@ -53,10 +55,23 @@ class Constexpr:
     @classmethod
     def __coerce__(cls, value: Any) -> Any:
         wanted = typing.get_origin(cls.value_type) or cls.value_type
-        if isinstance(wanted, type) and not isinstance(value, wanted):
+        if isinstance(wanted, type) and (not isinstance(value, wanted) or (wanted is int and type(value) is bool)):
             raise TypeError(f"expects {wanted.__name__}, known at compile time, but got {value!r}")
         cls.value_signature(value)
         return value
+
+    @classmethod
+    def __specialize_for_value__(cls, value: Any) -> type[Constexpr]:
+        facts = {"value": staticmethod(value), "is_specialized": True, "value_type": cls.value_type}
+        return type(f"Constexpr[{cls.__coerce__(value)!r}]", (Constexpr,), facts)
+
+    @classmethod
+    def __construct_from_ir_values__(cls, values: Sequence[ir.Value]) -> Any:
+        if not cls.is_specialized:
+            raise TypeError(f"{cls.__name__} has no value yet, so it cannot be rebuilt.")
+        return cls.value
+
+    __extract_to_ir_values__ = __get_ir_types__ = __c_abi_spec__ = staticmethod(list)
 
 
 @cache
@@ -80,6 +95,15 @@ class Stream:
     @classmethod
     def __construct_from_ir_values__(cls, values: Sequence[ir.Value]) -> Stream:
         return cls(values[0])
+
+    def __get_ir_types__(self) -> list[ir.Type]:
+        return [Int64.ir_type]
+
+    def __cache_signature__(self) -> object:
+        return (Stream,)
+
+    def __c_abi_spec__(self) -> list[Slot]:
+        return [(ctypes.c_void_p, lambda stream, slot: setattr(slot, "value", stream_handle(Stream(stream).value)))]
 
 
 def resolve(annotation: Any, globals_: dict[str, Any], locals_: Mapping[str, Any], *, strict: bool = False) -> Any:

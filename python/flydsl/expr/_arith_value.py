@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from flydsl._mlir import ir
+from flydsl._mlir import ir, new_context
 from flydsl.expr import _semantics as semantics
 from flydsl.expr._semantics import OPERATORS, Operator
 from flydsl.expr.numeric import (
@@ -15,6 +15,7 @@ from flydsl.expr.numeric import (
     Numeric,
     as_dtype,
     as_numeric,
+    converted,
     dtype_of_value,
     literal_dtype,
     operand_type,
@@ -49,7 +50,7 @@ class ArithValue(ir.Value):
         kind = with_element(self.type, dtype.ir_type)
         if isinstance(other, ir.Value) and isinstance(other.type, ir.VectorType):
             return semantics.emit_cast(other, dtype_of_value(other), dtype)
-        scalar = dtype(other)
+        scalar = converted(other, dtype)
         if scalar.is_static():
             return constant(scalar.value, kind)
         return emit("vector.broadcast", (scalar.value,), kind) if isinstance(kind, ir.VectorType) else scalar.value
@@ -197,6 +198,6 @@ def _apply(self: ArithValue, op: Operator, other: Any, reflected: bool) -> Any:
 
 semantics.define_operators(ArithValue, _apply)
 
-with ir.Context():
+with new_context():
     for _typeid in {dtype.ir_type.typeid for dtype in DTYPES}:
         ir.register_value_caster(_typeid, replace=True)(ArithValue)

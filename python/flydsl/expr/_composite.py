@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import FrozenInstanceError
 from traceback import walk_stack
 from typing import Any, ClassVar, NamedTuple
@@ -15,7 +15,6 @@ from flydsl.trace import protocol
 from flydsl.trace.protocol import Slot, dsl_align_of, dsl_size_of
 
 _RESERVED = ("replace", "peek", "poke")
-_INLINE: dict[Any, type[Composite]] = {}
 
 
 class Field(NamedTuple):
@@ -35,6 +34,7 @@ class Composite:
     """The base of every struct and union."""
 
     __dsl_field_defs__: ClassVar[tuple[Field, ...]]
+    __dsl_type_identity__: ClassVar[Hashable]  # the same for two inline classes that are spelled alike
     _is_union: ClassVar[bool]
     _generic: ClassVar[type[Composite]]  # the class as it was declared
     _constants: ClassVar[dict[str, Any]]  # the Constexpr fields of a specialised class
@@ -69,12 +69,21 @@ class Composite:
         key = Constexpr.value_signature(tuple(constants.values()))
         if key not in cls._specialised:
             name = f"{cls.__name__}[{', '.join(f'{name}={value!r}' for name, value in constants.items())}]"
-            cls._specialised[key] = type(name, (cls,), {"_constants": constants, "__module__": cls.__module__})
+            facts = {"_constants": constants, "__dsl_type_identity__": (cls.__dsl_type_identity__, key)}
+            cls._specialised[key] = type(name, (cls,), {**facts, "__module__": cls.__module__})
         return cls._specialised[key]
 
     @classmethod
     def _stored_fields(cls) -> list[Field]:
         return [field for field in cls.__dsl_field_defs__ if not field.is_constexpr]
+
+    @classmethod
+    def __coerce__(cls, value: Any) -> Any:
+        if isinstance(value, cls):
+            return value
+        if not isinstance(value, Composite) or value._generic.__dsl_type_identity__ != cls.__dsl_type_identity__:
+            raise TypeError(f"got {value!r}.")
+        return cls._of(vars(value))
 
     def _run_time_values(self) -> list[Any]:
         return [vars(self)[field.name] for field in self._stored_fields()]
@@ -116,19 +125,19 @@ class Composite:
             raise ValueError(f"{cls.__name__} expected {cls._count_values()} ir.Values, got {len(values)}.")
         built, rest = dict(cls._constants), list(values)
         for name, kind in cls._stored_fields():
-            count = kind._count_values() if is_composite_type(kind) else 1
-            built[name], rest = kind.__construct_from_ir_values__(rest[:count]), rest[count:]
+            count = _count_values(kind)
+            built[name], rest = unaligned(kind).__construct_from_ir_values__(rest[:count]), rest[count:]
         return cls._of({field.name: built.get(field.name) for field in cls.__dsl_field_defs__})
 
     @classmethod
     def _count_values(cls) -> int:
-        return sum(kind._count_values() if is_composite_type(kind) else 1 for _, kind in cls._stored_fields())
+        return sum(_count_values(kind) for _, kind in cls._stored_fields())
 
     def __get_ir_types__(self) -> list[ir.Type]:
         return protocol.get_ir_types(self._run_time_values())
 
     def __cache_signature__(self) -> object:
-        return (type(self), *map(protocol.cache_signature, self._run_time_values()))
+        return (self.__dsl_type_identity__, *map(protocol.cache_signature, self._run_time_values()))
 
     def __c_abi_spec__(self) -> list[Slot]:
         def through(name: str, fill: Any) -> Any:
@@ -169,12 +178,22 @@ class Composite:
         Storage[cls](ptr).poke(value)
 
 
+def unaligned(kind: Any) -> Any:
+    """The type inside an `Align`."""
+    return getattr(kind, "_aligned", kind)
+
+
+def _count_values(kind: Any) -> int:
+    kind = unaligned(kind)
+    return kind._count_values() if hasattr(kind, "_count_values") else 1
+
+
 def _coerce(owner: type, field: Field, value: Any) -> Any:
-    kind = getattr(field.type_spec, "_aligned", field.type_spec)
+    kind = unaligned(field.type_spec)
     if hasattr(kind, "__coerce__"):
         try:
             return kind.__coerce__(value)
-        except TypeError as error:
+        except (TypeError, ValueError) as error:
             reason = error if field.is_constexpr else f"expects {kind.__name__}: {error}"
             raise TypeError(f"{owner.__name__}.{field.name} {reason}") from None
     if isinstance(kind, type) and not isinstance(value, kind):
@@ -201,10 +220,10 @@ class _Declarator:
     def _make(self, name: str, fields: Sequence[Field], members: dict[str, Any]) -> type[Composite]:
         facts = {"__dsl_field_defs__": tuple(fields), "_is_union": self._is_union, "_constants": {}, "_specialised": {}}
         made: Any = type(name, (Composite,), {**members, **facts, "__annotations__": dict(fields)})
-        made._generic = made
+        made._generic = made.__dsl_type_identity__ = made
         return made
 
-    def __call__(self, cls: type | None = None) -> Any:
+    def __call__(self, cls: type | None = None, /, **unused: Any) -> Any:
         if cls is None:
             return self
         frame: Any = sys._getframe(1)
@@ -232,11 +251,14 @@ class _Declarator:
             fields.append(Field(each.start, each.stop) if isinstance(each, slice) else Field(f"_{index}", each))
         if not fields:
             raise ValueError(f"fx.{title}[...] needs at least one field.")
-        key = (title, *fields)
-        if key not in _INLINE:
-            listed = ", ".join(f"{name}: {getattr(kind, '__name__', kind)}" for name, kind in fields)
-            _INLINE[key] = self._make(f"{title}[{listed}]", fields, {})
-        return _INLINE[key]
+        for name, kind in fields:
+            if not isinstance(kind, type):
+                raise TypeError(f"the field `{name}` of fx.{title}[...] needs a type, not {kind!r}.")
+        listed = ", ".join(f"{name}: {kind.__name__}" for name, kind in fields)
+        made = self._make(f"{title}[{listed}]", fields, {})
+        identities = ((name, getattr(kind, "__dsl_type_identity__", kind)) for name, kind in fields)
+        made.__dsl_type_identity__ = (title, *identities)
+        return made
 
 
 struct = Struct = _Declarator(is_union=False)

@@ -8,8 +8,9 @@ from functools import reduce
 from typing import Any
 
 from flydsl._mlir import ir
+from flydsl.expr._skeleton import Mismatch, describe, unify
 from flydsl.expr._vector import Shape, Vector, as_vector, broadcast_shapes
-from flydsl.expr.numeric import Boolean, Numeric, as_numeric, common_type, literal_dtype, scalar_dtype
+from flydsl.expr.numeric import Boolean, Numeric, common_type, converted, literal_dtype, scalar_dtype
 from flydsl.trace.builder import emit
 
 
@@ -24,10 +25,10 @@ class Common:
     def convert(self, operand: Any) -> Any:
         """An operand as an MLIR value of this type and shape."""
         if self.shape is None:
-            return self.dtype(operand).ir_value()
+            return converted(operand, self.dtype).ir_value()
         vector = as_vector(operand)
         if vector is None:
-            return Vector.filled(self.shape, operand, self.dtype)
+            return Vector.filled(self.shape, converted(operand, self.dtype), self.dtype)
         return vector.to(self.dtype).broadcast_to(self.shape)
 
     def wrap(self, value: ir.Value, dtype: type[Numeric] | None = None) -> Any:
@@ -68,20 +69,37 @@ def _select(condition: Any, true_value: Any, false_value: Any, both: Common) -> 
     return both.wrap(emit("arith.select", (choice, *values), values[0].type))
 
 
+def _is_number(value: Any) -> bool:
+    return scalar_dtype(value) is not None or as_vector(value) is not None
+
+
+def _select_parts(condition: Any, true_value: Any, false_value: Any) -> Any:
+    """Among pointers, tensors, structs and MLIR's own types: select each part in which the two differ."""
+    sides = [describe(true_value), describe(false_value)]
+    try:
+        skeleton = unify(sides)
+    except Mismatch as error:
+        raise TypeError("cannot select between {} and {}. Give both sides one type.".format(*error.args)) from None
+    choice = Boolean(condition).ir_value()
+    pairs = zip(*map(skeleton.flatten, sides), strict=True)
+    return skeleton.rebuild(emit("arith.select", (choice, a, b), a.type) for a, b in pairs)
+
+
 def select(condition: Any, true_value: Any, false_value: Any) -> Any:
-    """The language's select: both sides are promoted as an operator's operands are."""
-    if isinstance(true_value, ir.Value) and not hasattr(true_value, "signed"):
-        return select_raw(condition, true_value, false_value)
-    both = common((true_value, false_value), "select")
+    """The language's select. Both sides are promoted as an operator's operands are."""
+    if not (_is_number(true_value) and _is_number(false_value)):
+        return _select_parts(condition, true_value, false_value)
+    picks_vector = as_vector(condition) is None and as_vector(true_value) is not None  # which keeps its type
+    both = common((true_value, false_value), "select", literals_adapt=picks_vector)
     if isinstance(condition, Numeric) and condition.is_static():
         chosen = true_value if condition else false_value
-        return both.dtype(chosen) if both.shape is None else both.convert(chosen)
+        return converted(chosen, both.dtype) if both.shape is None else both.convert(chosen)
     return _select(condition, true_value, false_value, both)
 
 
 def select_raw(condition: Any, true_value: Any, false_value: Any) -> Any:
-    """Select among raw values, also of types that the language does not know, such as LLVM's pointers."""
-    if isinstance(true_value, ir.Value) and not hasattr(true_value, "signed"):
-        return emit("arith.select", (as_numeric(condition).ir_value(), true_value, false_value), true_value.type)
+    """Select among raw values. A literal takes the type of the other side."""
+    if not (_is_number(true_value) and _is_number(false_value)):
+        return _select_parts(condition, true_value, false_value)
     both = common((true_value, false_value), "select", literals_adapt=True)
     return _select(condition, true_value, false_value, Common(both.dtype, both.shape, raw=True))

@@ -13,17 +13,36 @@ from flydsl.expr._pointer import BUFFER, Pointer, ptrtoint
 from flydsl.expr._semantics import is_signed
 from flydsl.expr._tensor import Tensor
 from flydsl.expr._vector import as_vector
-from flydsl.expr.numeric import Float64, Int32, Int64, Numeric, Uint32, Uint64, as_numeric
+from flydsl.expr.numeric import Float64, Index, Int32, Int64, Numeric, Uint64, as_numeric
 from flydsl.layout import Dynamic
 from flydsl.trace.builder import create
 from flydsl.trace.state import current_function
 
+_PLACE = re.compile(r"\{(?::([^{}]*))?\}")
+_SPEC = re.compile(r"([+ ]?#?\d*(?:\.\d+)?)([dxXoeEfgG])")
 
-def _format(value: Any, operands: list[ir.Value]) -> str:
+
+def _number(number: Numeric, operands: list[ir.Value], spec: str) -> str:
+    dtype = type(number)
+    parts = _SPEC.fullmatch(spec or (".2f" if dtype.is_float else "d"))
+    if parts is None or (dtype.is_float and parts[2] in "dxXo"):
+        raise ValueError(f"cannot print a {dtype} as {{:{spec}}}. Use a format such as {{:.6f}}, {{:e}} or {{:08x}}.")
+    flags, code = parts.groups()
+    if code in "eEfgG":
+        operands.append(Float64(number).ir_value())
+        return f"%{flags}{code}"
+    if dtype.width > 64:
+        raise TypeError(f"cannot print a {dtype}. Print its halves: fx.Uint64(x >> 64) and fx.Uint64(x).")
+    operands.append((Int64 if dtype.width > 32 else Int32)(number).ir_value())
+    is_unsigned = code == "d" and not is_signed(dtype) and dtype is not Index
+    return f"%{flags}{'l' * (dtype.width > 32)}{'u' if is_unsigned else code}"
+
+
+def _format(value: Any, operands: list[ir.Value], spec: str = "") -> str:
     """The C format that shows a value. Its run-time parts go to `operands`."""
     value = behind(value)
     if (vector := as_vector(value)) is not None:
-        return f"[{', '.join(_format(lane, operands) for lane in vector)}]"
+        return f"[{', '.join(_format(lane, operands, spec) for lane in vector)}]"
     if isinstance(value, Tensor):
         return f"{_format(value.iter, operands)} o {_format(value.layout, operands)}"
     if isinstance(value, Pointer) and value.address_space is not BUFFER:
@@ -33,29 +52,24 @@ def _format(value: Any, operands: list[ir.Value]) -> str:
         unknown = (entry_number(entry) for entry in value.__parts__()[1] if isinstance(entry, Dynamic))
         text = repr(value).partition("<")[2][:-1]
         return re.sub(r"\?(\{[^}]*\})?", lambda match: _format(next(unknown), operands), text)
-    if not isinstance(value, (Numeric, ir.Value)) or as_numeric(value).is_static():
-        return str(value).replace("%", "%%")
-    dtype = type(as_numeric(value))
-    if dtype.is_float:
-        wide, code = Float64, "%f"
-    elif dtype.width > 32:
-        wide, code = (Int64, "%ld") if is_signed(dtype) else (Uint64, "%lu")
-    else:
-        wide, code = (Int32, "%d") if is_signed(dtype) else (Uint32, "%u")
-    operands.append(wide(as_numeric(value)).ir_value())
-    return code
+    if isinstance(value, (Numeric, ir.Value)):
+        return _number(as_numeric(value), operands, spec)
+    if isinstance(value, (tuple, list)):
+        return f"({', '.join(_format(each, operands, spec) for each in value)})"
+    return format(value, spec).replace("%", "%%")
 
 
 def printf(*args: Any, format_str: str = "") -> None:
-    """Print a line when the code runs. Each `{}` in a leading string shows the next value; the rest follow it."""
+    """Print a line when the code runs. Each `{}` or `{:.6f}` in a leading string shows a value; the rest follow it."""
     current_function("fx.printf")
     if args and isinstance(args[0], str) and not format_str:
         format_str, args = args[0], args[1:]
-    pieces = format_str.replace("%", "%%").split("{}")
-    if len(pieces) - 1 > len(args):
-        raise ValueError(f"the format {format_str!r} has {len(pieces) - 1} places, but there are {len(args)} values.")
+    text, *rest = _PLACE.split(format_str.replace("%", "%%"))
+    specs, pieces = rest[::2], rest[1::2]
+    if len(specs) > len(args):
+        raise ValueError(f"the format {format_str!r} has {len(specs)} places, but there are {len(args)} values.")
     operands: list[ir.Value] = []
-    shown = [_format(each, operands) for each in args]
-    line = pieces[0] + "".join(value + piece for value, piece in zip(shown, pieces[1:], strict=False))
-    line = " ".join(filter(None, (line, *shown[len(pieces) - 1 :])))
-    create("gpu.printf", operands, format=ir.StringAttr.get(line.removesuffix("\n") + "\n"))
+    for value, spec, piece in zip(args, specs, pieces, strict=False):
+        text += _format(value, operands, spec or "") + piece
+    line = " ".join(filter(None, (text, *(_format(each, operands) for each in args[len(specs) :]))))
+    create("gpu.printf", operands, format=ir.StringAttr.get(line + "\n"))

@@ -84,7 +84,7 @@ OPERATORS = {
     "add": Operator("+", "arith.addi", "arith.addi", "arith.addf", operator.add),
     "sub": Operator("-", "arith.subi", "arith.subi", "arith.subf", operator.sub),
     "mul": Operator("*", "arith.muli", "arith.muli", "arith.mulf", operator.mul),
-    "truediv": Operator("/", None, None, "arith.divf", _float_divide),
+    "truediv": Operator("/", None, "arith.divui", "arith.divf", operator.floordiv, _float_divide),
     "floordiv": Operator("//", "arith.floordivsi", "arith.divui", "arith.divf", operator.floordiv, _float_floor_divide),
     "mod": Operator("%", "arith.remsi", "arith.remui", "arith.remf", _truncated_remainder, _float_remainder),
     "pow": Operator("**", "math.ipowi", "math.ipowi", "math.powf", _integer_power, _float_power),

@@ -6,9 +6,9 @@ import math
 from typing import Any
 
 from flydsl._mlir import ir
-from flydsl.expr._composite import is_struct_type
+from flydsl.expr._composite import is_struct_type, unaligned
 from flydsl.expr._pointer import Pointer, llvm_pointer_type
-from flydsl.expr._storage import Arena, Storage, unaligned
+from flydsl.expr._storage import Arena, Storage
 from flydsl.expr.enum import AddressSpace
 from flydsl.expr.numeric import Int8, Uint8, as_dtype
 from flydsl.trace.builder import create, emit

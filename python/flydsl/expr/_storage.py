@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, ClassVar
 
 from flydsl._mlir import ir
-from flydsl.expr._composite import is_composite_type, is_struct_type, round_up
+from flydsl.expr._composite import is_composite_type, is_struct_type, round_up, unaligned
 from flydsl.expr._handles import expect
 from flydsl.expr._pointer import Pointer, natural_alignment, storage_bits
 from flydsl.expr._tensor import Tensor
-from flydsl.expr.numeric import Numeric, NumericMeta, Uint8
-from flydsl.trace.protocol import dsl_align_of, dsl_size_of, peek_from_ptr, poke_into_ptr
+from flydsl.expr.numeric import Numeric, Uint8
+from flydsl.trace.protocol import Storable, dsl_align_of, dsl_size_of, peek_from_ptr, poke_into_ptr
 
 
 class Array:
-    """`Array[dtype, size]` or `Array[dtype, size, alignment]`: so many elements side by side."""
+    """`Array[dtype, size]` or `Array[dtype, size, alignment]`: so many numbers, structs or other storable values."""
 
-    dtype: ClassVar[type[Numeric]]
+    dtype: ClassVar[Any]
     size: ClassVar[int]
     align: ClassVar[int]
 
@@ -26,31 +28,45 @@ class Array:
         if not isinstance(params, tuple) or len(params) not in (2, 3):
             raise TypeError("write fx.Array[dtype, size] or fx.Array[dtype, size, alignment].")
         dtype, size, *align = params
-        if not isinstance(dtype, NumericMeta):
-            raise TypeError(f"the dtype of an Array must be a Numeric subclass such as fx.Float16, not {dtype!r}.")
+        if not (isinstance(dtype, type) and issubclass(dtype, Storable)):
+            raise TypeError(f"the dtype of an Array must be a Numeric subclass or another Storable, not {dtype!r}.")
         for role, number in zip(("size", "align"), (size, *align), strict=False):
             if not isinstance(number, int) or number < 1:
                 raise TypeError(
                     f"the {role} of an Array must be a positive integer known at compile time, not {number!r}."
                 )
-        return _array_class(dtype, size, align[0] if align else natural_alignment(params[0]))
+        natural = natural_alignment(dtype) if issubclass(dtype, Numeric) else dsl_align_of(dtype)
+        return _array_class(dtype, size, align[0] if align else natural)
+
+    @classmethod
+    def _holds_numbers(cls) -> bool:
+        return issubclass(cls.dtype, Numeric)
+
+    @classmethod
+    def _stride(cls) -> int:
+        return round_up(dsl_size_of(cls.dtype), dsl_align_of(cls.dtype))
 
     def __init__(self, ptr: Any) -> None:
         self.ptr = expect(ptr, Pointer, "the address of an Array")
 
     def view(self, layout: Any) -> Tensor:
+        if not self._holds_numbers():
+            raise TypeError(f"a tensor holds numbers, so {type(self).__name__} has no view. Index it instead.")
         return self.ptr.view(layout)
 
     def _at(self, index: Any) -> Pointer:
         if isinstance(index, int) and not 0 <= index < self.size:
             raise IndexError(f"the index {index} is out of range for an Array of {self.size} elements.")
-        return self.ptr + index
+        return self.ptr + index if self._holds_numbers() else _at_byte(self.ptr, index * self._stride(), self.dtype)
 
     def __getitem__(self, index: Any) -> Any:
-        return self._at(index)[0]
+        return self._at(index)[0] if self._holds_numbers() else Storage[self.dtype](self._at(index))._value()
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        self._at(index)[0] = value
+        if self._holds_numbers():
+            self._at(index)[0] = value
+        else:
+            poke_into_ptr(self.dtype, self._at(index), value)
 
     __iter__ = None
 
@@ -69,7 +85,7 @@ class Array:
 
     @classmethod
     def __dsl_size_of__(cls) -> int:
-        return -(-cls.size * storage_bits(cls.dtype) // 8)
+        return -(-cls.size * storage_bits(cls.dtype) // 8) if cls._holds_numbers() else cls.size * cls._stride()
 
     @classmethod
     def __dsl_align_of__(cls) -> int:
@@ -77,16 +93,21 @@ class Array:
 
     @classmethod
     def __peek_from_ptr__(cls, ptr: Pointer) -> Array:
-        return cls(ptr.recast(cls.dtype, cls.align))
+        return cls(ptr.recast(cls.dtype if cls._holds_numbers() else Uint8, cls.align))
 
     @classmethod
     def __poke_into_ptr__(cls, ptr: Any, value: Any) -> None:
         raise NotImplementedError("an Array is not written whole. Use .peek(), then its elements or its .view().")
 
 
+def _at_byte(ptr: Pointer, offset: Any, kind: Any) -> Pointer:
+    moved = ptr + offset
+    return moved.recast(Uint8, max(moved.alignment, math.gcd(ptr.alignment, dsl_align_of(kind))))
+
+
 @cache
-def _array_class(dtype: NumericMeta, size: int, align: int) -> type[Array]:
-    return type(f"Array[{dtype}, {size}, {align}]", (Array,), {"dtype": dtype, "size": size, "align": align})
+def _array_class(dtype: type, size: int, align: int) -> type[Array]:
+    return type(f"Array[{dtype.__name__}, {size}, {align}]", (Array,), {"dtype": dtype, "size": size, "align": align})
 
 
 class Align:
@@ -96,9 +117,11 @@ class Align:
     align: ClassVar[int]
 
     def __class_getitem__(cls, params: Any) -> Any:
-        if not isinstance(params, tuple) or len(params) != 2 or not isinstance(params[1], int):
-            raise TypeError(f"write fx.Align[type, bytes], with an int for the bytes, not fx.Align[{params!r}].")
+        if not isinstance(params, tuple) or len(params) != 2:
+            raise TypeError("write fx.Align[Type, N], where N is a number of bytes.")
         kind, align = params
+        if type(align) is not int:
+            raise TypeError(f"an alignment must be an int, not {align!r}.")
         if align < 1 or align & (align - 1):
             raise ValueError(f"an alignment must be a positive power of two, not {align}.")
         if align < dsl_align_of(kind):
@@ -128,21 +151,19 @@ def _align_class(kind: Any, align: int) -> type[Align]:
     return type(f"Align[{kind.__name__}, {align}]", (Align,), {"dtype": kind, "align": align, "_aligned": inner})
 
 
-def unaligned(kind: Any) -> Any:
-    return getattr(kind, "_aligned", kind)
-
-
+@dataclass(frozen=True)
 class Empty:
     """A type that takes no memory, for a field that one configuration does not need."""
 
-    __dsl_size_of__ = classmethod(lambda cls: 0)
-    __dsl_align_of__ = classmethod(lambda cls: 1)
+    __dsl_size_of__ = _count_values = staticmethod(lambda: 0)
+    __dsl_align_of__ = staticmethod(lambda: 1)
     __peek_from_ptr__ = classmethod(lambda cls, ptr: cls())
-    __poke_into_ptr__ = classmethod(lambda cls, ptr, value: None)
+    __poke_into_ptr__ = staticmethod(lambda ptr, value: None)
     __construct_from_ir_values__ = classmethod(lambda cls, values: cls())
+    __extract_to_ir_values__ = __get_ir_types__ = __c_abi_spec__ = staticmethod(list)
 
-    def __extract_to_ir_values__(self) -> list[ir.Value]:
-        return []
+    def __cache_signature__(self) -> object:
+        return (Empty,)
 
 
 class Storage:
@@ -168,24 +189,38 @@ class Storage:
             return self._prebuilt[name]
         return Storage[fields[name].type_spec](self._ptr.recast(Uint8) + kind._offsets()[name])
 
-    def peek(self) -> Any:
+    def _value(self) -> Any:
+        """What stands for this inside a struct or an array that was read. A union stays an address."""
         kind = unaligned(self._target_type)
-        if not is_composite_type(kind):
-            return peek_from_ptr(kind, self._ptr)
-        if not is_struct_type(kind):
-            raise TypeError(f"the union {kind.__name__} has no value form. Peek one of its fields.")
-        values = {name: kind._constants.get(name) for name, _ in kind.__dsl_field_defs__}
-        for name, field in kind._stored_fields():
-            is_union = is_composite_type(unaligned(field)) and not is_struct_type(unaligned(field))
-            values[name] = getattr(self, name) if is_union else getattr(self, name).peek()
+        return self if is_composite_type(kind) and not is_struct_type(kind) else self.peek()
+
+    def _struct(self) -> Any:
+        """The target if it is a struct, or None if it is a leaf."""
+        kind = unaligned(self._target_type)
+        if is_composite_type(kind) and not is_struct_type(kind):
+            raise NotImplementedError(f"the union {kind.__name__} has no value form. Use one of its fields.")
+        return kind if is_composite_type(kind) else None
+
+    def peek(self) -> Any:
+        if (kind := self._struct()) is None:
+            return peek_from_ptr(self._target_type, self._ptr)
+        values = {}
+        for field in kind.__dsl_field_defs__:
+            if field.is_constexpr and field.name not in kind._constants:
+                raise TypeError(f"memory does not hold the Constexpr {kind.__name__}.{field.name}. Use type(a_value).")
+            values[field.name] = (
+                kind._constants[field.name] if field.is_constexpr else getattr(self, field.name)._value()
+            )
         return kind._of(values)
 
     def poke(self, value: Any) -> None:
-        kind = unaligned(self._target_type)
-        if not is_composite_type(kind):
-            poke_into_ptr(kind, self._ptr, value)
+        if (kind := self._struct()) is None:
+            poke_into_ptr(self._target_type, self._ptr, value)
             return
-        if not isinstance(value, kind._generic):
+        if (
+            not is_struct_type(type(value))
+            or value._generic.__dsl_type_identity__ != kind._generic.__dsl_type_identity__
+        ):
             raise TypeError(f"cannot poke {value!r} into a {kind.__name__}. Pass one, or poke one of its fields.")
         for name, _ in kind._stored_fields():
             getattr(self, name).poke(getattr(value, name))

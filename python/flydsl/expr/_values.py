@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from flydsl._mlir import ir
 from flydsl.expr import numeric
+from flydsl.expr._arith_value import ArithValue
 from flydsl.expr._handles import behind
 from flydsl.expr._vector import Vector, VectorAlias
 from flydsl.expr.numeric import DTYPES, Numeric, as_dtype, as_numeric, literal_dtype, scalar_dtype
@@ -14,7 +15,7 @@ from flydsl.trace.state import current_target
 
 
 def as_ir_value(value: Any, *, keep_static: bool = False) -> Any:
-    """The MLIR form of a value. With `keep_static`, Python's numbers stay as they are."""
+    """The MLIR form of a value. With `keep_static`, numbers that are known now come as Python's."""
     if value is None or isinstance(value, ir.Value):
         return value
     if isinstance(value, (tuple, list)):
@@ -23,6 +24,8 @@ def as_ir_value(value: Any, *, keep_static: bool = False) -> Any:
         )
     if literal_dtype(value):
         return value if keep_static else as_numeric(value).ir_value()
+    if keep_static and isinstance(value, Numeric) and value.is_static():
+        return value.value
     if hasattr(value, "__scalar__") and value.is_leaf:
         return as_ir_value(value.__scalar__(), keep_static=keep_static)
     if hasattr(value, "__extract_to_ir_values__"):
@@ -38,8 +41,8 @@ def as_dsl_value(value: Any, exemplar: Any = None) -> Any:
         return type(value)(as_dsl_value(each, example) for each, example in zip(value, examples, strict=True))
     value = behind(value)
     if not isinstance(value, ir.Value):
-        return as_numeric(value) if literal_dtype(value) else value
-    if hasattr(exemplar, "__construct_from_ir_values__"):
+        return value
+    if hasattr(exemplar, "__construct_from_ir_values__") and type(exemplar) is not ArithValue:
         return construct_from_ir_values(exemplar if isinstance(exemplar, type) else type(exemplar), exemplar, [value])
     return as_numeric(value) if scalar_dtype(value) else value
 

@@ -13,12 +13,12 @@ from flydsl._mlir import ir
 from flydsl._mlir.dialects import arith as _dialect
 from flydsl._mlir.dialects.arith import CmpFPredicate, CmpIPredicate, FastMathFlags, RoundingMode
 from flydsl.expr._arith_value import ArithValue
-from flydsl.expr._elementwise import Common, common, select_raw
+from flydsl.expr._elementwise import Common, common, dtype_of, select_raw
 from flydsl.expr._semantics import is_signed
 from flydsl.expr._values import as_ir_value
-from flydsl.expr._vector import Vector
+from flydsl.expr._vector import Vector, as_vector
 from flydsl.expr.math import float_operation, floats, integer_operation
-from flydsl.expr.numeric import Boolean, Index, Numeric, as_dtype, as_numeric, literal_dtype
+from flydsl.expr.numeric import Boolean, Index, Int32, Numeric, as_dtype, as_numeric, converted, literal_dtype
 from flydsl.trace import builder
 from flydsl.trace.builder import emit, fastmath_attribute, fastmath_text, int_type, with_element
 from flydsl.trace.state import FASTMATH, setting
@@ -67,13 +67,18 @@ def unwrap(value: Any, *, type: Any = None, index: bool = False, **where: Any) -
 _to_raw = unwrap
 
 
+def _operand(value: Any) -> Any:
+    """The MLIR value of anything but a Python number, which will take the type that it meets."""
+    return value if literal_dtype(value) else as_ir_value(value)
+
+
 def index_cast(target_type: Any, value: Any, **where: Any) -> Any:
     raw = as_ir_value(value)
-    return as_dtype(target_type)(raw).ir_value() if not isinstance(raw, Vector) else raw.index_cast(target_type)
+    return raw.index_cast(target_type) if isinstance(raw, Vector) else converted(raw, as_dtype(target_type)).ir_value()
 
 
 def select(condition: Any, true_value: Any, false_value: Any, **where: Any) -> Any:
-    return select_raw(condition, as_ir_value(true_value, keep_static=True), as_ir_value(false_value, keep_static=True))
+    return select_raw(condition, _operand(true_value), _operand(false_value))
 
 
 def trunc_f(target_type: Any, value: Any, **where: Any) -> Any:
@@ -98,7 +103,7 @@ def _compare(operation: str, both: Common, values: Sequence[Any], **attributes: 
 
 
 def cmpi(predicate: Any, lhs: Any, rhs: Any, **kwargs: Any) -> Any:
-    operands = as_ir_value((lhs, rhs), keep_static=True)
+    operands = _operand(lhs), _operand(rhs)
     both = common(operands, "cmpi", literals_adapt=True)
     return _compare(
         "arith.cmpi", both, list(map(both.convert, operands)), predicate=_predicate(predicate, CmpIPredicate)
@@ -142,12 +147,13 @@ def _flat(operands: Sequence[Any]) -> list[Any]:
 
 def _numbers(name: str, operands: Sequence[Any]) -> tuple[Common, list[Any] | None]:
     """The common type, and the operands as Python numbers if all are known."""
+    for dtype in (dtype_of(each, f"fx.{name}") for each in operands):
+        if dtype in (Boolean, Index):
+            raise TypeError(f"fx.{name} does not support {dtype}. Convert to fx.Int32 or fx.Int64.")
+        if dtype.is_float and dtype.width < 16:
+            raise TypeError(f"fx.{name} does not support {dtype}, a narrow storage float. Convert to fx.Float32.")
     both = common(operands, name)
-    if both.dtype in (Boolean, Index) or (both.dtype.is_float and both.dtype.width < 16):
-        raise TypeError(
-            f"fx.{name} does not take {both.dtype}. Convert to an integer or float type of 16 bits or more."
-        )
-    scalars = [] if both.shape is not None else [both.dtype(each) for each in operands]
+    scalars = [] if both.shape is not None else [converted(each, both.dtype) for each in operands]
     return both, [each.value for each in scalars] if scalars and all(each.is_static() for each in scalars) else None
 
 
@@ -155,6 +161,9 @@ def _extremum(name: str, given: Sequence[Any], flags: Any) -> Any:
     operands = _flat(given)
     if not operands:
         raise ValueError(f"fx.{name} needs at least one operand.")
+    for position, each in enumerate(operands):
+        if dtype_of(each, f"fx.{name}") is Boolean:
+            operands[position] = Int32(each) if as_vector(each) is None else each.to(Int32)
     both, known = _numbers(name, operands)
     if known is not None:
         # A NaN wins, and -0.0 is less than 0.0.
@@ -168,22 +177,25 @@ def _extremum(name: str, given: Sequence[Any], flags: Any) -> Any:
     )
 
 
-def max(*operands: Any, fastmath: Any = None) -> Any:
+def max(*operands: Any, fastmath: Any = None, **kwargs: Any) -> Any:
     """The greatest of numbers or vectors of any type. A NaN wins."""
     return _extremum("max", operands, fastmath)
 
 
-def min(*operands: Any, fastmath: Any = None) -> Any:
+def min(*operands: Any, fastmath: Any = None, **kwargs: Any) -> Any:
     return _extremum("min", operands, fastmath)
 
 
-def ceildiv(lhs: Any, rhs: Any) -> Any:
+def ceildiv(lhs: Any, rhs: Any, **kwargs: Any) -> Any:
     """Divide integers, rounding up."""
     both, known = _numbers("ceildiv", (lhs, rhs))
     if not both.dtype.is_integer:
-        raise TypeError(f"fx.ceildiv takes integers, not {both.dtype}. Use fx.ceil(a / b).")
+        raise TypeError(f"fx.ceildiv requires integer operands, not {both.dtype}. Use fx.ceil(a / b).")
     if known is not None:
-        return both.dtype(-(-known[0] // known[1]))
+        quotient = -(-known[0] // known[1])
+        if both.dtype(quotient).value != quotient:
+            raise OverflowError(f"fx.ceildiv({known[0]}, {known[1]}) is too large for {both.dtype}. Use a wider type.")
+        return both.dtype(quotient)
     values = [both.convert(lhs), both.convert(rhs)]
     return both.wrap(emit("arith.ceildivsi" if both.dtype.signed else "arith.ceildivui", values, values[0].type))
 
@@ -193,7 +205,7 @@ def _taking_literals(raw: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(raw)
     def build(*args: Any, **kwargs: Any) -> Any:
-        values = [as_ir_value(each, keep_static=True) for each in args]
+        values = list(map(_operand, args))
         like = next((each for each in values if isinstance(each, ArithValue)), None)
         for position, each in enumerate(values):
             if type(each) in (int, float, bool):

@@ -79,7 +79,10 @@ def lane_id() -> Int32:
 
 
 def shuffle(value: Any, offset: Any, width: Any, mode: Any = "xor") -> Any:
-    """The value that another lane holds. A lane whose partner is outside its group of `width` keeps its own."""
+    """The value that another lane holds. A lane whose partner is past the end of its group of `width` keeps its own.
+
+    Nothing stops a lane at the start of its group, and "idx" counts from the start of the wave.
+    """
     current_kernel("a shuffle")
     if str(mode) not in ("xor", "up", "down", "idx"):
         raise ValueError(f"a shuffle's mode is 'xor', 'up', 'down' or 'idx', not {mode!r}.")

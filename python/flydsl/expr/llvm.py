@@ -60,6 +60,17 @@ def _typed(ptr: Any, value: Any) -> Any:
     return ptr.dtype(value) if isinstance(value, (int, float)) and isinstance(ptr, Pointer) else as_numeric(value)
 
 
+def _operand(ptr: Any, value: Any) -> Any:
+    """The value of an atomic, which must be of the type that is in memory."""
+    value, ptr = _typed(ptr, value), behind(ptr)
+    if isinstance(ptr, Pointer) and value.dtype.mlir_name != ptr.dtype.mlir_name:
+        raise TypeError(
+            f"this atomic has a {value.dtype} value, but its pointer is to {ptr.dtype}. Convert the value with .to(), "
+            "or the pointer with fx.recast_iter."
+        )
+    return value
+
+
 def _like(example: Any, value: Any) -> Any:
     return Vector(value, example.shape, example.dtype) if isinstance(example, Vector) else example.dtype._holding(value)
 
@@ -77,7 +88,7 @@ def read_modify_write(name: str, ptr: Any, value: Any, syncscope: Any = None, or
 def _atomic(name: str) -> Callable[..., Any]:
     def atomic(ptr: Any, value: Any, *, syncscope: Any = None, ordering: Any = _RELAXED) -> Any:
         """Combine `value` with what is in memory, as one step, and return what was there."""
-        return read_modify_write(name, ptr, value, syncscope, ordering)
+        return read_modify_write(name, ptr, _operand(ptr, value), syncscope, ordering)
 
     atomic.__name__ = atomic.__qualname__ = f"atomic_{name}"
     return atomic
@@ -92,7 +103,7 @@ def _float_extremum(name: str, opposite: str) -> Callable[..., Any]:
         ptr: Any, value: Any, *, is_positive: bool | None = None, syncscope: Any = None, ordering: Any = _RELAXED
     ) -> Any:
         """With `is_positive` given, the sign of `value` is taken on trust, and an integer instruction does the work."""
-        value = _typed(ptr, value)
+        value = _operand(ptr, value)
         if not value.dtype.is_float:
             raise TypeError(f"atomic_f{name} takes a float, not {value.dtype}. Use fx.atomic_{name}.")
         if is_positive is None or isinstance(value, Vector):
@@ -118,7 +129,7 @@ def atomic_cas(
     weak: bool = False,
 ) -> tuple[Any, Boolean]:
     """Store `val` if memory holds the bits of `cmp`. Return what was there, and whether it was replaced."""
-    new = _typed(ptr, val)
+    new = _operand(ptr, val)
     bits = int_type(new.width)
     operands = (_address(ptr), *(reinterpret(new.dtype(each).ir_value(), bits) for each in (cmp, new)))
     weakest = ("not_atomic", "unordered")
@@ -164,11 +175,13 @@ def generic_load(
     count: int | None = None,
     memory_order: Any = AtomicOrdering.NotAtomic,
     syncscope: Any = None,
-    nontemporal: bool | None = None,
-    volatile: bool | None = None,
+    nontemporal: bool = False,
+    volatile: bool = False,
 ) -> Any:
     """Read a scalar, or `count` elements as a vector."""
     address = _address(ptr)
+    if count is not None and count < 1:
+        raise ValueError(f"`count` is a positive number of elements, not {count}.")
     if dtype is None and not isinstance(behind(ptr), Pointer):
         raise TypeError("a raw pointer has no element type. Pass dtype=.")
     dtype = behind(ptr).dtype if dtype is None else dtype
@@ -188,8 +201,8 @@ def generic_store(
     *,
     memory_order: Any = AtomicOrdering.NotAtomic,
     syncscope: Any = None,
-    nontemporal: bool | None = None,
-    volatile: bool | None = None,
+    nontemporal: bool = False,
+    volatile: bool = False,
 ) -> None:
     raw, order = _typed(ptr, value).ir_value(), _ordering(memory_order, "a store", "acquire", "acq_rel")
     create("llvm.store", (raw, _address(ptr)), **_access(ptr, raw.type, order, syncscope, nontemporal, volatile))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from flydsl.expr._elementwise import Common, common
-from flydsl.expr.numeric import Boolean, Float32, Int32, common_type
+from flydsl.expr.numeric import Boolean, Float32, Int32, Numeric, common_type
 from flydsl.trace.builder import create, emit, fastmath_attribute, int_type, with_element
 
 __all__ = [
@@ -51,7 +51,13 @@ def _real(name: str) -> Callable[..., Any]:
 
 
 def _whole(name: str) -> Callable[..., Any]:
-    return _named(name, lambda x, **kwargs: integer_operation(f"math.{name}", x))
+    def function(x: Any, **kwargs: Any) -> Any:
+        """The operand and the result count as signed."""
+        both = common((x,), name, literals_adapt=True)
+        signed = Numeric.from_ir_type(both.dtype.ir_type)
+        return integer_operation(f"math.{name}", both.wrap(both.convert(x), signed))
+
+    return _named(name, function)
 
 
 def _test(name: str) -> Callable[..., Any]:

@@ -107,11 +107,11 @@ class Numeric(metaclass=NumericMeta):
         if isinstance(x, ir.Value):
             if isinstance(x.type, ir.VectorType):
                 raise TypeError(f"{cls} holds one number, not a {x.type}. Use x.to(fx.{cls}), or take a lane: x[0].")
-            self.value = semantics.emit_cast(x, dtype_of_value(x, prefer=cls), cls)
+            self.value = semantics.emit_cast(x, dtype_of_value(x, reader=cls), cls)
         elif isinstance(x, Numeric):
             # The host does not round to the narrow floats, so a number that went through one must do so on the GPU.
             if x.is_static() and (x.width >= 16 or not type(x).is_float or type(x) is cls):
-                self.value = cls._normalize(x.value)
+                self.value = cls._normalize(x.value % (1 << 64) if type(x) is Index else x.value)
             else:
                 self.value = semantics.emit_cast(x.ir_value(), type(x), cls)
         elif isinstance(x, (int, float, numbers.Real)) or type(x).__name__ in ("bool", "bool_"):
@@ -138,7 +138,8 @@ class Numeric(metaclass=NumericMeta):
 
     @staticmethod
     def from_ir_type(ir_type: ir.Type) -> type[Numeric]:
-        found = _BY_MLIR_NAME.get(str(ir_type))
+        name = str(ir_type)
+        found = _UNSIGNED.get(name[1:]) if name.startswith("ui") else _BY_MLIR_NAME.get(name.removeprefix("s"))
         if found is None:
             raise TypeError(f"the MLIR type {ir_type} is not a number of the language.")
         return found
@@ -325,7 +326,8 @@ class Integer(Numeric):
             raise ValueError(f"{number} has no {cls} value. Use a float type.")
         span = 1 << cls.width
         wrapped = int(number) % span
-        return wrapped - span if cls.signed and wrapped >= span // 2 else wrapped
+        # An Index compares and divides as unsigned, but Python sees the offset -1 as -1.
+        return wrapped - span if (cls.signed or cls is Index) and wrapped >= span // 2 else wrapped
 
     def __index__(self) -> int:
         return int(self._known())
@@ -375,6 +377,7 @@ class Float4E2M1FN(Float, width=4, mlir="f4E2M1FN", mlir_class="Float4E2M1FNType
 
 DTYPES: tuple[type[Numeric], ...] = (*Integer.__subclasses__(), *Float.__subclasses__())
 _UNSIGNED = {kind.mlir_name: kind for kind in DTYPES if kind.signed is False}
+_UNSIGNED_READERS = {*_UNSIGNED.values()} - {Index}
 
 
 def as_dtype(kind: Any) -> type[Numeric]:
@@ -386,14 +389,12 @@ def as_dtype(kind: Any) -> type[Numeric]:
     raise TypeError(f"expected a numeric type such as fx.Float32, got {kind!r}.")
 
 
-def dtype_of_value(value: ir.Value, prefer: type[Numeric] | None = None) -> type[Numeric]:
-    """The element type of an MLIR value. Its integers have no sign, so that comes from its history or `prefer`."""
+def dtype_of_value(value: ir.Value, reader: type[Numeric] | None = None) -> type[Numeric]:
+    """The element type of an MLIR value. Its integers have no sign, so its history or its `reader` must say unsigned."""
     kind = value.type
     dtype = Numeric.from_ir_type(kind.element_type if isinstance(kind, ir.VectorType) else kind)
-    signed = getattr(value, "signed", None)
-    if signed is None and prefer is not None and prefer is not Index:
-        signed = prefer.signed
-    return _UNSIGNED.get(dtype.mlir_name, dtype) if signed is False else dtype
+    is_unsigned = getattr(value, "signed", None) is False or reader in _UNSIGNED_READERS
+    return _UNSIGNED.get(dtype.mlir_name, dtype) if is_unsigned else dtype
 
 
 def literal_dtype(number: Any) -> type[Numeric] | None:
@@ -401,8 +402,7 @@ def literal_dtype(number: Any) -> type[Numeric] | None:
     if isinstance(number, bool):
         return Boolean
     if isinstance(number, (int, numbers.Integral)):
-        whole = int(number)
-        return Int32 if -(2**31) <= whole < 2**31 else Uint64 if 2**63 <= whole < 2**64 else Int64
+        return Int32 if -(2**31) <= int(number) < 2**31 else Int64
     return Float32 if isinstance(number, (float, numbers.Real)) else None
 
 
@@ -426,6 +426,11 @@ def as_numeric(obj: Any) -> Any:
     return dtype(obj)
 
 
+def converted(operand: Any, dtype: type[Numeric]) -> Any:
+    """A scalar operand as a `dtype`. Unlike `dtype(operand)`, this extends a raw integer by its own sign."""
+    return dtype(as_numeric(operand) if isinstance(operand, ir.Value) else operand)
+
+
 def common_type(a: type[Numeric], b: type[Numeric]) -> type[Numeric]:
     """The type that two operands are converted to."""
     if a is b:
@@ -443,13 +448,13 @@ def common_type(a: type[Numeric], b: type[Numeric]) -> type[Numeric]:
 
 
 def operand_type(op: Operator, a: type[Numeric], b: type[Numeric]) -> type[Numeric]:
-    """The type in which an operator does its work."""
+    """The type in which an operator does its work. An Index has no fractions: its `/` is `//`."""
     if not (op.compares or op.is_bitwise):
         a, b = (Int32 if kind is Boolean else kind for kind in (a, b))
     kind = common_type(a, b)
     if op.is_bitwise and kind.is_float:
         raise TypeError(f"`{op.symbol}` needs integers, not {a} and {b}. Reinterpret a float's bits with .bitcast().")
-    if op is OPERATORS["truediv"] and kind.is_integer:
+    if op is OPERATORS["truediv"] and kind.is_integer and kind is not Index:
         return Float32 if kind.width <= 32 else Float64
     return kind
 
@@ -459,14 +464,16 @@ def _apply(self: Numeric, op: Operator, other: Any, reflected: bool) -> Any:
     if other_type is None:
         return NotImplemented
     kind = operand_type(op, type(self), other_type)
-    lhs, rhs = (kind(other), kind(self)) if reflected else (kind(self), kind(other))
+    mine, yours = kind(self), converted(other, kind)
+    lhs, rhs = (yours, mine) if reflected else (mine, yours)
     result = Boolean if op.compares else kind
-    if kind.is_integer and op.symbol in ("//", "%") and rhs.is_static() and rhs.value == 0:
+    if kind.is_integer and op.symbol in ("/", "//", "%") and rhs.is_static() and rhs.value == 0:
         raise ZeroDivisionError(f"integer `{op.symbol}` by zero")
-    if lhs.is_static() and rhs.is_static():
-        fold = op.fold_real if kind.is_float and op.fold_real else op.fold
-        return result(fold(lhs.value, rhs.value))
-    return result._holding(semantics.emit_binary(op, kind, lhs.ir_value(), rhs.ir_value()))
+    if not (lhs.is_static() and rhs.is_static()):
+        return result._holding(semantics.emit_binary(op, kind, lhs.ir_value(), rhs.ir_value()))
+    if kind.is_float:
+        return result((op.fold_real or op.fold)(lhs.value, rhs.value))
+    return result(op.fold(lhs.bits(), rhs.bits()) if kind is Index else op.fold(lhs.value, rhs.value))
 
 
 semantics.define_operators(Numeric, _apply)

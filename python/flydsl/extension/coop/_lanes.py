@@ -1,0 +1,143 @@
+"""Moving values between the lanes of a group: by shuffles, which pass through the LDS unit, or within the VALU."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from flydsl._mlir import ir
+from flydsl.expr._elementwise import select
+from flydsl.expr._skeleton import describe, is_run_time, unify
+from flydsl.expr.gpu import lane_id, num_warp_threads, shuffle
+from flydsl.expr.numeric import Boolean, Int32, Numeric
+from flydsl.extension.coop._operands import Operator, Prefix
+from flydsl.trace.builder import i32, intrinsic
+from flydsl.trace.state import current_target
+
+
+def checked_width(width: int | None) -> int:
+    wave = num_warp_threads()
+    if width is None:
+        return wave
+    if not isinstance(width, int) or not 1 <= width <= wave or width & (width - 1):
+        raise ValueError(
+            f"`width` must be a power of two, up to the {wave} lanes of this target's wave, not {width!r}."
+        )
+    return width
+
+
+class Lanes:
+    """A group of `width` neighbouring lanes, which exchange values of any type by shuffles."""
+
+    def __init__(self, width: int | None) -> None:
+        self.width = checked_width(width)
+        self.index = lane_id() & (self.width - 1)
+
+    def distances(self) -> Iterator[int]:
+        return (1 << step for step in range(self.width.bit_length() - 1))
+
+    def moved(self, value: Any, mode: str, amount: Any) -> Any:
+        node = describe(value)
+        skeleton = unify([node], varies=is_run_time)
+        return skeleton.rebuild(shuffle(part, amount, num_warp_threads(), mode) for part in skeleton.flatten(node))
+
+    def broadcast(self, value: Any, source: Any) -> Any:
+        return self.moved(value, "idx", (lane_id() & -self.width) + Int32(source))
+
+    def last(self, value: Any) -> Any:
+        return self.broadcast(value, self.width - 1)
+
+    def in_order(self, op: Operator, own: Any, other: Any, distance: int) -> Any:
+        """Combine this lane's value with that of the lane whose index differs in the bit `distance`."""
+        if op.is_built_in:
+            return op(own, other)
+        is_upper = (self.index & distance) != 0
+        return op(select(is_upper, other, own), select(is_upper, own, other))
+
+    def reduce(self, value: Any, op: Operator) -> Any:
+        for distance in self.distances():
+            value = self.in_order(op, value, self.moved(value, "xor", distance), distance)
+        return value
+
+    def scan(self, value: Any, op: Operator) -> Any:
+        for distance in self.distances():
+            value = op.after(Prefix(self.moved(value, "up", distance), self.index >= distance), value)
+        return value
+
+    def before(self, inclusive: Any) -> Prefix:
+        """Given a scan, what precedes each lane."""
+        return Prefix(self._from_below(inclusive), self.index > 0) if self.width > 1 else Prefix(exists=False)
+
+    def _from_below(self, value: Any) -> Any:
+        return self.moved(value, "up", 1)
+
+
+# Data-parallel primitives (DPP): an operand of a VALU instruction that is read from another lane. A row is 16 lanes.
+_ROW = 16
+_ROW_SHIFT_UP, _WAVE_SHIFT_UP = 0x110, 0x138
+# By distance: two swaps within four lanes, then half a row and a whole row mirrored.
+_OTHER_HALF = {1: 0xB1, 2: 0x4E, 4: 0x141, 8: 0x140}
+# By distance, on gfx9: the last lane of the rows below, and the rows that receive it.
+_CARRIES = {16: (0x142, 0b1010), 32: (0x143, 0b1100)}
+_SWAP_ROWS = 0x401F  # ds_swizzle's "exclusive or with 16"
+
+
+class DataParallelLanes(Lanes):
+    """The same results for 32-bit numbers and the built-in operators, with no trip to the LDS unit."""
+
+    def __init__(self, width: int | None) -> None:
+        super().__init__(width)
+        self._is_gfx9 = current_target().family.generation == 9
+
+    @staticmethod
+    def suits(value: Any, op: Operator) -> bool:
+        return op.is_built_in and isinstance(value, Numeric) and value.width == 32
+
+    @staticmethod
+    def _call(name: str, like: Any, *operands: ir.Value) -> Any:
+        return like.dtype._holding(intrinsic(f"llvm.amdgcn.{name}", operands, like.dtype.ir_type))
+
+    def _read(self, value: Any, control: int, otherwise: Any, rows: int = 0b1111) -> Any:
+        """The value of the lane that `control` names, or `otherwise` where it names none."""
+        masks = (i32(rows), i32(0b1111), Boolean(False).ir_value())
+        return self._call("update.dpp", value, otherwise.ir_value(), value.ir_value(), i32(control), *masks)
+
+    def _other_row(self, value: Any) -> Any:
+        """What the last lane of the other row among 32 lanes holds. On gfx9, any of its lanes."""
+        if self._is_gfx9:
+            bits = value.bitcast(Int32)
+            return self._call("ds.swizzle", bits, bits.ir_value(), i32(_SWAP_ROWS)).bitcast(value.dtype)
+        raw, off = value.ir_value(), Boolean(False).ir_value()
+        return self._call("permlanex16", value, raw, raw, i32(-1), i32(-1), off, off)
+
+    def last(self, value: Any) -> Any:
+        if self.width < num_warp_threads():
+            return super().last(value)
+        return self._call("readlane", value, value.ir_value(), i32(self.width - 1))
+
+    def reduce(self, value: Any, op: Operator) -> Any:
+        if self.width > 2 * _ROW:
+            return self.last(self.scan(value, op))
+        # All the lanes of a half agree by now, so any lane of the other half will do.
+        for distance in self.distances():
+            other = self._read(value, _OTHER_HALF[distance], op.identity) if distance < _ROW else self._other_row(value)
+            value = op(other, value)
+        return value
+
+    def scan(self, value: Any, op: Operator) -> Any:
+        for distance in self.distances():
+            if distance < _ROW:
+                other = self._read(value, _ROW_SHIFT_UP + distance, op.identity)
+                is_inside = self.width >= _ROW or self.index >= distance
+            elif self._is_gfx9:
+                control, rows = _CARRIES[distance]
+                other, is_inside = self._read(value, control, op.identity, rows), True
+            else:
+                other, is_inside = self._other_row(value), self.index >= distance
+            value = op.after(Prefix(other, is_inside), value)
+        return value
+
+    def _from_below(self, value: Any) -> Any:
+        if self.width <= _ROW or self._is_gfx9:
+            return self._read(value, _ROW_SHIFT_UP + 1 if self.width <= _ROW else _WAVE_SHIFT_UP, value)
+        return select(self.index == _ROW, self._other_row(value), self._read(value, _ROW_SHIFT_UP + 1, value))

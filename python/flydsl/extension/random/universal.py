@@ -1,0 +1,113 @@
+"""The Philox generator of Salmon, Moraes, Dror and Shaw, and the distributions that are drawn from it."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+from flydsl.expr import arith
+from flydsl.expr.math import log, sincos, sqrt
+from flydsl.expr.numeric import Float32, Int32, Int64, Numeric, Uint32, Uint64, Uint128, as_numeric
+
+__all__ = ["rand", "rand4x", "randint", "randint4x", "randn", "randn4x"]
+
+ROUNDS = 10
+
+
+class _Variant(NamedTuple):
+    word: type[Numeric]
+    signed: type[Numeric]
+    product: type[Numeric]
+    multipliers: tuple[int, int]
+    key_steps: tuple[int, int]
+
+
+_VARIANTS = {
+    32: _Variant(Uint32, Int32, Uint64, (0xD2511F53, 0xCD9E8D57), (0x9E3779B9, 0xBB67AE85)),
+    64: _Variant(
+        Uint64, Int64, Uint128, (0xD2E7470EE14C6C93, 0xCA5A826395121157), (0x9E3779B97F4A7C15, 0xBB67AE8584CAA73B)
+    ),
+}
+
+
+def _integer(number: Any, role: str) -> Any:
+    number = as_numeric(number)
+    if not number.dtype.is_integer:
+        raise TypeError(f"{role} must be an integer, not a {number.dtype}.")
+    return number
+
+
+def _variant(word: Any) -> _Variant:
+    width = _integer(word, "a random word").width
+    if width not in _VARIANTS:
+        raise TypeError(f"a random word has 32 or 64 bits, not {width}. Convert it to fx.Uint32.")
+    return _VARIANTS[width]
+
+
+def _halves(number: Any, word: type[Numeric]) -> tuple[Any, Any]:
+    """The low and the high word of a number that is twice as wide."""
+    return word(number), word(number >> word.width)
+
+
+def philox_impl(c0: Any, c1: Any, c2: Any, c3: Any, k0: Any, k1: Any, n_rounds: int = ROUNDS) -> tuple[Any, ...]:
+    """Encrypt a counter of four words with a key of two. The first word's width, 32 or 64, holds for all."""
+    word, _, product, multipliers, key_steps = _variant(c0)
+    state = [word(each) for each in (c0, c1, c2, c3)]
+    for done in range(n_rounds):
+        key = [word(start) + word(done * step) for start, step in zip((k0, k1), key_steps, strict=True)]
+        first, second = (
+            _halves(product(each) * product(by), word) for each, by in zip(state[::2], multipliers, strict=True)
+        )
+        state = [second[1] ^ state[1] ^ key[0], second[0], first[1] ^ state[3] ^ key[1], first[0]]
+    return tuple(state)
+
+
+def philox(seed: Any, c0: Any, c1: Any, c2: Any, c3: Any, n_rounds: int = ROUNDS) -> tuple[Any, ...]:
+    """Four random words for a counter. The key is the seed, taken as 64 bits."""
+    key = _halves(Uint128(Uint64(_integer(seed, "the seed"))), _variant(c0).word)
+    return philox_impl(c0, c1, c2, c3, key[0], key[1], n_rounds)
+
+
+def randint4x(seed: Any, offset: Any, n_rounds: int = ROUNDS) -> tuple[Any, ...]:
+    """Four Uint32, for the price of one."""
+    offset = _integer(offset, "the offset")
+    low, high = _halves(Uint64(offset if offset.width > 32 else Uint32(offset)), Uint32)
+    return philox(seed, low, high, 0, 0, n_rounds)
+
+
+def randint(seed: Any, offset: Any, n_rounds: int = ROUNDS) -> Any:
+    return randint4x(seed, offset, n_rounds)[0]
+
+
+def uint_to_uniform_float(x: Any) -> Any:
+    """A Float32 in [0, 1) from a random word."""
+    bits = _variant(x).signed(x)
+    magnitude = bits ^ (bits >> (bits.width - 1))
+    # The largest magnitudes round up to a power of two. The float just below its inverse keeps them under 1.
+    return Float32(magnitude) * math.ldexp(1 - 2**-24, 1 - bits.width)
+
+
+def rand4x(seed: Any, offset: Any, n_rounds: int = ROUNDS) -> tuple[Any, ...]:
+    """Four Float32, uniform in [0, 1)."""
+    return tuple(map(uint_to_uniform_float, randint4x(seed, offset, n_rounds)))
+
+
+def rand(seed: Any, offset: Any, n_rounds: int = ROUNDS) -> Any:
+    return uint_to_uniform_float(randint(seed, offset, n_rounds))
+
+
+def pair_uniform_to_normal(u1: Any, u2: Any) -> tuple[Any, Any]:
+    """The Box-Muller transform."""
+    radius = sqrt(log(arith.max(u1, 1e-7)) * -2.0)
+    sine, cosine = sincos(Float32(u2) * math.tau)
+    return radius * cosine, radius * sine
+
+
+def randn4x(seed: Any, offset: Any, n_rounds: int = ROUNDS) -> tuple[Any, ...]:
+    """Four Float32 from the standard normal distribution."""
+    uniform = rand4x(seed, offset, n_rounds)
+    return (*pair_uniform_to_normal(*uniform[:2]), *pair_uniform_to_normal(*uniform[2:]))
+
+
+def randn(seed: Any, offset: Any, n_rounds: int = ROUNDS) -> Any:
+    return pair_uniform_to_normal(*rand4x(seed, offset, n_rounds)[:2])[0]
