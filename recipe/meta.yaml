@@ -90,7 +90,7 @@ outputs:
       string: "0"
     requirements:
       run:
-        {% for name in load_file_data("../build/package/packs/packs.json", from_recipe_dir=True) %}
+        {% for name in load_file_data("../build/packs/packs.json", from_recipe_dir=True) %}
         - {{ name }} =={{ version }}
         {% endfor %}
     about:

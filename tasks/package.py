@@ -20,13 +20,15 @@ import conda_tools
 import licences
 import pin
 import wine
-from common import BUILD, DIST, PLATFORM, ROOT, commit, remove_folder, run, run_task
+from common import BUILD, DIST, NO_CACHE, PLATFORM, ROOT, commit, remove_folder, run, run_task
 from flydsl.targets import TARGETS
 from release import CHANNEL, COMMIT, QUICK, WHEELS
 
 WHEEL_TAGS = {"linux-64": "manylinux_2_28_x86_64", "win-64": "win_amd64"}
 PLATFORMS = sorted({PLATFORM, "win-64"})
-WORK = BUILD / "package"  # the recipes know this path
+# The recipes know these two paths. The packs are kept, so that only kernels that have changed are compiled.
+WORK = BUILD / "package"
+PACKS = BUILD / "packs"
 WHEEL_SOURCES = ("pyproject.toml", "CMakeLists.txt", "LICENSE", "README.md")
 WHEEL_DATE = "315532800"  # 1980, the earliest that a zip file can say
 ZSTD_LEVEL = "10"
@@ -66,12 +68,11 @@ def pack_packages() -> dict[str, dict[str, Any]]:
     return packages
 
 
-def stage_packs(staged: Path, *, quick: bool) -> None:
-    """Compile the kernel packs. Their cache is kept, so that only the kernels that have changed are compiled."""
-    env = {**os.environ, "FLYDSL_RUNTIME_CACHE_DIR": str(BUILD / "kernel-cache")}
+def build_packs(*, quick: bool) -> None:
+    env = {**os.environ, **NO_CACHE}
     for choice in FEW_KERNELS if quick else ALL_KERNELS:
-        run(sys.executable, "-m", "flydsl.kernels.packs", *choice, "--output", staged, env=env)
-    (staged / "packs.json").write_text(json.dumps(pack_packages()), encoding="utf-8")
+        run(sys.executable, "-m", "flydsl.kernels.packs", *choice, "--output", PACKS, env=env)
+    (PACKS / "packs.json").write_text(json.dumps(pack_packages()), encoding="utf-8")
 
 
 def build_wheel(platform: str, staged: Path) -> None:
@@ -127,7 +128,7 @@ def package(*, quick: bool) -> None:
     COMMIT.unlink(missing_ok=True)
     for folder in (WHEELS, CHANNEL, WORK):
         remove_folder(folder)
-    stage_packs(WORK / "packs", quick=quick)
+    build_packs(quick=quick)
     for platform in PLATFORMS:
         staged = WORK / platform / "staged"
         stage_libraries(platform, staged)

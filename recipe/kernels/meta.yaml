@@ -4,14 +4,14 @@
 {% set version = load_file_regex(
      load_file="../../python/flydsl/__init__.py", regex_pattern='__version__ = "(.+)"', from_recipe_dir=True
    ).group(1) %}
-{% set packs = load_file_data("../../build/package/packs/packs.json", from_recipe_dir=True) %}
+{% set packs = load_file_data("../../build/packs/packs.json", from_recipe_dir=True) %}
 
 package:
   name: {{ pack }}
   version: {{ version }}
 
 source:
-  path: ../../build/package/packs
+  path: ../../build/packs
 
 build:
   noarch: python
