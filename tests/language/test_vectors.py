@@ -1,0 +1,112 @@
+"""Vectors against NumPy's arrays."""
+
+import itertools
+import re
+
+import numpy as np
+import pytest
+
+import flydsl.expr as fx
+from flydsl.compiler.protocol import dsl_size_of
+from support.lanewise import assert_same, evaluate, traced
+
+ROWS = 64
+INTEGERS = np.random.default_rng(1).integers(-1000, 1000, (6, ROWS), np.int32)
+
+
+def test_operators_and_lanes(run):
+    def body(*row):
+        v = fx.Vector.from_elements(row)
+        real, grid, ones = v.to(fx.Float32), v.reshape((2, 3)), fx.ones_like(v)
+        return {
+            "operators": (7 - v * row[0]) // 3 ^ v >> 2,
+            "promoted": v * 0.5 + ones,
+            "unsigned": v.to(fx.Uint8) >> ones.to(fx.Uint8),
+            "mask": (v > 0) & ~(real >= 500.0),
+            "select": (v < 0).select(0, v),
+            "whole": (row[0] < 0).select(real.to(fx.Float16), 1.0),
+            "shuffle": v.shuffle(-v, [5, 0, 6, 11]),
+            "lanes": [v[-1], v[abs(row[0]) % 6], grid[1, 0], grid[None, 2], v[1:3]],
+            "broadcast": grid + v[:2].reshape((2, 1)) * v[3:],
+            "bytes": v.bitcast(fx.Uint8),
+            "longs": v.bitcast(fx.Int64),
+            "filled": [fx.full(2, row[1], fx.Int32), fx.full_like(v[:1], 9), fx.zeros_like(real[:1], fx.Int32)],
+            "shape": fx.empty_like(grid).shape,
+        }
+
+    v = np.ascontiguousarray(INTEGERS.T)
+    first = v[:, :1]
+    expected = {
+        "operators": (7 - v * first) // 3 ^ v >> 2,
+        "promoted": v.astype(np.float32) / 2 + 1,
+        "unsigned": v.astype(np.uint8) >> 1,
+        "mask": (v > 0) & (v < 500),
+        "select": np.maximum(v, 0),
+        "whole": np.where(first < 0, v, 1).astype(np.float16),
+        "shuffle": np.hstack([v, -v])[:, [5, 0, 6, 11]],
+        "lanes": np.hstack([v[:, 5:], np.take_along_axis(v, abs(first) % 6, 1), v[:, [3, 2, 5, 1, 2]]]),
+        "broadcast": (v.reshape(-1, 2, 3) + v[:, :2, None] * v[:, None, 3:]).reshape(-1, 6),
+        "bytes": v.view(np.uint8),
+        "longs": v.view(np.int64),
+        "filled": np.hstack([v[:, [1, 1]], first * 0 + 9, first * 0]),
+        "shape": np.int32([2, 3]),
+    }
+    assert_same(evaluate(run, body, *INTEGERS), expected)
+
+
+def test_reductions(run):
+    references = {"ADD": np.add, "MUL": np.multiply, "MAX": np.maximum, "MIN": np.minimum}
+    cases = list(itertools.product(fx.ReductionOp, (fx.Int32, fx.Uint16, fx.Float64)))
+
+    def body(*row):
+        return {(op, kind): fx.Vector.from_elements(row[:5], kind).reduce(op) for op, kind in cases}
+
+    expected = {
+        (op, kind): references[op.name].reduce(INTEGERS[:5].astype(kind.numpy_dtype), dtype=kind.numpy_dtype)
+        for op, kind in cases
+    }
+    assert_same(evaluate(run, body, *INTEGERS), expected)
+
+
+ALIASES = {name: getattr(fx, name) for name in fx.typing.__all__ if re.fullmatch(r"\w+x\d+", name)}
+
+
+@pytest.mark.parametrize("lane", sorted({name.rpartition("x")[0] for name in ALIASES}))
+def test_every_alias_holds_its_lanes_and_lies_in_memory(run, lane):
+    dtype = getattr(fx, lane)
+    aliases = {int(name.rpartition("x")[2]): kind for name, kind in ALIASES.items() if name.startswith(lane + "x")}
+    exact = np.float32([1, 2, 4])  # in every type
+
+    def body(x, y):
+        allocator, found = fx.SharedAllocator(), {}
+        for count, alias in aliases.items():
+            assert alias is fx.VectorAlias(dtype, count) is fx.Vector[dtype, count]
+            assert dsl_size_of(alias) * 8 == count * dtype.width
+            memory = allocator.allocate(fx.Array[alias, ROWS]).peek()
+            memory[fx.thread_idx.x] = alias([x] * (count - 1) + [y])
+            fx.barrier()
+            other = memory[fx.thread_idx.x ^ 1]
+            assert isinstance(other, alias)
+            found[count] = [fx.Float32(other[0]), other.to(fx.Float32)[-1]]
+        return found
+
+    x, y = np.resize(exact, ROWS), np.resize(exact[::-1], ROWS)
+    swapped = np.arange(ROWS) ^ 1
+    expected = {count: np.stack([x if count > 1 else y, y], axis=1)[swapped] for count in aliases}
+    assert_same(evaluate(run, body, x, y), expected)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "error", "text"),
+    [
+        (lambda v: v + v[:3], ValueError, r"\(4,\) and \(3,\)"),
+        (lambda v: v[4], IndexError, "4 lanes"),
+        (lambda v: v[:3].bitcast(fx.Int64), ValueError, "no whole number"),
+        (lambda v: v.shuffle(v, [8]), IndexError, "8 lanes"),
+        (lambda v: v.reduce("median"), ValueError, "add, mul, max, min"),
+        (lambda v: fx.Float32x4(v), ValueError, r"\.to\(\)"),
+    ],
+)
+def test_mistakes(mistake, error, text):
+    with pytest.raises(error, match=text):
+        traced(lambda array: mistake(fx.Int32x4(array[0])))
