@@ -16,7 +16,7 @@ from flydsl.compiler.control import source
 from flydsl.compiler.control.convert import convert
 from flydsl.compiler.control.limits import refuse_caught_exception
 from flydsl.expr._annotations import Constexpr, resolve
-from flydsl.trace.builder import create
+from flydsl.trace.builder import create, place_prologue
 from flydsl.trace.state import FUNCTION, Function, current_trace, setting
 
 
@@ -94,6 +94,7 @@ class Decorated:
             if result is not None and function.is_kernel:
                 raise TypeError(f"the kernel {self.func.__name__} returns {result!r}. Store it in a tensor instead.")
             create(terminator)
+            place_prologue(function)
 
 
 def _explained(error: NameError) -> BaseException:

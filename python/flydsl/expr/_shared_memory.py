@@ -11,7 +11,7 @@ from flydsl.expr._pointer import Pointer, llvm_pointer_type
 from flydsl.expr._storage import Arena, Storage
 from flydsl.expr.enum import AddressSpace
 from flydsl.expr.numeric import Int8, Uint8, as_dtype
-from flydsl.trace.builder import create, emit
+from flydsl.trace.builder import create, emit, prologue
 from flydsl.trace.protocol import dsl_align_of, dsl_size_of
 from flydsl.trace.state import current_kernel, current_trace
 
@@ -27,7 +27,7 @@ def _declare(name: str, size: int, alignment: int) -> None:
 
 
 def _address(name: str, alignment: int) -> Pointer:
-    with ir.InsertionPoint.at_block_begin(current_kernel("shared memory").entry):
+    with prologue(current_kernel("shared memory")):
         base = emit("llvm.mlir.addressof", (), llvm_pointer_type(AddressSpace.Shared), global_name=f"@{name}")
     return Pointer.at(base, Uint8, AddressSpace.Shared, alignment)
 

@@ -18,7 +18,7 @@ from flydsl.expr.enum import AddressSpace
 from flydsl.expr.numeric import Numeric, as_dtype
 from flydsl.layout import integers, inttuple
 from flydsl.layout.values import outermost
-from flydsl.trace.builder import emit, int_type, vector_type
+from flydsl.trace.builder import emit, int_type, prologue, vector_type
 from flydsl.trace.state import current_function
 
 
@@ -227,7 +227,7 @@ def allocate_registers(dtype: type[Numeric], plain: Any) -> Tensor:
     if not isinstance(count, int):
         raise ValueError(f"registers need a layout that is known at compile time, not {plain}.")
     # Anywhere but in the entry block, LLVM would make this scratch memory.
-    with ir.InsertionPoint.at_block_begin(current_function("a register tensor").entry):
+    with prologue(current_function("a register tensor")):
         one = emit("arith.constant", (), int_type(32), value="1 : i32")
         kind = f"!llvm.array<{-(-count * storage_bits(dtype) // 8)} x i8>"
         base = emit(

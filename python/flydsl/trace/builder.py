@@ -7,7 +7,7 @@ from typing import Any
 
 from flydsl._mlir import ir
 from flydsl.errors import user_frame
-from flydsl.trace.state import FASTMATH, FUNCTION, TRACE
+from flydsl.trace.state import FASTMATH, FUNCTION, TRACE, Function
 
 
 def location() -> ir.Location:
@@ -88,6 +88,22 @@ def _dominates_insertion_point(definition: ir.Operation) -> bool:
             return False
         block = anchor.block
     return anchor is None or definition.is_before_in_block(anchor)
+
+
+def prologue(function: Function) -> ir.InsertionPoint:
+    """The place for what has to stand at the top of a function."""
+    if function.prologue is None:
+        with ir.InsertionPoint.at_block_begin(function.entry):
+            function.prologue = ir.Block.create_at_start(create("flydsl.pending", regions=1).regions[0])
+    return ir.InsertionPoint(function.prologue)
+
+
+def place_prologue(function: Function) -> None:
+    if function.prologue is not None:
+        holder = function.prologue.owner
+        for operation in list(function.prologue.operations):
+            operation.move_before(holder)
+        holder.erase()
 
 
 def is_building() -> bool:
