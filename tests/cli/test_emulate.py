@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -62,6 +63,48 @@ def test_mistakes(words, message):
     done = emulate(*words)
     assert done.returncode == 2
     assert message in done.stderr
+
+
+READS = """\
+import numpy as np
+import flydsl.compiler as flyc
+import flydsl.expr as fx
+
+@flyc.kernel
+def shift(x: fx.Tensor, y: fx.Tensor):
+    y[fx.thread_idx.x] = x[fx.thread_idx.x + 1]
+
+@flyc.jit
+def launch(x: fx.Tensor, y: fx.Tensor, n: fx.Int32):
+    shift(x, y).launch(grid=(1, 1, 1), block=(n, 1, 1))
+
+def test_shift():
+    for n in (10, 10, 64):  # the last reads one element too many
+        launch(np.zeros(64, np.float32), np.zeros(64, np.float32), n)
+"""
+
+
+def test_a_profile_is_printed_for_each_distinct_launch(tmp_path):
+    (tmp_path / "reads.py").write_text(f"{READS}\ntest_shift()", encoding="utf-8")
+    done = emulate("--profile", tmp_path / "reads.py")
+    assert done.returncode == 0, done.stderr
+    assert re.findall(r"global bytes +\d+ read, (\d+) written", done.stderr) == ["40", "256"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["-m", "flydsl", "emulate", "--sanitize", "-m", "pytest"],
+        ["-m", "pytest", "-p", "flydsl.emulate.pytest_plugin", "--flydsl-targets=gfx1201"],
+    ],
+    ids=["option", "plugin"],
+)
+def test_the_checks_find_what_a_gpu_would_hide(tmp_path, command):
+    (tmp_path / "test_reads.py").write_text(READS, encoding="utf-8")
+    done = stand_in.python(*command, cwd=tmp_path, PYTEST_DISABLE_PLUGIN_AUTOLOAD=1)
+    assert done.returncode == 1
+    assert re.search(r"KernelFault: .*test_reads\.py:7: in kernel", done.stdout), done.stdout
+    assert "`x[64]`" in done.stdout
 
 
 @pytest.mark.skipif(importlib.util.find_spec("torch") is None, reason="needs torch")

@@ -9,9 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+import flydsl.compiler as flyc
+import flydsl.expr as fx
 from flydsl import runtime
-from flydsl.runtime import DeviceArray, DeviceError, Event, Stream, arrays, devices, hip, native, selection
-from support import launchers
+from flydsl.runtime import DeviceArray, DeviceError, Event, LaunchError, Stream, arrays, devices, hip, native, selection
+from support import launchers, stand_in
 
 SHOWN = "gfx1036,gfx1201,gfx942:sramecc+:xnack-"  # integrated graphics first
 
@@ -105,6 +107,52 @@ def test_a_captured_launch_outlives_its_executable(gpus):
     for _ in range(2):
         assert library.hipGraphLaunch(runnable, pointer(stream.handle)) == 0
     assert x.numpy().tolist() == [8] * 10
+
+
+@flyc.kernel
+def scale_kernel(x: fx.Tensor, factor: fx.Float32):
+    row, column = fx.block_idx.x, fx.thread_idx.x
+    x[row, column] = x[row, column] * factor
+
+
+@flyc.jit
+def scale(x: fx.Tensor, factor: fx.Float32, stream: fx.Stream = fx.Stream(None)):
+    rows, columns = x.shape.unpack()
+    scale_kernel(x, factor).launch(grid=(rows, 1, 1), block=(columns, 1, 1), stream=stream)
+
+
+def test_one_launcher_serves_every_gpu_and_the_emulator(gpus):
+    for device in [*gpus, devices.emulator("gfx942")] * 2:
+        for shape in ((3, 5), (7, 40)):
+            x, stream = DeviceArray.from_numpy(np.ones(shape, np.float32), device), Stream(device)
+            scale(x, 2.0, stream=stream)
+            scale(x, 1.5, stream=stream)
+            np.testing.assert_array_equal(x.numpy(), np.full(shape, 3))
+    with pytest.raises(LaunchError, match=r"(?s)test_gpu_path\.py:\d+.*grid x is 0"):
+        scale(DeviceArray((0, 5), np.float32, 0), 2.0, stream=Stream(0))
+
+
+def test_torch_tensors_and_streams_take_the_gpu_path():
+    """With no ROCm build of torch at hand, its tensors only claim to be on GPU 0, and the runtime believes them."""
+    pytest.importorskip("torch")
+    code = f"""
+        import runpy, torch
+        from flydsl import runtime
+        from flydsl.emulate import torch_cuda
+        from flydsl.runtime import arrays, executable
+        torch_cuda.install()
+        arrays.decorate_torch_reader(lambda read: read)
+        executable.EMULATION_WRAPPERS[:] = [lambda *_: sys.exit("the call went to the emulator")]
+        scale = runpy.run_path({__file__!r})["scale"]
+        ours = runtime.Stream(0)
+        x, stream = torch.ones(4, 6, device="cuda"), torch.cuda.ExternalStream(ours.handle)
+        for part in (x, x[1:, 2:], x[3:, :1]):
+            scale(part, 2.0, stream=stream)
+        ours.synchronize()
+        answer = x[[0, 1, 3], :3].tolist()
+    """
+    variables = {"FLYDSL_HIP_LIBRARY": native.library_path("emulator"), "FLYDSL_EMULATOR_DEVICES": "gfx1100"}
+    assert stand_in.evaluate(code, **variables) == [[2, 2, 2], [2, 2, 4], [4, 2, 4]]
 
 
 def test_a_raw_stream_of_another_gpu_is_explained(emulated_gpus):

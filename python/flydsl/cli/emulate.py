@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="an architecture; or several with commas, `families` or `all`, for one run each (default: %(default)s)",
     )
     parser.add_argument("--sanitize", action="store_true", help="turn every check of the emulator on")
+    parser.add_argument("--profile", action="store_true", help="print what each launch did, as counts")
     parser.add_argument("-m", nargs=argparse.REMAINDER, help="run a module, as `python -m` does")
     parser.add_argument("-c", nargs=argparse.REMAINDER, help="run code, as `python -c` does")
     parser.add_argument("script", nargs=argparse.REMAINDER, metavar="SCRIPT", help="a Python file, and its arguments")
@@ -52,7 +53,9 @@ def run(options: argparse.Namespace) -> int:
             words = [flag, *rest, *words]
     if not words:
         options.refuse("name a script, or a module after -m")
-    runs = {arch: emulate.environment(arch, sanitize=options.sanitize) for arch in options.arch}
+    runs = {
+        arch: emulate.environment(arch, sanitize=options.sanitize, profile=options.profile) for arch in options.arch
+    }
     if len(runs) == 1:
         (variables,) = runs.values()
         if sys.platform != "win32":  # where exec would return to the shell at once

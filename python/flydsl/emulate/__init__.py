@@ -26,7 +26,7 @@ def emulated_targets(names: str) -> list[str]:
     return list(dict.fromkeys(target.arch for target in chosen))
 
 
-def environment(arch: str, *, sanitize: bool = False) -> dict[str, str]:
+def environment(arch: str, *, sanitize: bool = False, profile: bool = False) -> dict[str, str]:
     """The variables under which Python, and every Python that it starts, has the emulated `arch` as its only GPU."""
     inherited = [
         entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry not in ("", str(_STARTUP))
@@ -42,4 +42,6 @@ def environment(arch: str, *, sanitize: bool = False) -> dict[str, str]:
         variables["ARCH"] = arch
     if sanitize:
         variables["FLYDSL_SANITIZE"] = "1"
+    if profile:
+        variables["FLYDSL_PROFILE"] = "1"
     return variables

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
+import os
 import struct
 import sys
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from flydsl.runtime import native, sanitizer
 from flydsl.runtime.arrays import ArrayView
 from flydsl.runtime.devices import Device
 from flydsl.runtime.errors import DeviceError
+from flydsl.runtime.profile import profile
 from flydsl.targets import Target, get_target
 
 # Each is given every emulated run, as (executable, slots, run), and calls `run` when and as often as it sees fit.
@@ -44,6 +47,20 @@ def _kernels(code_object: bytes) -> ctypes.Array[native.Kernel]:
 def _announce_emulator() -> None:
     if sys.stderr is not None:
         print("flydsl: running on the emulator, on the CPU. Timings say nothing about a GPU.", file=sys.stderr)
+
+
+_PRINTED: set[str] = set()
+
+
+@contextlib.contextmanager
+def _printing_profiles() -> Iterator[None]:
+    """A launch that repeats an earlier one, as in a timing loop, is not printed again."""
+    with profile() as launches:
+        yield
+    for report in map(str, launches):
+        if report not in _PRINTED and sys.stderr is not None:
+            _PRINTED.add(report)
+            print(report, file=sys.stderr)
 
 
 class Executable:
@@ -112,6 +129,7 @@ class Executable:
         handle = device.handle
         _announce_emulator()
         try:
-            native.call("emulate", self.handle, handle, packed, self.slot_count, ranges, len(rows))
+            with _printing_profiles() if os.environ.get("FLYDSL_PROFILE") == "1" else contextlib.nullcontext():
+                native.call("emulate", self.handle, handle, packed, self.slot_count, ranges, len(rows))
         except DeviceError as error:
             raise sanitizer.explain(error, *self._source, arrays) from None
