@@ -104,7 +104,7 @@ def test_every_alias_holds_its_lanes_and_lies_in_memory(run, lane):
         (lambda v: v[:3].bitcast(fx.Int64), ValueError, "no whole number"),
         (lambda v: v.shuffle(v, [8]), IndexError, "8 lanes"),
         (lambda v: v.reduce("median"), ValueError, "add, mul, max, min"),
-        (lambda v: fx.Float32x4(v), ValueError, r"\.to\(\)"),
+        (fx.Float32x4, ValueError, r"\.to\(\)"),
     ],
 )
 def test_mistakes(mistake, error, text):

@@ -71,7 +71,7 @@ class Constexpr:
             raise TypeError(f"{cls.__name__} has no value yet, so it cannot be rebuilt.")
         return cls.value
 
-    __extract_to_ir_values__ = __get_ir_types__ = __c_abi_spec__ = staticmethod(list)
+    __extract_to_ir_values__ = __get_ir_types__ = __c_abi_spec__ = staticmethod(list[Any])
 
 
 @cache

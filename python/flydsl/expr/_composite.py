@@ -167,15 +167,15 @@ class Composite:
 
     @classmethod
     def __peek_from_ptr__(cls, ptr: Any) -> Any:
-        from flydsl.expr._storage import Storage
+        from flydsl.expr._storage import storage_at
 
-        return Storage[cls](ptr).peek()
+        return storage_at(cls, ptr).peek()
 
     @classmethod
     def __poke_into_ptr__(cls, ptr: Any, value: Any) -> None:
-        from flydsl.expr._storage import Storage
+        from flydsl.expr._storage import storage_at
 
-        Storage[cls](ptr).poke(value)
+        storage_at(cls, ptr).poke(value)
 
 
 def unaligned(kind: Any) -> Any:

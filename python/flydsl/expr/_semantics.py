@@ -102,7 +102,7 @@ OPERATORS = {
 }
 
 
-def define_operators(cls: type, apply: Callable[[Any, Operator, Any, bool], Any]) -> None:
+def define_operators(cls: Any, apply: Callable[[Any, Operator, Any, bool], Any]) -> None:
     """Give a class every binary operator, as `apply(self, operator, other, reflected)`."""
 
     def method(op: Operator, reflected: bool) -> Callable[[Any, Any], Any]:
@@ -112,9 +112,9 @@ def define_operators(cls: type, apply: Callable[[Any, Operator, Any, bool], Any]
         setattr(cls, f"__{name}__", method(op, reflected=False))
         if not op.compares:
             setattr(cls, f"__r{name}__", method(op, reflected=True))
-    cls.__divmod__ = lambda self, other: (self // other, self % other)  # type: ignore[attr-defined]
-    cls.__rdivmod__ = lambda self, other: (other // self, other % self)  # type: ignore[attr-defined]
-    cls.__array_ufunc__ = None  # type: ignore[attr-defined]  # NumPy scalars then defer to our reflected operators
+    cls.__divmod__ = lambda self, other: (self // other, self % other)
+    cls.__rdivmod__ = lambda self, other: (other // self, other % self)
+    cls.__array_ufunc__ = None  # NumPy scalars then defer to our reflected operators
 
 
 def is_signed(kind: Kind) -> bool:

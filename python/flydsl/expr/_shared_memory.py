@@ -8,7 +8,7 @@ from typing import Any
 from flydsl._mlir import ir
 from flydsl.expr._composite import is_struct_type, unaligned
 from flydsl.expr._pointer import Pointer, llvm_pointer_type
-from flydsl.expr._storage import Arena, Storage
+from flydsl.expr._storage import Arena, Storage, storage_at
 from flydsl.expr.enum import AddressSpace
 from flydsl.expr.numeric import Int8, Uint8, as_dtype
 from flydsl.trace.builder import create, emit, prologue
@@ -69,9 +69,8 @@ class SharedAllocator(Arena):
         inner = unaligned(kind)
         if not is_struct_type(inner):
             # It is as aligned as it would be in one block of memory.
-            return Storage[kind](
-                static_shared(dsl_size_of(kind), max(alignment, math.gcd(self._base_alignment, offset)))
-            )
+            alignment = max(alignment, math.gcd(self._base_alignment, offset))
+            return storage_at(kind, static_shared(dsl_size_of(kind), alignment))
         offsets = inner._offsets()
         fields = {
             name: self._place(
@@ -79,4 +78,4 @@ class SharedAllocator(Arena):
             )
             for name, field in inner._stored_fields()
         }
-        return Storage[kind](None, fields)
+        return storage_at(kind, None, fields)

@@ -60,7 +60,7 @@ class Array:
         return self.ptr + index if self._holds_numbers() else _at_byte(self.ptr, index * self._stride(), self.dtype)
 
     def __getitem__(self, index: Any) -> Any:
-        return self._at(index)[0] if self._holds_numbers() else Storage[self.dtype](self._at(index))._value()
+        return self._at(index)[0] if self._holds_numbers() else storage_at(self.dtype, self._at(index))._value()
 
     def __setitem__(self, index: Any, value: Any) -> None:
         if self._holds_numbers():
@@ -160,7 +160,7 @@ class Empty:
     __peek_from_ptr__ = classmethod(lambda cls, ptr: cls())
     __poke_into_ptr__ = staticmethod(lambda ptr, value: None)
     __construct_from_ir_values__ = classmethod(lambda cls, values: cls())
-    __extract_to_ir_values__ = __get_ir_types__ = __c_abi_spec__ = staticmethod(list)
+    __extract_to_ir_values__ = __get_ir_types__ = __c_abi_spec__ = staticmethod(list[Any])
 
     def __cache_signature__(self) -> object:
         return (Empty,)
@@ -187,7 +187,7 @@ class Storage:
             raise AttributeError(f"the field `{name}` of {kind.__name__} is compile-time only, and has no address.")
         if name in self._prebuilt:
             return self._prebuilt[name]
-        return Storage[fields[name].type_spec](self._ptr.recast(Uint8) + kind._offsets()[name])
+        return storage_at(fields[name].type_spec, self._ptr.recast(Uint8) + kind._offsets()[name])
 
     def _value(self) -> Any:
         """What stands for this inside a struct or an array that was read. A union stays an address."""
@@ -237,6 +237,10 @@ def _storage_class(kind: Any) -> type[Storage]:
     return type(f"Storage[{getattr(kind, '__name__', kind)}]", (Storage,), {"_target_type": kind})
 
 
+def storage_at(kind: Any, ptr: Any, prebuilt: Mapping[str, Storage] | None = None) -> Storage:
+    return _storage_class(kind)(ptr, prebuilt)
+
+
 class Arena:
     """Hands out consecutive, aligned pieces of the memory at `base_ptr`, which a subclass supplies."""
 
@@ -260,11 +264,11 @@ class Arena:
         if isinstance(kind, (int, Numeric)):
             if int(kind) < 1:
                 raise ValueError(f"the number of bytes to allocate must be > 0, not {kind}.")
-            kind = Array[Uint8, int(kind)]
+            kind = _array_class(Uint8, int(kind), 1)
         alignment = max(alignment or 1, dsl_align_of(kind))
         start = round_up(self._offset, alignment)
         self._offset = start + dsl_size_of(kind)
         return self._place(kind, start, alignment)
 
     def _place(self, kind: Any, offset: int, alignment: int) -> Storage:
-        return Storage[kind](self.base_ptr.recast(Uint8) + offset)
+        return storage_at(kind, self.base_ptr.recast(Uint8) + offset)

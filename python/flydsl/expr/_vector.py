@@ -222,11 +222,16 @@ class Vector(ArithValue):
 
     @classmethod
     def load(cls, result_type: ir.Type, memref: ir.Value, indices: Sequence[Any]) -> Vector:
-        """Read from one of MLIR's own memrefs."""
+        """Read from one of MLIR's own memrefs, or some elements past a pointer."""
+        if not isinstance(memref, ir.Value):
+            return cls((memref + indices).load(result_type))
         return cls(emit("vector.load", (memref, *(Index(at).ir_value() for at in indices)), result_type))
 
     def store(self, memref: ir.Value, indices: Sequence[Any], *, alignment: int | None = None) -> None:
-        """Write to one of MLIR's own memrefs."""
+        """Write to one of MLIR's own memrefs, or some elements past a pointer."""
+        if not isinstance(memref, ir.Value):
+            (memref + indices).store(self)
+            return
         operands = (self, memref, *(Index(at).ir_value() for at in indices))
         create("vector.store", operands, alignment=None if alignment is None else f"{alignment} : i64")
 
@@ -386,7 +391,7 @@ def _alias_class(dtype: type[Numeric], shape: Shape) -> type[Vector]:
         "__poke_into_ptr__": classmethod(lambda cls, ptr, value: ptr.recast(dtype).store(cls(value))),
     }
     is_flat = len(shape) == 1 and isinstance(shape[0], int)
-    return type(Vector)(f"{dtype}x{shape[0]}" if is_flat else f"Vector[{dtype}, {shape}]", (Vector,), members)
+    return type(f"{dtype}x{shape[0]}" if is_flat else f"Vector[{dtype}, {shape}]", (Vector,), members)
 
 
 def as_vector(value: Any) -> Vector | None:

@@ -112,7 +112,8 @@ def cmpi(predicate: Any, lhs: Any, rhs: Any, **kwargs: Any) -> Any:
 
 def cmpf(predicate: Any, lhs: Any, rhs: Any, *, fastmath: Any = None, **kwargs: Any) -> Any:
     facts = {"predicate": _predicate(predicate, CmpFPredicate), "fastmath": fastmath_attribute(fastmath)}
-    return _compare("arith.cmpf", *floats("cmpf", lhs, rhs), **facts)
+    both, values = floats("cmpf", lhs, rhs)
+    return _compare("arith.cmpf", both, values, **facts)
 
 
 def maximumf(a: Any, b: Any, *, fastmath: Any = None, **kwargs: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 from flydsl._mlir import ir
 from flydsl.expr._shared_memory import SharedAllocator
 from flydsl.expr._vector import Vector, as_vector
-from flydsl.expr.numeric import Int32, Numeric, as_numeric
+from flydsl.expr.numeric import Index, Int32, Int64, Numeric, as_numeric
 from flydsl.trace.builder import attribute, create, int_type, pure
 from flydsl.trace.state import FUNCTION, BlockSizeNeeded, current_kernel, current_target
 
@@ -88,6 +88,9 @@ def shuffle(value: Any, offset: Any, width: Any, mode: Any = "xor") -> Any:
         raise ValueError(f"a shuffle's mode is 'xor', 'up', 'down' or 'idx', not {mode!r}.")
     vector = as_vector(value)
     typed = as_numeric(value) if vector is None else vector
+    if typed.dtype is Index:
+        moved = shuffle(typed.to(Int64), offset, width, mode).to(Index)
+        return moved.ir_value() if isinstance(value, ir.Value) else moved
     raw = typed.ir_value()
     operands = (raw, Int32(offset).ir_value(), Int32(width).ir_value())
     result = create("gpu.shuffle", operands, (raw.type, int_type(1)), mode=f"#gpu.shuffle_mode<{mode}>").results[0]

@@ -309,13 +309,19 @@ class Numeric(metaclass=NumericMeta):
     if TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any: ...
+        def _operator(self, other: Any) -> Any: ...
+
+        __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = _operator
+        __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = __rpow__ = _operator
+        __and__ = __or__ = __xor__ = __lshift__ = __rshift__ = __lt__ = __le__ = __gt__ = __ge__ = _operator
+        __rand__ = __ror__ = __rxor__ = __rlshift__ = __rrshift__ = _operator
 
 
 NO_TRUTH_VALUE = (
     "this value is known only at run time, but Python needs its truth here. `if`, `while`, `and`, `or` and `not` take "
     "run-time values in kernels, launchers and the functions that they call, if Python has their source. "
     "Decorate any other function (a property, an operator, a callback) with @flyc.jit; use fx.min and fx.max for "
-    "min and max; and keep the conditions of `assert`, comprehensions and fx.const_expr to values known at compile time."
+    "min and max; and keep the conditions of `assert`, comprehensions and fx.const_expr known at compile time."
 )
 
 
@@ -390,7 +396,7 @@ def as_dtype(kind: Any) -> type[Numeric]:
 
 
 def dtype_of_value(value: ir.Value, reader: type[Numeric] | None = None) -> type[Numeric]:
-    """The element type of an MLIR value. Its integers have no sign, so its history or its `reader` must say unsigned."""
+    """The element type of an MLIR value. Its integers have no sign, so its history or `reader` must say unsigned."""
     kind = value.type
     dtype = Numeric.from_ir_type(kind.element_type if isinstance(kind, ir.VectorType) else kind)
     is_unsigned = getattr(value, "signed", None) is False or reader in _UNSIGNED_READERS

@@ -2,7 +2,11 @@
 
 from typing import NoReturn
 
-_CLASSES = ["BlockAdjacentDifference", "BlockDiscontinuity", "BlockExchange", "BlockHistogram", "BlockLoad", "BlockMergeSort", "BlockRadixRank", "BlockRadixSort", "BlockRunLengthDecode", "BlockShuffle", "BlockStore", "BlockTopK", "WarpBitonicSort", "WarpExchange", "WarpLoad", "WarpMergeSort", "WarpStore"]
+_CLASSES = (
+    "BlockAdjacentDifference", "BlockDiscontinuity", "BlockExchange", "BlockHistogram", "BlockLoad", "BlockMergeSort",
+    "BlockRadixRank", "BlockRadixSort", "BlockRunLengthDecode", "BlockShuffle", "BlockStore", "BlockTopK",
+    "WarpBitonicSort", "WarpExchange", "WarpLoad", "WarpMergeSort", "WarpStore",
+)  # fmt: skip
 
 
 def missing(name: str) -> NoReturn:

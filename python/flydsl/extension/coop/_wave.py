@@ -174,7 +174,7 @@ class WaveCollective:
 
 
 @functools.cache
-def _specialised(generic: type[WaveCollective], dtype: Any, width: int, count: int | None) -> type[WaveCollective]:
+def _specialised(generic: Any, dtype: Any, width: int, count: int | None) -> type[WaveCollective]:
     functions = Wave(generic._only_shuffles, dtype).functions()
 
     def member(function: Callable[..., Any]) -> Any:

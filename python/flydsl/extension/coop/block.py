@@ -18,7 +18,7 @@ from flydsl.expr.gpu import barrier, known_block_size, num_warp_threads, thread_
 from flydsl.expr.numeric import Uint32
 from flydsl.extension.coop._operands import Items, Operator, Prefix, like, valid_count
 from flydsl.extension.coop._wave import Wave
-from flydsl.trace.state import FUNCTION
+from flydsl.trace.state import current_kernel
 
 __all__ = ["BlockReduce", "BlockReduceAlgorithm", "BlockScan", "BlockScanAlgorithm"]
 
@@ -81,11 +81,11 @@ class _BlockCollective:
         """The items, the operator, the thread's number, and how many threads count."""
         if cls.dtype is None:
             raise TypeError(f"give the item type and the block size first: {cls.__name__}[fx.Float32, 256].")
-        if getattr(FUNCTION.get(), "block_size", None) or getattr(FUNCTION.get(), "block_size_may_come", False):
-            if math.prod(known_block_size()) != cls.block_threads:
-                raise ValueError(
-                    f"{cls.__name__} is used in a block of {known_block_size()}. Give it fx.known_block_size()."
-                )
+        kernel = current_kernel(cls.__name__)
+        if (kernel.block_size or kernel.block_size_may_come) and math.prod(known_block_size()) != cls.block_threads:
+            raise ValueError(
+                f"{cls.__name__} is used in a block of {kernel.block_size}. Give it fx.known_block_size()."
+            )
         items = Items(value, cls.dtype)
         if items.is_run and valid_items is not None:
             raise TypeError("`valid_items` needs one item from each thread. Replace the others with the identity.")
@@ -126,7 +126,7 @@ class _BlockCollective:
 
 
 @functools.cache
-def _specialised(generic: type, dtype: Any, size: tuple[int, ...], algorithm: enum.Enum, width: int) -> type:
+def _specialised(generic: Any, dtype: Any, size: tuple[int, ...], algorithm: enum.Enum, width: int) -> type:
     threads = math.prod(size)
     facts = {"dtype": dtype, "algorithm": algorithm, "block_size": size, "block_threads": threads}
     facts |= {"warp_threads": width, "num_warps": threads // width}
@@ -160,7 +160,7 @@ def _scan_method(is_inclusive: bool, *, is_sum: bool, with_aggregate: bool) -> A
 
 
 class BlockScan(_BlockCollective):
-    """`BlockScan[dtype, block_size].inclusive(value, op, storage=...)`: a running combination, in the threads' order."""
+    """`BlockScan[dtype, block_size].inclusive(value, op, storage=...)`: a running combination, in thread order."""
 
     algorithm = BlockScanAlgorithm.WARP_SCANS
 
