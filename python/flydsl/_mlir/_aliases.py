@@ -27,9 +27,9 @@ STAND_INS = {
 }
 
 # The bindings import a dialect's Python builders when they first see one of its operations. We have them do that
-# through this package, where a dialect is an empty module if it has no builders, or if those are among the two largest.
+# through this package, where a dialect is an empty module if it has no builders, or if those are slow to import.
 ON_SIGHT = "_on_sight"
-ON_REQUEST_ONLY = ("llvm", "rocdl")
+ON_REQUEST_ONLY = ("func", "gpu", "llvm", "math", "rocdl", "vector")
 
 
 @functools.cache

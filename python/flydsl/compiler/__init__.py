@@ -1,9 +1,12 @@
 """Kernels and launchers. By convention it is imported as `flyc`."""
 
-from flydsl.compiler.backends import BaseBackend, GPUTarget, compile_backend_name, get_backend, register_backend
-from flydsl.compiler.jit_argument import JitArgumentRegistry, from_c_void_p, from_dlpack, from_torch_tensor
-from flydsl.compiler.jit_function import CompiledFunction, compile, jit
-from flydsl.compiler.kernel_function import kernel
+from flydsl.utils.collector import collector_paused as _collector_paused
+
+with _collector_paused():
+    from flydsl.compiler.backends import BaseBackend, GPUTarget, compile_backend_name, get_backend, register_backend
+    from flydsl.compiler.jit_argument import JitArgumentRegistry, from_c_void_p, from_dlpack, from_torch_tensor
+    from flydsl.compiler.jit_function import CompiledFunction, compile, jit
+    from flydsl.compiler.kernel_function import kernel
 
 __all__ = [
     "BaseBackend", "CompiledFunction", "GPUTarget", "JitArgumentRegistry", "compile", "compile_backend_name",

@@ -60,6 +60,14 @@ def limit() -> int:
     return env.runtime.cache_limit_mib << 20
 
 
+def is_newer_than(source: str) -> bool:
+    """Whether something was stored since a file was written, as a sign that its kernels need no compiler."""
+    try:
+        return env.runtime.enable_cache and (directory() / _TALLY).stat().st_mtime > Path(source).stat().st_mtime
+    except (OSError, ValueError):
+        return False
+
+
 def _remember(name: str, content: bytes) -> None:
     with _MEMORY_LOCK:
         _MEMORY[name] = content

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -22,12 +23,13 @@ class CompilationContext:
 
     @property
     def gpu_module_op(self) -> ir.Operation:
+        importlib.import_module("flydsl._mlir.dialects.gpu")  # so that its operations come with their own classes
         return self._trace.gpu_module
 
     @property
     def gpu_module_body(self) -> ir.Block:
         """The block that holds the kernels traced so far, and the globals."""
-        return self._trace.gpu_module_body
+        return self.gpu_module_op.regions[0].blocks[0]
 
     @staticmethod
     @contextmanager

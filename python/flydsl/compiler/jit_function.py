@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple
 
 from flydsl import toolchain
-from flydsl.compiler import dependencies, hints, shortcuts
+from flydsl.compiler import cache, dependencies, hints, shortcuts
 from flydsl.compiler.artifact import SETTINGS, Artifact, build
 from flydsl.compiler.binding import Call, signature_of
 from flydsl.compiler.decorated import Decorated
@@ -127,7 +127,7 @@ class JitFunction(_Dispatching, Decorated):
         known = self._variants.get(key, ())
         variant = next((each for each in known if each.guards and each.guards.hold()), None)
         if variant is None:
-            if not self._artifacts:
+            if not self._artifacts and not cache.is_newer_than(self.func.__code__.co_filename):
                 toolchain.prestart(hints.llvm_options(given))
             guards = self._guards(call)  # first, since a trace can change what it has read
             self.trace_count += 1

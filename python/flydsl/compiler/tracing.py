@@ -5,7 +5,8 @@ from __future__ import annotations
 import inspect
 import io
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +19,11 @@ from flydsl.runtime.devices import compiling_for
 from flydsl.targets import Target
 from flydsl.trace.builder import create, place_of
 from flydsl.trace.state import FASTMATH, TRACE, Function, Trace, setting
+from flydsl.utils.collector import collector_paused
+
+# Making a context takes longer than a small trace, but a context frees no type, attribute or location.
+TRACES_PER_CONTEXT = 32
+_SPARE_CONTEXTS: list[tuple[ir.Context, int]] = []  # each with the number of traces that it has served
 
 # What MLIR's verifier says, and what it means for someone who writes Python.
 _MEANINGS = {
@@ -46,6 +52,18 @@ class Traced:
             return self.host_text
         with new_context():
             return self.host_text + "\n" + str(ir.Module.parse(self.kernels))
+
+
+@contextmanager
+def _context() -> Iterator[None]:
+    try:
+        context, served = _SPARE_CONTEXTS.pop()
+    except IndexError:
+        context, served = new_context(), 0
+    with context:
+        yield
+    if served + 1 < TRACES_PER_CONTEXT:
+        _SPARE_CONTEXTS.append((context, served + 1))
 
 
 def _verify(operation: ir.Operation) -> None:
@@ -85,7 +103,7 @@ def trace_launcher(
     launcher: Decorated, given: Mapping[str, parameters.Parameter], target: Target, compile_hints: Mapping[str, Any]
 ) -> Traced:
     name = launcher.func.__name__
-    with new_context(), ir.Location.unknown(), compiling_for(target), located(f"launcher {name}"):
+    with collector_paused(), _context(), ir.Location.unknown(), compiling_for(target), located(f"launcher {name}"):
         module, host = ir.Module.parse("gpu.module @kernels {}"), ir.Module.create()
         trace = Trace(target, compile_hints, module, module.body.operations[0].operation)
         with setting(TRACE, trace), setting(FASTMATH, hints.fastmath(compile_hints)):

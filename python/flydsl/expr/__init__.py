@@ -6,19 +6,22 @@ import importlib as _importlib
 from typing import Any as _Any
 
 from flydsl import compat as _compat
-from flydsl.compat import rocdl_attributes as _rocdl_attributes
-from flydsl.expr import arith, derived, enum, gpu, llvm, math, numeric, primitive, typing
-from flydsl.expr._arith_value import ArithValue
-from flydsl.expr.arith import *
-from flydsl.expr.derived import *
-from flydsl.expr.enum import *
-from flydsl.expr.gpu import *
-from flydsl.expr.llvm import *
-from flydsl.expr.math import *
-from flydsl.expr.numeric import *
-from flydsl.expr.primitive import *
-from flydsl.expr.struct import *
-from flydsl.expr.typing import *
+from flydsl.utils.collector import collector_paused as _collector_paused
+
+with _collector_paused():
+    from flydsl.compat import rocdl_attributes as _rocdl_attributes
+    from flydsl.expr import arith, derived, enum, gpu, llvm, math, numeric, primitive, typing
+    from flydsl.expr._arith_value import ArithValue
+    from flydsl.expr.arith import *
+    from flydsl.expr.derived import *
+    from flydsl.expr.enum import *
+    from flydsl.expr.gpu import *
+    from flydsl.expr.llvm import *
+    from flydsl.expr.math import *
+    from flydsl.expr.numeric import *
+    from flydsl.expr.primitive import *
+    from flydsl.expr.struct import *
+    from flydsl.expr.typing import *
 
 # Modules that load when they are first used.
 _ON_DEMAND = {
