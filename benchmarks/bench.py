@@ -13,6 +13,9 @@ from pathlib import Path
 
 import report
 
+from flydsl.runtime import native
+from flydsl.runtime.profile import LaunchProfile
+
 HERE = Path(__file__).resolve().parent
 PEER = Path(os.environ.get("FLYDSL_PEER_PYTHON") or HERE.parent / ".pixi/envs/peer/bin/python")
 ARCHS = ("gfx942", "gfx1201")
@@ -84,9 +87,24 @@ def measure_call(side, case):
     return {"call": side.ask("calls", case, FLYDSL_RUNTIME_CACHE_DIR=side.scratch / side.name, **driver(side, case))}
 
 
+def measure_code(side, case):
+    settings = {
+        "FLYDSL_RUNTIME_ENABLE_CACHE": 0,
+        "EMULATOR": native.installed_library("emulator"),
+        **driver(side, case),
+    }
+    launch = LaunchProfile(**side.ask("executed.count", case, **settings))
+    figures = {"spills": launch.spills, "occupancy": launch.occupancy, "vgprs": launch.vgprs}
+    return {"code": {"instructions": sum(launch.instructions.values()), **figures}}
+
+
 def measure_triton(side, case):
     with tempfile.TemporaryDirectory(dir=side.scratch) as cache:
         return {"compile_first": side.ask("triton_compile", case, TRITON_CACHE_DIR=cache)}
+
+
+def has_triton():
+    return any(PEER.parents[1].glob("lib/python*/site-packages/triton"))
 
 
 def collect(options, cases, scratch):
@@ -103,17 +121,21 @@ def collect(options, cases, scratch):
         contextlib.closing(Side("ours", sys.executable, scratch)) as ours,
         contextlib.closing(Side("upstream", PEER, scratch, **peer_variables)) as upstream,
     ):
-        for side in (ours, upstream):  # fills the caches of bytecode and of files
+        for case in cases if "code" in options.parts else ():  # counts are the same in each run
+            for side in (ours, upstream):
+                take(measure_code, side, case)
+        timed = {"compile", "start", "call"} & set(options.parts)
+        for side in (ours, upstream) if timed else ():  # fills the caches of bytecode and of files
             for case in {case[0]: case for case in cases}.values():
                 side.ask("compile_first", case, **NO_CACHE)
-        for run in range(options.runs):
+        for run in range(options.runs if timed else 0):
             print(f"run {run + 1} of {options.runs}", file=sys.stderr)
             sides = (upstream, ours) if run % 2 else (ours, upstream)
             for case in cases:
                 for part, measure in (("compile", measure_compile), ("start", measure_start)):
                     for side in sides if part in options.parts else ():
                         take(measure, side, case)
-                if "compile" in options.parts and case[0] in IN_TRITON:
+                if "compile" in options.parts and case[0] in IN_TRITON and has_triton():
                     take(measure_triton, upstream, case, "triton")
             for side in sides if "call" in options.parts else ():
                 take(measure_call, side, ("sources.add", ARCHS[0], []))

@@ -41,6 +41,24 @@ def _pairs(results, row):
     }
 
 
+def _worse_resources(results):
+    return [
+        label
+        for label, sides in results["code"].items()
+        if sides["ours"]["spills"] > sides["upstream"]["spills"]
+        or sides["ours"]["occupancy"] < sides["upstream"]["occupancy"]
+    ]
+
+
+def _resources(results):
+    names, worse = ("vgprs", "spills", "occupancy"), _worse_resources(results)
+    rows = [
+        (label, *(f"{sides['ours'][name]} / {sides['upstream'][name]}" for name in names), "WORSE" * (label in worse))
+        for label, sides in results["code"].items()
+    ]
+    return table([("Resources (ours / upstream)", *names, ""), *rows])
+
+
 def summarise(results):
     summary = []
     for row in ROWS:
@@ -50,6 +68,8 @@ def summarise(results):
         mean, worst = statistics.geometric_mean(ratios.values()), max(ratios, key=ratios.get)
         ours, theirs = (statistics.geometric_mean(each) for each in zip(*pairs.values(), strict=True))
         holds = row.mean_at_most and mean <= row.mean_at_most and ratios[worst] <= (row.each_at_most or float("inf"))
+        if row.measure == "code":
+            holds = holds and not _worse_resources(results)
         figures = {"ours": ours, "upstream": theirs, "ratio": mean, "worst": worst, "worst_ratio": ratios[worst]}
         summary.append({**row._asdict(), **figures, "holds": holds})
     return summary
@@ -77,4 +97,5 @@ def text(results, summary):
         ratios = (f"{each['ratio']:.3g}", f"{each['worst_ratio']:.3g} {each['worst']}")
         verdict = {True: "holds", False: "FALLS SHORT", None: ""}[each["holds"]]
         lines.append((each["title"], *figures, *ratios, ", each ".join(limits), verdict))
-    return "\n\n".join([*(_details(results, row) for row in detailed), table(lines)])
+    resources = [_resources(results)] if "code" in results else []
+    return "\n\n".join([*(_details(results, row) for row in detailed), *resources, table(lines)])
