@@ -43,6 +43,8 @@ class KernelFunction(Decorated):
         self._name = name
         self._known_block_size = None if known_block_size is None else _checked_block_size(known_block_size)
 
+    _func = property(lambda self: self.func)  # programs rename a kernel through this
+
     def __traced__(self) -> None:
         return None
 
