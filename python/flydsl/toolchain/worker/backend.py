@@ -14,7 +14,7 @@ from flydsl._mlir import ir
 from flydsl._mlir._provider import load_dialects
 from flydsl._mlir.api import Session, ctypes_dl
 from flydsl.toolchain.wire import Chip, Message, Request
-from flydsl.toolchain.worker import blame, legalize, locations, symbols
+from flydsl.toolchain.worker import blame, launch, legalize, locations, symbols
 from flydsl.toolchain.worker.building import Refusal, body
 
 # Otherwise the first sight of each dialect imports its Python builders, which takes longer than a compile.
@@ -125,6 +125,7 @@ class Backend:
         symbols.prepare(kernels)
         legalize.legalize(kernels, text, chip)
         self._lower(shell, text)
+        launch.correct_lane_range(inner, text)
         symbols.finish(inner, chip)
         report({"lines": locations.number_lines(inner) if request.line_table else ()})
         compiled: Message = {}

@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from flydsl.toolchain.wire import Chip
-from flydsl.toolchain.worker.building import Refusal, attribute, binary, emit, enclosing_function, intrinsic
+from flydsl.toolchain.worker.building import Refusal, attribute, binary, emit, enclosing_function, find, intrinsic
 
 AXES = "xyz"
 
@@ -39,3 +39,12 @@ def wave_count(operation: Any, chip: Chip) -> Any:
 def block_reduction(operation: Any, chip: Chip) -> None:
     if re.search("maximumf|minimumf", str(attribute(operation, "op"))):
         raise Refusal(operation, "`gpu.all_reduce` would drop a NaN. Use `maxnumf` or `minnumf`, or `gpu.shuffle`.")
+
+
+def correct_lane_range(module: Any, text: str) -> None:
+    """The lowering promises that the low half of a lane's number is under 32. In a wave of 64 it reaches 32, and
+    LLVM would conclude that there is no lane 63."""
+    if any(name in text for name in ("gpu.lane_id", "gpu.shuffle", "gpu.all_reduce", "amdgpu.")):
+        for operation in find(module, lambda operation: operation.name == "rocdl.mbcnt.lo"):
+            if "res_attrs" in operation.attributes:
+                del operation.attributes["res_attrs"]
