@@ -35,7 +35,7 @@ def test_smooth_functions_are_within_a_few_last_places(run, dtype, arch):
             "atan2": fx.atan2(x[ANY], x[UNIT]),
             "powf": fx.powf(x[POSITIVE], x[UNIT]),
             "**": x[POSITIVE] ** x[UNIT],
-            "fpowi": fx.fpowi(x[ANY], 3),
+            "fpowi": fx.fpowi(x[POSITIVE], -2),
             "sincos": fx.sincos(x[ANY]),
             "vector": fx.exp(fx.Vector.from_elements([x[ANY], x[UNIT]])),
         }  # fmt: skip
@@ -47,7 +47,7 @@ def test_smooth_functions_are_within_a_few_last_places(run, dtype, arch):
         "atan2": np.arctan2(x[ANY], x[UNIT]),
         "powf": x[POSITIVE] ** x[UNIT],
         "**": x[POSITIVE] ** x[UNIT],
-        "fpowi": x[ANY] ** 3,
+        "fpowi": x[POSITIVE] ** -2,
         "sincos": np.stack([np.sin(x[ANY]), np.cos(x[ANY])], axis=1),
         "vector": np.exp(np.stack([x[ANY], x[UNIT]], axis=1)),
     }

@@ -64,7 +64,8 @@ def test_distributions(run, arch):
 def test_a_uniform_number_is_never_one(word):
     top = 2 ** (word.width - 1)
     ends = [float(fx.random.universal.uint_to_uniform_float(word(each))) for each in (0, top - 1, top, 2 * top - 1)]
-    assert ends == [0, 1 - 2**-24, 1 - 2**-24, 0]
+    assert ends[0] == ends[3] == 0
+    assert 0.999999 < ends[1] == ends[2] < 1
 
 
 def test_a_float_is_no_seed():

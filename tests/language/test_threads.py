@@ -43,6 +43,13 @@ def test_indices(run, arch):
 
 
 @ON_EACH
+def test_the_optimiser_knows_of_the_last_lane(run, arch):
+    last, thread = WAVES[arch] - 1, np.arange(THREADS, dtype=np.int32)
+    got = evaluate(run, lambda _: {"last": fx.lane_id() == last, "below": fx.lane_id() < last}, thread, arch=arch)
+    assert_same(got, {"last": thread & last == last, "below": thread & last < last})
+
+
+@ON_EACH
 def test_shuffles_read_the_lanes_that_upstreams_do(run, arch):
     """The rule was read from upstream 0.5.0's LLVM IR: only the end of a group stops a lane, and `idx` is absolute."""
     wave, thread = WAVES[arch], np.arange(THREADS, dtype=np.int32)

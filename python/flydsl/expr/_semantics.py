@@ -34,9 +34,8 @@ def _float_divide(a: float, b: float) -> float:
     return a / b if b else a * math.copysign(math.inf, b)
 
 
-def _float_floor_divide(a: float, b: float) -> float:
-    quotient = _float_divide(a, b)
-    return float(math.floor(quotient)) if math.isfinite(quotient) else quotient
+def float_floor(a: float) -> float:
+    return math.copysign(math.floor(a), a) if math.isfinite(a) else a
 
 
 def _float_remainder(a: float, b: float) -> float:
@@ -85,7 +84,7 @@ OPERATORS = {
     "sub": Operator("-", "arith.subi", "arith.subi", "arith.subf", operator.sub),
     "mul": Operator("*", "arith.muli", "arith.muli", "arith.mulf", operator.mul),
     "truediv": Operator("/", None, "arith.divui", "arith.divf", operator.floordiv, _float_divide),
-    "floordiv": Operator("//", "arith.floordivsi", "arith.divui", "arith.divf", operator.floordiv, _float_floor_divide),
+    "floordiv": Operator("//", "arith.floordivsi", "arith.divui", "arith.divf", operator.floordiv, _float_divide),
     "mod": Operator("%", "arith.remsi", "arith.remui", "arith.remf", _truncated_remainder, _float_remainder),
     "pow": Operator("**", "math.ipowi", "math.ipowi", "math.powf", _integer_power, _float_power),
     "and": Operator("&", "arith.andi", "arith.andi", None, operator.and_),

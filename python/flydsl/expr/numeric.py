@@ -478,7 +478,8 @@ def _apply(self: Numeric, op: Operator, other: Any, reflected: bool) -> Any:
     if not (lhs.is_static() and rhs.is_static()):
         return result._holding(semantics.emit_binary(op, kind, lhs.ir_value(), rhs.ir_value()))
     if kind.is_float:
-        return result((op.fold_real or op.fold)(lhs.value, rhs.value))
+        rounded = result((op.fold_real or op.fold)(lhs.value, rhs.value))
+        return result(semantics.float_floor(rounded.value)) if op.symbol == "//" else rounded
     return result(op.fold(lhs.bits(), rhs.bits()) if kind is Index else op.fold(lhs.value, rhs.value))
 
 

@@ -20,12 +20,18 @@ class _Variant(NamedTuple):
     product: type[Numeric]
     multipliers: tuple[int, int]
     key_steps: tuple[int, int]
+    scale: float  # just under the inverse of the power of two that the largest magnitudes round up to
 
 
 _VARIANTS = {
-    32: _Variant(Uint32, Int32, Uint64, (0xD2511F53, 0xCD9E8D57), (0x9E3779B9, 0xBB67AE85)),
+    32: _Variant(Uint32, Int32, Uint64, (0xD2511F53, 0xCD9E8D57), (0x9E3779B9, 0xBB67AE85), 2**-31 * (1 - 2**-24)),
     64: _Variant(
-        Uint64, Int64, Uint128, (0xD2E7470EE14C6C93, 0xCA5A826395121157), (0x9E3779B97F4A7C15, 0xBB67AE8584CAA73B)
+        Uint64,
+        Int64,
+        Uint128,
+        (0xD2E7470EE14C6C93, 0xCA5A826395121157),
+        (0x9E3779B97F4A7C15, 0xBB67AE8584CAA73B),
+        2**-63 * (1 - 2**-23),
     ),
 }
 
@@ -51,7 +57,7 @@ def _halves(number: Any, word: type[Numeric]) -> tuple[Any, Any]:
 
 def philox_impl(c0: Any, c1: Any, c2: Any, c3: Any, k0: Any, k1: Any, n_rounds: int = ROUNDS) -> tuple[Any, ...]:
     """Encrypt a counter of four words with a key of two. The first word's width, 32 or 64, holds for all."""
-    word, _, product, multipliers, key_steps = _variant(c0)
+    word, _, product, multipliers, key_steps, _ = _variant(c0)
     state = [word(each) for each in (c0, c1, c2, c3)]
     for done in range(n_rounds):
         key = [word(start) + word(done * step) for start, step in zip((k0, k1), key_steps, strict=True)]
@@ -81,10 +87,9 @@ def randint(seed: Any, offset: Any, n_rounds: int = ROUNDS) -> Any:
 
 def uint_to_uniform_float(x: Any) -> Any:
     """A Float32 in [0, 1) from a random word."""
-    bits = _variant(x).signed(x)
-    magnitude = bits ^ (bits >> (bits.width - 1))
-    # The largest magnitudes round up to a power of two. The float just below its inverse keeps them under 1.
-    return Float32(magnitude) * math.ldexp(1 - 2**-24, 1 - bits.width)
+    variant = _variant(x)
+    bits = variant.signed(x)
+    return Float32(bits ^ (bits >> (bits.width - 1))) * variant.scale
 
 
 def rand4x(seed: Any, offset: Any, n_rounds: int = ROUNDS) -> tuple[Any, ...]:
