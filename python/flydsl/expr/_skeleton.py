@@ -30,6 +30,15 @@ from flydsl.trace.protocol import construct_from_ir_values, extract_to_ir_values
 class Mismatch(Exception):
     """Values that no one skeleton fits. The arguments describe two of them."""
 
+    is_lazy_default = False  # one is None, and the other no number
+
+    @classmethod
+    def between(cls, a: Any, b: Any) -> Mismatch:
+        mismatch = cls(summary(a), summary(b))
+        is_number = any(isinstance(each, (int, float, Numeric, ir.Value)) for each in (a, b))
+        mismatch.is_lazy_default = (a is None or b is None) and not is_number
+        return mismatch
+
 
 @dataclass(frozen=True, eq=False)
 class Node:
@@ -286,7 +295,7 @@ def unify(nodes: Sequence[Node], *, varies: Callable[[Node], bool] | None = None
         related = isinstance(node.value, type(first.value)) or isinstance(first.value, type(node.value))
         related |= isinstance(node.value, (tuple, list)) and isinstance(first.value, (tuple, list))
         if node.children is None or first.children is None or not related or node.key != first.key:
-            raise Mismatch(summary(first.value), summary(node.value))
+            raise Mismatch.between(first.value, node.value)
     in_layout = hasattr(first.value, "__parts__")
     columns = zip(*(node.children or () for node in nodes), strict=True)
     return Composite(first, [unify(column, varies=varies, in_layout=in_layout) for column in columns])

@@ -100,6 +100,10 @@ class Numeric(metaclass=NumericMeta):
     signed: ClassVar[bool | None]
     value: Any
 
+    def __new__(cls, x: Any = None) -> Any:
+        # Existing kernels pass a vector through its own element type, and go on to use it as a vector.
+        return x if getattr(x, "_dtype", None) is cls and isinstance(x, ir.Value) else object.__new__(cls)
+
     def __init__(self, x: Any) -> None:
         cls = type(self)
         if not hasattr(cls, "width"):

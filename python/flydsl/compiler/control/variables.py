@@ -72,6 +72,8 @@ class Slot:
 
     def lose(self, construct: str, mismatch: Mismatch | None) -> None:
         """Leave this without a value, since the paths disagree. It is an error only if it is read."""
+        if mismatch is not None and not self.is_variable and self.get() is None and mismatch.is_lazy_default:
+            return  # an attribute that is filled in on first use will be filled in again
         error: Exception
         if mismatch is None:
             error = NameError(
