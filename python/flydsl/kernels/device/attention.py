@@ -70,7 +70,7 @@ def attention_kernel(
     dim: fx.Constexpr,
     tile: fx.Constexpr,
 ) -> None:
-    q, k, v, out = (each[fx.block_idx.z, fx.block_idx.y, None, None] for each in (q, k, v, out))
+    q, k, v, out = (basics.own_batch(each) for each in (q, k, v, out))
     (queries, dim_v), (keys, dim_k) = out.shape.unpack(), k.shape.unpack()
     top = ((queries - 1) & -tile.queries) - fx.block_idx.x * tile.queries  # the last queries have the most to do
 
@@ -97,8 +97,7 @@ def attention_kernel(
     def times(source: Tile, row: int, operands: list[list[Any]], totals: list[Any]) -> list[Any]:
         """Add some rows of a tile times the operands of each of this lane's queries."""
         for step, parts in enumerate(zip(*operands, strict=True)):
-            rows = unit.read_rows(source, row, step * unit.depth)
-            totals = [unit.multiply(rows, part, total) for part, total in zip(parts, totals, strict=True)]
+            totals = unit.multiply(source, row, step * unit.depth, parts, totals)
         return totals
 
     def attend(at: Any, states: list[Any]) -> list[Any]:

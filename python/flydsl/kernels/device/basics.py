@@ -73,6 +73,13 @@ def address(tensor: Any, *coordinate: Any) -> Any:
     return fx.get_iter(tensor) + sum(terms)
 
 
+def own_batch(tensor: Any) -> Any:
+    """This block's matrix. The grid's y, and before it z, run over the modes in front of the last two."""
+    shape, strides = tensor.shape.unpack(), _strides(tensor)
+    start = address(tensor, *(fx.block_idx.z, fx.block_idx.y, 0, 0)[-len(shape) :])
+    return fx.make_view(start, fx.make_layout(shape[-2:], strides[-2:]))
+
+
 def steps_of(tensor: Any) -> list[Any]:
     """The strides in bytes, for offsets within a tile. The host has checked that those fit in 32 bits."""
     return [fx.Int32(stride) * (tensor.dtype.width // 8) for stride in _strides(tensor)]

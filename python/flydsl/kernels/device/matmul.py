@@ -4,7 +4,7 @@ from typing import Any
 
 import flydsl.compiler as flyc
 import flydsl.expr as fx
-from flydsl.kernels.device.basics import Window, address, joined, lds_barrier, masked, steps_of
+from flydsl.kernels.device.basics import Window, address, joined, lds_barrier, masked, own_batch, steps_of
 from flydsl.kernels.device.matrix_unit import matrix_unit
 from flydsl.kernels.device.staging import Tile
 from flydsl.kernels.tiles import MATMUL
@@ -28,7 +28,7 @@ def initial_sums(unit: Any, bias: Any, corner: Any, firsts: list[Any], width: in
 def matmul_kernel(
     a: fx.Tensor, b: fx.Tensor, bias: fx.Tensor, out: fx.Tensor, tile: fx.Constexpr, along: fx.Constexpr
 ) -> None:
-    a, b, out = (each[fx.block_idx.z, fx.block_idx.y, None, None] for each in (a, b, out))
+    a, b, out = (own_batch(each) for each in (a, b, out))
     (m, n), k = out.shape.unpack(), a.shape[1].unpack()
     across = fx.Uint32(n + (tile.n - 1)) // tile.n
     down, along_n = divmod(fx.Uint32(fx.block_idx.x), fx.Uint32(across))
@@ -51,17 +51,12 @@ def matmul_kernel(
     loads = fetch(last, [tile_a.offsets(m - top, k - last), tile_b.offsets(n - left, k - last)])
     offsets = [tile_a.offsets(m - top), tile_b.offsets(n - left)]
     width, firsts = 8 if along[0] else 1, [wave_n + 8 * unit.half + j for j in ns]
-    start = initial_sums(unit, bias, left, firsts, width)
-    sums = [list(start) for _ in ms]
+    sums = [[start] * len(ms) for start in initial_sums(unit, bias, left, firsts, width)]
 
     def accumulate(sums: list[list[Any]]) -> list[list[Any]]:
         for at in fx.range_constexpr(0, tile.k, unit.depth):
-            parts_a = [unit.read_columns(tile_a, i, at) for i in ms]
-            parts_b = [unit.read_rows(tile_b, j, at) for j in ns]
-            sums = [
-                [unit.multiply(part_b, part_a, total) for part_b, total in zip(parts_b, row, strict=True)]
-                for part_a, row in zip(parts_a, sums, strict=True)
-            ]
+            parts = [unit.read(tile_a, i, at) for i in ms]
+            sums = [unit.multiply(tile_b, j, at, parts, totals) for j, totals in zip(ns, sums, strict=True)]
         return sums
 
     for done in range(0, last + 1, tile.k):
@@ -74,7 +69,7 @@ def matmul_kernel(
         lds_barrier()
 
     window, (step_m, step_n) = Window(address(out, top, left)), steps_of(out)
-    for i, row in zip(ms, sums, strict=True):
+    for i, row in zip(ms, zip(*sums, strict=True), strict=True):
         own = wave_m + unit.column + i
         for first, total in zip(firsts, row, strict=True):
             for at in fx.range_constexpr(0, total.numel, width):

@@ -8,11 +8,12 @@ can store with 128 bits, or feed to the next product.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import flydsl.expr as fx
-from flydsl._mlir.dialects import fly
+from flydsl._mlir.dialects import fly, llvm
 from flydsl.kernels.device.basics import intrinsic, joined, other_half
 from flydsl.runtime.devices import default_target
 
@@ -59,21 +60,23 @@ class MatrixUnit:
     def zeros(self) -> Any:
         return fx.Vector.filled(self.size // 2, 0.0, fx.Float32)
 
-    def read_columns(self, tile: Any, first: int, k: int) -> Any:
+    def read(self, tile: Any, first: int, k: int) -> Any:
+        """This lane's operand, from the rows of a tile that start at `first`."""
         return joined([tile.read(first, k + run) for run in self.runs])
-
-    read_rows = read_columns
 
     def row_reader(self) -> tuple[Any, Sequence[int]]:
         """Which row this lane reads: a number, and the bit of the row that each of its bits is."""
         return self.column, self.facts.row_bits
 
-    def multiply(self, rows: Any, columns: Any, total: Any) -> Any:
+    def multiply(self, tile: Any, first: int, k: int, columns: Sequence[Any], totals: Sequence[Any]) -> list[Any]:
+        """Multiply rows of a tile by each of the operands `columns`, and add that to its total."""
+        rows, totals = self.read(tile, first, k), list(totals)
         words = rows.numel * self.k // self.depth
         for at in fx.range_constexpr(0, rows.numel, words):
-            a, b = (each[at : at + words].bitcast(self.dtype) for each in (rows, columns))
-            total = fx.Vector(fly.mma_atom_call_ssa([total.type], self.atom, a, b, total))
-        return total
+            for index, column in enumerate(columns):
+                a, b = (each[at : at + words].bitcast(self.dtype) for each in (rows, column))
+                totals[index] = fx.Vector(fly.mma_atom_call_ssa([totals[index].type], self.atom, a, b, totals[index]))
+        return totals
 
     def as_columns(self, runs: Sequence[Any]) -> list[Any]:
         """Turn runs of 8 accumulators, already narrowed, into operands whose depth is what were their rows."""
@@ -90,23 +93,27 @@ class DotUnit(MatrixUnit):
     def row_reader(self) -> tuple[Any, Sequence[int]]:
         return self.half, (3,)
 
-    def _factors(self, words: Any) -> list[Any]:
+    def _factors(self, words: Any, sixteen: Any) -> list[Any]:
         if self.dtype is fx.Float16:
             return [words[at : at + 1].bitcast(fx.Float16) for at in range(words.numel)]
-        return [*(words << 16).bitcast(fx.Float32), *(words & -65536).bitcast(fx.Float32)]  # there is no bf16 dot
+        return [*(words << sixteen).bitcast(fx.Float32), *(words & (-1 << sixteen)).bitcast(fx.Float32)]
 
-    def read_rows(self, tile: Any, first: int, k: int) -> Any:  # type: ignore[override]
-        return [self._factors(self.read_columns(tile, first + row, k)) for row in range(8)]
+    def _add_product(self, a: Any, b: Any, total: Any) -> Any:
+        """There is a dot product for pairs of f16, but none for bf16."""
+        if self.dtype is fx.Float16:
+            return intrinsic("fdot2", fx.Float32, a, b, total, fx.Boolean(False))
+        return fx.fma(a, b, total)
 
-    def multiply(self, rows: Any, columns: Any, total: Any) -> Any:
-        sums = list(total)
-        for at, b in enumerate(self._factors(columns)):
-            if self.dtype is fx.Float16:
-                unclamped = fx.Boolean(False)
-                sums = [intrinsic("fdot2", fx.Float32, rows[i][at], b, sums[i], unclamped) for i in range(8)]
-            else:
-                sums = [fx.fma(rows[i][at], b, sums[i]) for i in range(8)]
-        return fx.Vector.from_elements(sums)
+    def multiply(self, tile: Any, first: int, k: int, columns: Sequence[Any], totals: Sequence[Any]) -> list[Any]:
+        # Left to itself, LLVM widens every bf16 operand early, and then runs out of registers.
+        sixteen = fx.Int32(llvm.inline_asm(fx.Int32.ir_type, [], "s_mov_b32 $0, 16", "=s", has_side_effects=True))
+        factors, sums = [self._factors(each, sixteen) for each in columns], [list(each) for each in totals]
+        for group in (range(4), range(4, 8)):
+            rows = {row: self._factors(self.read(tile, first + row, k), sixteen) for row in group}
+            for at, row, index in itertools.product(range(len(factors[0])), group, range(len(sums))):
+                sums[index][row] = self._add_product(rows[row][at], factors[index][at], sums[index][row])
+            fx.rocdl.sched_barrier(0)
+        return [fx.Vector.from_elements(each) for each in sums]
 
 
 def matrix_unit(dtype: Any) -> MatrixUnit:

@@ -4,7 +4,7 @@ from typing import Any
 
 import flydsl.compiler as flyc
 import flydsl.expr as fx
-from flydsl.kernels.device.basics import address, joined, log2_threads
+from flydsl.kernels.device.basics import address, joined, log2_threads, own_batch
 
 BLOCK = 256
 
@@ -18,7 +18,7 @@ def rope_kernel(
     shift: fx.Int32,
     width: fx.Constexpr,
 ) -> None:
-    x, cos, sin, out = (each[fx.block_idx.z, fx.block_idx.y, None, None] for each in (x, cos, sin, out))
+    x, cos, sin, out = (own_batch(each) for each in (x, cos, sin, out))
     (rows, pairs), thread = cos.shape.unpack(), fx.thread_idx.x
     row = fx.block_idx.x * (BLOCK >> shift) + (thread >> shift)
 

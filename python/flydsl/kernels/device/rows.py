@@ -51,7 +51,7 @@ class Row:
     """The 2 ** `shift` neighbouring threads that share a row. If they are more than a wave, they are the block."""
 
     def __init__(self, x: Any, weight: Any, bias: Any, out: Any, shift: Any) -> None:
-        self.x, self.out = (each[fx.block_idx.y, None, None] for each in (x, out))
+        self.x, self.out = (basics.own_batch(each) for each in (x, out))
         self.weight, self.bias, self.threads, self.lds = weight, bias, 1 << shift, fx.SharedAllocator()
         self.first, self.own = fx.block_idx.x * fx.max(ROW_BLOCK >> shift, 1), fx.thread_idx.x >> shift
         self.lane = fx.thread_idx.x & (self.threads - 1)

@@ -1,0 +1,99 @@
+"""Each kernel on one target of every emulated family, against float64, with the sanitizer on.
+
+The families take turns at the variants. FLYDSL_TEST_ALL_VARIANTS=1 gives each family all of them.
+"""
+
+import os
+
+import numpy as np
+import pytest
+
+from flydsl import kernels
+from flydsl.kernels.variants import MATMUL_FORMS, VARIANTS
+from flydsl.runtime.profile import profile
+from support import references
+from support.references import BF16, F16, F32, ONE_OF_EACH_FAMILY, random
+
+DTYPES = {"f16": F16, "bf16": BF16, "f32": F32}
+
+
+def variants_of(operation, count):
+    """So many variants for each family, taking turns, such that each variant is somebody's."""
+    names = [name for name, variant in VARIANTS.items() if variant.operation == operation]
+    count = len(names) if os.environ.get("FLYDSL_TEST_ALL_VARIANTS") == "1" else count
+    picks = [
+        (arch, names[(at + turn * len(names) // count) % len(names)])
+        for at, arch in enumerate(ONE_OF_EACH_FAMILY)
+        for turn in range(count)
+    ]
+    assert {name for _, name in picks} == set(names)
+    return pytest.mark.parametrize(("arch", "variant"), picks)
+
+
+@pytest.fixture
+def compute(run, arch, variant):
+    """Call an operation, which must choose the variant under test and meet no bank conflict."""
+
+    def call(operation, shape, *inputs, **options):
+        out = np.full(shape, np.nan, inputs[0].dtype)
+        facts = kernels.describe(operation, *inputs, **options, arch=arch)
+        assert (facts.variant, facts.kernel.spills, facts.kernel.scratch_bytes) == (variant, 0, 0)
+        with profile() as launches:
+            run(lambda *operands: operation(*operands[:-1], **options, out=operands[-1]), *inputs, out, arch=arch)
+        assert not any(each.lds_bank_conflicts for each in launches)
+        return out
+
+    return call
+
+
+@variants_of("matmul", 3)
+def test_matmul(compute, variant):
+    _, dtype, form = variant.split("_", 2)
+    kind, along = MATMUL_FORMS[form]
+    for m, n, k in {"wide": [(264, 72, 136), (72, 264, 8)], "thin": [(37, 264, 136)], "any": [(67, 71, 73)]}[kind]:
+        a, b, bias = random(m, DTYPES[dtype], (m, k), (k, n), n)
+        a, b = np.asfortranarray(a) if along[0] == "row" else a, np.asfortranarray(b) if along[1] == "k" else b
+        references.check_matmul(compute(kernels.matmul, (m, n), a, b, bias), a, b, bias)
+
+
+@variants_of("attention", 2)
+def test_attention(compute, variant):
+    _, dtype, dim = variant.split("_")
+    for queries, keys, causal in ((263, 131, True), (37, 193, False)):
+        q, k, v = random(keys, DTYPES[dtype], (1, 2, queries, int(dim)), *[(1, 1, keys, int(dim))] * 2)
+        k[..., :3, :] *= 6  # these come last, and raise the maximum by enough to rescale the sums
+        references.check_attention(compute(kernels.attention, q.shape, q, k, v, causal=causal), q, k, v, causal)
+
+
+def check_rows(compute, variant, vectors):
+    name, dtype = variant.rsplit("_", 1)
+    # Several rows to a wave, then one, then several waves to a row; and both ways for rows that are not aligned.
+    for rows, size in ((11, 40), (5, 264), (3, 1024), (3, 2056), (2, 16392), (11, 13), (2, 4099)):
+        inputs = random(size, DTYPES[dtype], (rows, size), *[size] * vectors)
+        getattr(references, f"check_{name}")(compute(getattr(kernels, name), (rows, size), *inputs), *inputs)
+
+
+@variants_of("softmax", 1)
+def test_softmax(compute, variant):
+    check_rows(compute, variant, 0)
+
+
+@variants_of("rms_norm", 1)
+def test_rms_norm(compute, variant):
+    check_rows(compute, variant, 1)
+
+
+@variants_of("layer_norm", 1)
+def test_layer_norm(compute, variant):
+    check_rows(compute, variant, 2)
+
+
+@variants_of("rope", 1)
+def test_rope(compute, variant):
+    _, dtype, table = variant.split("_")
+    for dim in (96, 6):
+        (x,), (angles,) = random(dim, DTYPES[dtype], (2, 3, 37, dim)), random(0, np.float64, (37, dim // 2))
+        cos, sin = (each(angles).astype(DTYPES[table]) for each in (np.cos, np.sin))
+        for interleaved in (False, True):
+            turned = compute(kernels.rope, x.shape, x, cos, sin, interleaved=interleaved)
+            references.check_rope(turned, x, cos, sin, interleaved)

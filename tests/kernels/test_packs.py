@@ -1,0 +1,97 @@
+"""Building the packs, and running from them."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from flydsl import aot, kernels
+from flydsl.compiler import artifact
+from flydsl.kernels import packs, tiles, variants
+from flydsl.runtime.sanitizer import sanitize
+from flydsl.targets import TARGETS
+from support import no_compiler
+from support.references import F16, random
+
+TARGET = TARGETS["gfx1201"]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    path = tmp_path_factory.mktemp("packs")
+    with sanitize():  # as in the other tests, so that the cache has some of the code
+        assert packs.main(["--family", TARGET.arch, "--only", "attention", "--output", str(path)]) == 0
+    return path
+
+
+def test_every_target_gets_a_pack(tmp_path, monkeypatch):
+    monkeypatch.setattr(packs, "VARIANTS", {"rope_f32_f32": variants.VARIANTS["rope_f32_f32"]})
+    packs.main(["--family", "all", "--output", str(tmp_path)])
+    for arch, target in TARGETS.items():
+        pack = aot.load(tmp_path / f"{arch}.flypack")
+        assert pack["rope_f32_f32"].code(arch).code_object[48] == target.elf_machine
+        assert (pack.notes["tested"] == "never executed") == (arch == "gfx1250")
+        assert target.family.name in tiles.MATMUL.keys() & tiles.ATTENTION.keys()
+
+
+def test_the_first_call_needs_no_compiler(folder):
+    answer = no_compiler.evaluate(
+        """
+        import numpy as np
+        from flydsl import kernels
+        from support.references import F16, check_attention, random
+
+        q, k, v = random(0, F16, *[(1, 2, 37, 64)] * 3)
+        check_attention(kernels.attention(q, k, v, causal=True), q, k, v, True)
+        answer = [kernels.describe(kernels.attention, q, k, v).pack.name]
+        try:
+            kernels.softmax(q)
+        except ImportError as error:
+            answer.append(str(error))
+        """,
+        FLYDSL_KERNEL_PACKS=folder,
+        FLYDSL_GPU_ARCH=TARGET.arch,
+    )
+    assert answer[0] == "gfx1201.flypack"
+    assert re.search("no kernel pack has softmax_f16 for gfx1201.*packs for: gfx1201.*flydsl-kernels-rdna4", answer[1])
+
+
+def test_only_what_changed_is_rebuilt(folder, tmp_path, monkeypatch):
+    path, built, build = tmp_path / "gfx1201.flypack", [], artifact.build
+    path.write_bytes((folder / path.name).read_bytes())
+    monkeypatch.setattr(artifact, "build", lambda traced: built.append(traced) or build(traced))
+    assert packs.build([TARGET], tmp_path, ["attention"]) == []
+
+    monkeypatch.setattr(packs, "_compiler_digest", lambda: "after an edit")
+    monkeypatch.setitem(tiles.ATTENTION["rdna4"], 64, tiles.AttentionTile(64, 32, 4))
+    assert packs.build([TARGET], tmp_path, ["attention"]) == [path]
+    assert (len(built), len(aot.load(path))) == (2, 4)
+
+
+def test_a_kernel_that_spills_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(packs, "VARIANTS", {"attention_f16_128": variants.VARIANTS["attention_f16_128"]})
+    monkeypatch.setitem(tiles.ATTENTION["rdna4"], 128, tiles.AttentionTile(192, 16, 4))
+    with pytest.raises(RuntimeError, match="attention_f16_128 spills registers on gfx1201"):
+        packs.build([TARGET], tmp_path)
+
+
+def test_a_pack_of_other_sources_is_not_used(folder, tmp_path, monkeypatch):
+    aot.Library(aot.load(folder / "gfx1201.flypack").entries, {"sources": "other"}).save(tmp_path / "gfx1201.flypack")
+    monkeypatch.setenv(variants.PACKS_VARIABLE, str(tmp_path))
+    with pytest.warns(UserWarning, match="built from other kernels"):
+        assert kernels.describe(kernels.attention, *random(0, F16, *[(1, 1, 8, 64)] * 3)).pack is None
+
+
+def test_describe_gives_the_assembly_for_any_target():
+    q = np.zeros((2, 3, 1000, 64), F16)
+    facts = kernels.describe(kernels.attention, q, q, q, causal=True, arch="gfx1250")
+    tile = tiles.ATTENTION["cdna5"][64]
+    assert (facts.grid, facts.block) == ((-(-1000 // tile.queries), 6, 1), (32 * tile.waves, 1, 1))
+    assert "v_wmma_f32_16x16x32_f16" in facts.artifact.assembly
+    assert f".vgpr_count:     {facts.kernel.vgprs}" in facts.artifact.assembly
+
+
+def test_the_manual_lists_every_variant():
+    text = (Path(__file__).parents[2] / "docs" / "kernels.md").read_text(encoding="utf-8")
+    assert set(re.findall(r"`(\w+_(?:f16|bf16|f32)\w*)`", text)) == set(variants.VARIANTS)
