@@ -135,7 +135,7 @@ def package(*, quick: bool) -> None:
         build_wheel(platform, staged)
         build_conda_packages(platform)
     print("Building the conda packages of the kernel packs", flush=True)
-    conda_build("recipe/kernels", {"pack": list(pack_packages())})
+    conda_build("recipe/kernels/meta.yaml", {"pack": list(pack_packages())})
     COMMIT.write_text(source, encoding="utf-8")
     for file in sorted([*WHEELS.glob("*.whl"), *CHANNEL.glob("*/*.conda")]):
         print(f"{file.stat().st_size / 1e6:7.1f} MB  {file.relative_to(DIST.parent).as_posix()}")
