@@ -130,6 +130,8 @@ def test_the_other_forms_for_waves(run):
             return a
         return b
 
+    larger.identity = lambda dtype: dtype(-(2**31))
+
     def body(head, tail, *row):
         coop, x, vector = fx.coop, row[0], fx.Vector.from_elements(row)
         return {
@@ -142,6 +144,7 @@ def test_the_other_forms_for_waves(run):
                 coop.warp_sum(x, width=8, valid_items=3),
                 coop.warp_scan_with_aggregate(x, ADD, width=8, valid_items=3)[2],
             ],
+            "partial scan": coop.warp_exclusive_scan(x, larger, width=8, valid_items=3),
             "any": coop.warp_reduce(x > 2**30, ADD, width=4),
             "broadcast": coop.warp_broadcast(x, 2, width=8),
             "segments": [
@@ -165,6 +168,7 @@ def test_the_other_forms_for_waves(run):
         "class": scans(x.astype(np.int64), ADD, 8)[0],
         "branching": scans(x, MAX, 8)[2],
         "partial": scans(x, ADD, 8)[0][2::8].repeat(8)[:, None],
+        "partial scan": np.where(np.arange(THREADS) % 8 < 3, scans(x, MAX, 8)[1], x),
         "any": scans(x, MAX, 4)[2] > 2**30,
         "broadcast": x[2::8].repeat(8),
         "segments": np.array(to_the_end)[:, None],
@@ -205,9 +209,7 @@ def test_blocks(run, arch, block, dtype):
             "inclusive": functools.partial(scan.inclusive_sum, fx.Vector.from_elements(row), init=3),
             "exclusive": functools.partial(scan.exclusive_with_aggregate, row[0], MAX),
             "carried": functools.partial(scan.exclusive_sum, row, prefix_callback=lambda total: total + total),
-            "aggregate": lambda storage: scan.inclusive_sum_with_aggregate(row[0], storage=storage, valid_items=valid)[
-                1
-            ],
+            "partial scan": functools.partial(scan.inclusive_sum_with_aggregate, row[0], valid_items=valid),
         }
         found = {}
         for name, call in calls.items():
@@ -223,7 +225,7 @@ def test_blocks(run, arch, block, dtype):
         "inclusive": scans(items, ADD, items.size, init=3)[0],
         "exclusive": np.stack(scans(x, MAX, threads)[1:], axis=1),
         "carried": scans(items, ADD, items.size, init=np.add(total, total))[1],
-        "aggregate": x[:valid].sum(dtype=dtype),
+        "partial scan": np.stack(scans(x * (np.arange(threads) < valid), ADD, threads)[::2], axis=1),
     }
     assert_same(evaluate(run, body, *np.ascontiguousarray(items.T), arch=arch, block=block), expected)
 

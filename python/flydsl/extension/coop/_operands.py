@@ -64,6 +64,8 @@ class Operator:
         if not (callable(op) or isinstance(op, ReductionOp)):
             raise TypeError(f"`op` is a member of fx.ReductionOp or a function of two values, not {op!r}.")
         function = _ON_NUMBERS[op] if isinstance(op, ReductionOp) else callee(op)
+        if identity is None and hasattr(op, "identity"):
+            identity = op.identity(type(example))
         return Operator(function, None if identity is None else like(example, identity), is_built_in=False)
 
     def __call__(self, earlier: Any, later: Any) -> Any:

@@ -47,15 +47,23 @@ class Wave:
     def scan_with_aggregate(
         self, value: Any, op: Any, *, width: Width = None, init: Any = None, valid_items: Any = None
     ) -> tuple[Any, Any, Any]:
-        """The inclusive scan, the exclusive scan, and the combination of all items without `init`."""
+        """The inclusive scan, the exclusive scan, and the combination of all items without `init`.
+
+        The lanes from `valid_items` on keep their own items.
+        """
         items, op, lanes = self._start(value, op, width)
         count, start = valid_count(valid_items, lanes.width), Prefix.given(init, items.first)
         running = lanes.scan(op.fold(items.values), op)
         inclusive, exclusive = items.scanned(op, op.join(start, lanes.before(running)))
         inclusive[-1] = op.after(start, running)  # the same, but it need not wait for a neighbour
-        total = lanes.last(running) if count is None else lanes.broadcast(running, arith.max(count - 1, 0))
-        if count is not None and op.identity is not None:
-            total = select(count > 0, total, op.identity)
+        if count is None:
+            return items.packed(inclusive), items.packed(exclusive), lanes.last(running)
+        inclusive, exclusive = (
+            [select(lanes.index < count, *pair) for pair in zip(results, items.values, strict=True)]
+            for results in (inclusive, exclusive)
+        )
+        total = lanes.broadcast(running, arith.max(count - 1, 0))
+        total = total if op.identity is None else select(count > 0, total, op.identity)
         return items.packed(inclusive), items.packed(exclusive), total
 
     def scan(self, value: Any, op: Any, *, width: Width = None, init: Any = None, valid_items: Any = None) -> Any:

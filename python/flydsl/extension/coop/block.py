@@ -15,7 +15,7 @@ from flydsl.expr._elementwise import select
 from flydsl.expr._storage import Array, Storage
 from flydsl.expr._vector import ReductionOp
 from flydsl.expr.gpu import barrier, known_block_size, num_warp_threads, thread_idx
-from flydsl.expr.numeric import Uint32
+from flydsl.expr.numeric import Int32, Uint32
 from flydsl.extension.coop._operands import Items, Operator, Prefix, like, valid_count
 from flydsl.extension.coop._wave import Wave
 from flydsl.trace.state import current_kernel
@@ -108,22 +108,6 @@ class _BlockCollective:
         barrier()
         return [slots[wave] for wave in range(cls.num_warps)]
 
-    @classmethod
-    def _total(cls, totals: list[Any], op: Operator, count: Any) -> Any:
-        """Combine the totals of the waves that have a valid item."""
-        total = totals[0]
-        for wave, each in enumerate(totals[1:], 1):
-            total = (
-                op(total, each) if count is None else select(count > wave * cls.warp_threads, op(total, each), total)
-            )
-        return total
-
-    @classmethod
-    def _valid_in_wave(cls, count: Any, thread: Any) -> Any:
-        if count is None:
-            return None
-        return arith.min(arith.max(count - count.dtype(thread & -cls.warp_threads), 0), cls.warp_threads)
-
 
 @functools.cache
 def _specialised(generic: Any, dtype: Any, size: tuple[int, ...], algorithm: enum.Enum, width: int) -> type:
@@ -141,9 +125,13 @@ class BlockReduce(_BlockCollective):
 
     def __new__(cls, value: Any, op: Any, *, storage: Any, valid_items: Any = None, identity: Any = None) -> Any:
         items, op, thread, count = cls._start(value, op, identity, valid_items)
-        wave, valid = Wave(cls._only_shuffles, cls.dtype), cls._valid_in_wave(count, thread)
-        total = wave.reduce(items.values, op, width=cls.warp_threads, valid_items=valid)
-        return total if cls.num_warps == 1 else cls._total(cls._exchange(total, thread, storage), op, count)
+        width = cls.warp_threads
+        in_wave = None if count is None else arith.min(arith.max(count - Int32(thread & -width), 0), width)
+        total = Wave(cls._only_shuffles, cls.dtype).reduce(items.values, op, width=width, valid_items=in_wave)
+        total, *others = [total] if cls.num_warps == 1 else cls._exchange(total, thread, storage)
+        for wave, each in enumerate(others, 1):
+            total = op(total, each) if count is None else select(count > wave * width, op(total, each), total)
+        return total
 
     @classmethod
     def sum(cls, value: Any, *, storage: Any, valid_items: Any = None, identity: Any = None) -> Any:
@@ -188,15 +176,14 @@ class BlockScan(_BlockCollective):
         if init is not None and prefix_callback is not None:
             raise ValueError("`init` and `prefix_callback` both give the scan's start. Pass one of them.")
         items, op, thread, count = cls._start(value, op, identity, valid_items)
+        if count is not None:
+            if op.identity is None:
+                raise TypeError("`valid_items` replaces the other items with the operator's identity. Pass `identity`.")
+            items = Items(select(Int32(thread) < count, items.first, op.identity), cls.dtype)
         lanes = Wave(cls._only_shuffles).lanes(items.first, op, cls.warp_threads)
         running = lanes.scan(op.fold(items.values), op)
-        own_total = running if cls.num_warps > 1 else lanes.last(running)
-        if count is not None:
-            own_total = lanes.broadcast(running, arith.max(cls._valid_in_wave(count, thread) - 1, 0))
-        totals = [own_total] if cls.num_warps == 1 else cls._exchange(own_total, thread, storage)
-        total = cls._total(totals, op, count)
-        if count is not None and op.identity is not None:
-            total = select(count > 0, total, op.identity)
+        totals = [lanes.last(running)] if cls.num_warps == 1 else cls._exchange(running, thread, storage)
+        total = op.fold(totals)
         if prefix_callback is not None:
             init = cls._ask(prefix_callback, total, thread, storage)
         before_wave = op.join(Prefix.given(init, items.first), cls._earlier_waves(totals, op, thread))
