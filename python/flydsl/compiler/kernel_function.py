@@ -30,6 +30,7 @@ def _checked_block_size(size: Any) -> tuple[int, ...]:
         raise TypeError(f"known_block_size must be a sequence of 3 positive integers, not {size!r}.")
     if len(size) != 3:
         raise ValueError(f"known_block_size must have exactly 3 elements, not {size!r}.")
+    size = [each.value if isinstance(each, Numeric) else each for each in size]
     if not all(isinstance(each, int) for each in size):
         raise TypeError(f"each element of known_block_size must be an int: {size!r}.")
     if min(size) < 1:
