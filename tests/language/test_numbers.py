@@ -104,6 +104,7 @@ def test_a_float_remainder_has_the_sign_of_the_dividend(run, dtype):
 
 def test_casts_between_all_types(run):
     columns = [sample(dtype, 5) for dtype in DTYPES]
+    columns[list(DTYPES).index(np.dtype("i8"))][:2] = 2**60 + 2**36 + 1, -(2**60) - 2**36 - 1  # just past a tie
     small = np.linspace(0, 127.9, ROWS)
     pairs = [(old, new) for old, new in itertools.product(DTYPES, DTYPES) if old.kind != "f" or new.kind == "f"]
 

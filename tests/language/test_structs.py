@@ -263,3 +263,32 @@ def test_inline_structs_that_are_spelled_alike_stand_in_for_each_other():
 def test_mistakes(mistake, error, text):
     with pytest.raises(error, match=text):
         traced(lambda array: mistake())
+
+
+def test_layouts_and_atoms_keep_their_types_as_kernel_arguments(run):
+    kinds = (fx.IntTuple, fx.Layout, fx.Swizzle, fx.ComposedLayout, fx.Tile, fx.CopyAtom, fx.TiledCopy, fx.TiledMma)
+
+    @flyc.kernel
+    def kernel(start: fx.Pointer, values):
+        assert [isinstance(*pair) for pair in zip(values, kinds, strict=True)] == [True] * len(kinds)
+        assert isinstance(fx.E(0), fx.Basis)
+        shape, layout, _, swizzled = values[:4]
+        at = fx.thread_idx.x
+        for row, value in enumerate([fx.size(shape), fx.crd2idx(at, layout), fx.crd2idx(at, swizzled)]):
+            start[row * ROWS + at] = fx.get_scalar(value)
+
+    @flyc.jit
+    def launch(array: fx.Tensor, stride: fx.Int32):
+        layout, swizzle = fx.make_layout((8, 8), (stride, 1)), fx.static(fx.SwizzleType.get(2, 0, 3))
+        atom = fx.make_copy_atom(fx.UniversalCopy32b(), fx.Float32)
+        copy = fx.make_tiled_copy_tv(atom, fx.make_layout((8, 8), (8, 1)), fx.make_layout((1, 1), (1, 1)))
+        product = fx.make_mma_atom(fx.UniversalFMA(fx.Float32))
+        mma = fx.make_tiled_mma(product, fx.make_layout((8, 8, 1), (8, 1, 0)))
+        swizzled = fx.make_composed_layout(swizzle, layout)
+        values = (fx.make_shape(stride, 3), layout, swizzle, swizzled, fx.make_tile(4, 2), atom, copy, mma)
+        kernel(fx.get_iter(array), values).launch(grid=1, block=ROWS)
+
+    array, at = np.zeros((3, ROWS), np.int32), np.arange(ROWS)
+    run(launch, array, 11)
+    offsets = at % 8 * 11 + at // 8
+    np.testing.assert_array_equal(array, [[33] * ROWS, offsets, offsets ^ (offsets >> 3 & 3)])

@@ -206,6 +206,17 @@ def _emit_mixed_cast(value: ir.Value, source: Kind, target: Kind) -> Any:
     return step("arith.truncf", target.ir_type)
 
 
+def with_sticky_bit(number: int) -> int:
+    """An integer that a double holds exactly, and that rounds to any shorter float as `number` does.
+
+    >>> with_sticky_bit(2**60 + 2**36 + 1) - (2**60 + 2**36)
+    256
+    """
+    excess = max(number.bit_length() - 53, 0)
+    kept, lost = divmod(number, 1 << excess)
+    return (kept | bool(lost)) << excess
+
+
 def round_float(number: float, precision: int, max_exponent: int) -> float:
     """Round to the nearest number of an IEEE format with that many significant bits, ties to even.
 

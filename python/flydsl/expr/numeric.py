@@ -346,6 +346,8 @@ class Integer(Numeric):
 class Float(Numeric):
     @classmethod
     def _normalize(cls, number: Any) -> float:
+        if isinstance(number, int) and cls.float_format is not None:
+            number = semantics.with_sticky_bit(number)
         number = float(number)
         return number if cls.float_format is None else semantics.round_float(number, *cls.float_format)
 
