@@ -53,7 +53,7 @@ class Side:
         self.process.communicate()
 
 
-def build_idle_driver(folder):
+def build_idle_driver(folder, archs):
     """One library for each architecture, under the names and the symbol version that upstream links to."""
     versions, built = folder / "versions.map", folder / "libamdhip64.so.7"
     versions.write_text("hip_4.2 { global: hip*; standIn*; local: *; };", encoding="ascii")
@@ -62,7 +62,7 @@ def build_idle_driver(folder):
     subprocess.run([compiler, *flags, HERE / "idle_hip.cpp", "-o", built], check=True)
     (folder / "libamdhip64.so").symlink_to(built)
     image, mark = built.read_bytes(), b"70100000 0 "
-    for arch in ARCHS:
+    for arch in archs:
         (folder / arch).mkdir()
         old = mark + b"gfx942\0\0"
         (folder / arch / built.name).write_bytes(image.replace(old, (mark + arch.encode()).ljust(len(old), b"\0")))
@@ -103,10 +103,6 @@ def measure_triton(side, case):
         return {"compile_first": side.ask("triton_compile", case, TRITON_CACHE_DIR=cache)}
 
 
-def has_triton():
-    return any(PEER.parents[1].glob("lib/python*/site-packages/triton"))
-
-
 def collect(options, cases, scratch):
     """Medians, as {measure: {case: {side: {figure: value}}}}."""
     samples = {}
@@ -135,7 +131,7 @@ def collect(options, cases, scratch):
                 for part, measure in (("compile", measure_compile), ("start", measure_start)):
                     for side in sides if part in options.parts else ():
                         take(measure, side, case)
-                if "compile" in options.parts and case[0] in IN_TRITON and has_triton():
+                if "compile" in options.parts and case[0] in IN_TRITON:
                     take(measure_triton, upstream, case, "triton")
             for side in sides if "call" in options.parts else ():
                 take(measure_call, side, ("sources.add", ARCHS[0], []))
@@ -173,10 +169,18 @@ def main():
     if not PEER.is_file():
         parser.error("upstream is not installed. Run `pixi install -e peer`, or set FLYDSL_PEER_PYTHON.")
     with tempfile.TemporaryDirectory() as scratch:
-        build_idle_driver(Path(scratch))
-        results = collect(options, parse_cases(options), Path(scratch))
+        cases = parse_cases(options)
+        build_idle_driver(Path(scratch), {ARCHS[0], *(arch for _, arch, _ in cases)})
+        results = collect(options, cases, Path(scratch))
     summary = report.summarise(results)
-    print(json.dumps({"summary": summary, **results}, indent=2) if options.json else report.text(results, summary))
+    if not options.json and results:
+        print(report.text(results, summary), end="\n\n", flush=True)
+    if "kernels" in options.parts and not options.sources:
+        command = [sys.executable, HERE / "kernels.py", *["--json"] * options.json]
+        done = subprocess.run(command, stdout=subprocess.PIPE if options.json else None, check=False)
+        results["kernels"] = json.loads(done.stdout or "null") if options.json else None
+    if options.json:
+        print(json.dumps({"summary": summary, **results}, indent=2))
 
 
 if __name__ == "__main__":

@@ -130,7 +130,7 @@ def triton_compile(request):
 
 def answer(request):
     os.environ.update(request["environment"])
-    sys.path.extend(request["path"])
+    sys.path[:0] = request["path"]
     module, _, name = request["measure"].rpartition(".")
     try:
         return (getattr(importlib.import_module(module), name) if module else globals()[name])(request)

@@ -1,4 +1,4 @@
-"""The back end, by name. There is one, `rocm`; others can be registered and asked about, but nothing compiles with them."""
+"""The back end, by name. Others than `rocm` can be registered and asked about, but compile nothing."""
 
 from __future__ import annotations
 

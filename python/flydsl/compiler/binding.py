@@ -109,16 +109,12 @@ class Call:
         number = value.value if isinstance(value, Numeric) else value
         if dtype.width > 64:
             raise TypeError(f"argument `{name}` is a {dtype}, but a launcher takes 64 bits at most. Pass two halves.")
-        if dtype.is_integer and dtype.width > 1:
-            # Either reading of the bits is fine, as for a hash or a mask.
-            if (
-                not math.isfinite(number)
-                or number != int(number)
-                or not -(1 << dtype.width - 1) <= number < 1 << dtype.width
-            ):
-                raise ValueError(
-                    f"argument `{name}` is {number}, which is no {dtype}. Annotate it with a type that holds it."
-                )
+        # Either reading of the bits is fine, as for a hash or a mask.
+        is_whole = dtype.is_integer and dtype.width > 1
+        if is_whole and not (-(1 << dtype.width - 1) <= number < 1 << dtype.width and number == int(number)):
+            raise ValueError(
+                f"argument `{name}` is {number}, which is no {dtype}. Annotate it with a type that holds it."
+            )
         self.slots.append(dtype(value).bits())
         return parameters.Scalar(dtype)
 
@@ -190,6 +186,6 @@ class Call:
         if value is None or isinstance(value, (str, type)) or inspect.isroutine(value) or name == "self":
             return self._static(name, value)
         raise TypeError(
-            f"argument `{name}` is a {kind.__name__}, which a launcher cannot take. Annotate it fx.Constexpr to compile "
-            "it in, or register its type with flyc.JitArgumentRegistry."
+            f"argument `{name}` is a {kind.__name__}, which a launcher cannot take. Annotate it fx.Constexpr to "
+            "compile it in, or register its type with flyc.JitArgumentRegistry."
         )

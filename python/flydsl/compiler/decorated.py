@@ -29,7 +29,7 @@ class Decorated:
         functools.update_wrapper(self, func)
         self.func = func
         # An editor may change the file before the first call.
-        self._lines = source.current_lines(func)
+        self._lines, self._code = source.current_lines(func), func.__code__
         # The text of an annotation captures nothing, so the variables that it names are looked up now.
         frame: Any = sys._getframe(1)
         while frame is not None and frame.f_globals is not func.__globals__:
@@ -67,9 +67,10 @@ class Decorated:
             found[next(iter(found))] = Constexpr
         return found
 
-    @functools.cached_property
+    @property
     def twin(self) -> Callable[..., Any]:
-        return convert(self.func, self._lines)
+        # Tools that reload a module put new code into its old functions.
+        return convert(self.func, self._lines if self.func.__code__ is self._code else None)
 
     def bind(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> inspect.BoundArguments:
         try:

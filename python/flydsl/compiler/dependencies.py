@@ -51,8 +51,8 @@ _ADDING = ("append", "add", "extend")  # these tell their caller nothing about t
 # Of these packages, what is immutable is also the same in each call, and so are the results of their functions.
 _PURE = frozenset(
     "__future__ abc bisect builtins cmath collections contextlib copy ctypes dataclasses decimal enum fractions "  # noqa: SIM905
-    "functools hashlib heapq inspect itertools json logging math ml_dtypes numbers numpy operator re reprlib statistics "
-    "string struct textwrap types typing typing_extensions warnings".split()
+    "functools hashlib heapq inspect itertools json logging math ml_dtypes numbers numpy operator re reprlib "
+    "statistics string struct textwrap types typing typing_extensions warnings".split()
 ) | {"iree", "nanobind"}
 _OPAQUE = ("torch", "numpy")  # following their Python would only lead to their C
 _PURE_NAMES = frozenset(f"torch.{name}" for name in ("dtype", "Size", "Tensor", "finfo", "iinfo", "is_tensor"))

@@ -41,7 +41,7 @@ class TensorArgument:
         return self
 
     def mark_layout_dynamic(self, leading_dim: int | None = None, divisibility: int = 1) -> TensorArgument:
-        """Make all of it dynamic but the stride of `leading_dim`, which is 1. The others are multiples of `divisibility`."""
+        """Make all dynamic but `leading_dim`'s stride of 1. The other strides are multiples of `divisibility`."""
         leading = (
             unit_axis(self.shape, self.strides) if leading_dim in (None, -1) else next(iter(self._axes(leading_dim, 1)))
         )

@@ -7,6 +7,7 @@ import copy
 import functools
 import operator
 import os
+import threading
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple
 
@@ -24,9 +25,13 @@ from flydsl.runtime.dispatch import Dispatcher, Pattern
 from flydsl.targets import Target, get_target
 from flydsl.trace.state import FUNCTION, setting
 from flydsl.utils import env
+from flydsl.utils.collector import collector_paused
 
 MOST_VARIANTS = 1024  # that one launcher keeps in memory
 MOST_STATES = 4  # of the globals, for one kind of arguments
+
+# Kernels keep state in their closures while they are traced. Compiles, which take longer, still run side by side.
+_TRACING = threading.RLock()
 
 _Arguments = tuple[Any, ...]
 
@@ -99,6 +104,10 @@ class JitFunction(_Dispatching, Decorated):
         """Compile for arguments like these, and run nothing. No GPU is needed."""
         with located(f"launcher {self.func.__name__}"):
             target = devices.default_target() if arch is None else get_target(arch) if isinstance(arch, str) else arch
+        return self.build_for(target, args, kwargs)
+
+    def build_for(self, target: Target, args: _Arguments, kwargs: Mapping[str, Any]) -> Artifact:
+        with located(f"launcher {self.func.__name__}"):
             return self._variant(self._take(args, kwargs), target).artifact
 
     def _take(self, args: _Arguments, kwargs: Mapping[str, Any]) -> Call:
@@ -129,9 +138,10 @@ class JitFunction(_Dispatching, Decorated):
         if variant is None:
             if not self._artifacts and not cache.is_newer_than(self.func.__code__.co_filename):
                 toolchain.prestart(hints.llvm_options(given))
-            guards = self._guards(call)  # first, since a trace can change what it has read
-            self.trace_count += 1
-            traced = trace_launcher(self, call.parameters, target, given)
+            with _TRACING, collector_paused():
+                guards = self._guards(call)  # first, since a trace can change what it has read
+                self.trace_count += 1
+                traced = trace_launcher(self, call.parameters, target, given)
             built = (traced, tuple(map(os.environ.get, SETTINGS)))
             variant = _Variant(self._artifacts.get(built) or _keep(self._artifacts, built, build(traced)), guards)
             if guards:

@@ -9,7 +9,7 @@ from typing import Any
 from flydsl.compiler import parameters
 from flydsl.compiler.binding import Call, extent_classes, signature_of
 from flydsl.compiler.decorated import Decorated
-from flydsl.compiler.jit_argument import JitArgumentRegistry, PointerArgument, TensorArgument
+from flydsl.compiler.jit_argument import JitArgumentRegistry, PointerArgument, TensorArgument, unit_axis
 from flydsl.compiler.parameters import Parameter, Unknown
 from flydsl.expr._annotations import Stream
 from flydsl.expr._composite import Composite
@@ -20,6 +20,7 @@ from flydsl.runtime.devices import Device
 from flydsl.runtime.executable import Executable
 from flydsl.runtime.patterns import UNUSED, Pattern, Slot, Value
 
+_ANY = 2**63 - 1
 _MARKS = ("assumed_align", "use_32bit_stride", "dynamic_shape", "dynamic_strides")
 
 
@@ -29,17 +30,6 @@ class NoShortcut(Exception):
 
 def _is_plain(value: Any) -> bool:
     return all(map(_is_plain, value)) if type(value) in (tuple, list) else type(value) in (int, float, str, bool)
-
-
-def _bounds(shape: Sequence[int], strides: Sequence[int], varying: Sequence[bool], size: int) -> list[tuple[int, int]]:
-    """A range for each extent and stride, as wide as is safe: all arrays within them are of one class of size."""
-    rank, now = len(shape), [*shape, *strides]
-    classes = extent_classes(shape, strides, size)
-    for shift in range(32, -1, -1):
-        highs = [max(each, 1) << shift if varies else each for each, varies in zip(now, varying, strict=True)]
-        if extent_classes(highs[:rank], highs[rank:], size) == classes:
-            return [(each if any(classes) else 0, high) for each, high in zip(now, highs, strict=True)]
-    return [(each, each) for each in now]
 
 
 class _Writer:
@@ -114,24 +104,26 @@ class _Writer:
             value.array(Slot(next(self.slots), multiple_of=parameter.type.alignment), anything, anything)
             return
         address = Slot(next(self.slots), multiple_of=parameter.alignment)
-        numbers, entries = [*view.shape, *view.strides], [*parameter.shape, *parameter.strides]
-        varying = [isinstance(entry, Unknown) and number >= 0 for entry, number in zip(entries, numbers, strict=True)]
-        bounds = _bounds(view.shape, view.strides, varying, natural_alignment(parameter.dtype))
-        # Unless it is marked, the first stride of 1 is compiled in, so the strides before that one must not become 1.
-        before_unit = (
-            0 if is_marked else next((i for i in range(rank) if not varying[rank + i] and view.strides[i] == 1), rank)
-        )
-        uses: list[Slot | int] = []
-        for position, (number, entry, (low, high)) in enumerate(zip(numbers, entries, bounds, strict=True)):
+        size = natural_alignment(parameter.dtype)
+        is_long, is_wide, is_huge = extent_classes(view.shape, view.strides, size)
+
+        def use(number: int, entry: int | Unknown, low: int, high: int) -> Slot | int:
             if not isinstance(entry, Unknown):
-                uses.append(number)
-                continue
-            if rank <= position < rank + before_unit:
-                low, high = (max(low, 2), high) if number > 1 else (number, number)
-            if number < 0:
-                low = high = number
-            uses.append(Slot(next(self.slots), low, high, entry.divisor))
-        value.array(address, uses[:rank], uses[rank:])
+                return number
+            low = number if is_long or is_wide or is_huge else low  # a large array must stay large
+            bounds = (low, high) if 0 <= low <= number else (number, number)
+            return Slot(next(self.slots), *bounds, entry.divisor)
+
+        # Unless it is marked, the first stride of 1 is compiled in, so the strides before that must not become 1.
+        unit = 0 if is_marked else unit_axis(view.shape, view.strides)
+        longest = _ANY if is_long else 2**31 - 1
+        shape = [use(number, entry, 0, longest) for number, entry in zip(view.shape, parameter.shape, strict=True)]
+        strides = [
+            use(number, entry, *((0, _ANY) if unit is not None and axis >= unit else (2, _ANY) if number else (0, 0)))
+            for axis, (number, entry) in enumerate(zip(view.strides, parameter.strides, strict=True))
+        ]
+        span = min(_ANY if is_wide else 2**31 - 1, _ANY if is_huge else (2**32 - 1) // size)
+        value.array(address, shape, strides, max_elements=longest, max_span=span)
 
 
 def describe(

@@ -19,7 +19,6 @@ from flydsl.runtime.devices import compiling_for
 from flydsl.targets import Target
 from flydsl.trace.builder import create, place_of
 from flydsl.trace.state import FASTMATH, TRACE, Function, Trace, setting
-from flydsl.utils.collector import collector_paused
 
 # Making a context takes longer than a small trace, but a context frees no type, attribute or location.
 TRACES_PER_CONTEXT = 32
@@ -103,7 +102,7 @@ def trace_launcher(
     launcher: Decorated, given: Mapping[str, parameters.Parameter], target: Target, compile_hints: Mapping[str, Any]
 ) -> Traced:
     name = launcher.func.__name__
-    with collector_paused(), _context(), ir.Location.unknown(), compiling_for(target), located(f"launcher {name}"):
+    with _context(), ir.Location.unknown(), compiling_for(target), located(f"launcher {name}"):
         module, host = ir.Module.parse("gpu.module @kernels {}"), ir.Module.create()
         trace = Trace(target, compile_hints, module, module.body.operations[0].operation)
         with setting(TRACE, trace), setting(FASTMATH, hints.fastmath(compile_hints)):

@@ -1,0 +1,45 @@
+"""One candidate of a search."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+
+class Config:
+    """Keyword arguments for the tuned function. `waves_per_eu` and `maxnreg` become compile hints instead.
+
+    >>> Config(BLOCK=128, num_warps=4, waves_per_eu=2).all_kwargs()
+    {'BLOCK': 128, 'num_warps': 4}
+    """
+
+    def __init__(
+        self,
+        *,
+        num_warps: int | None = None,
+        waves_per_eu: int | None = None,
+        maxnreg: int | None = None,
+        pre_hook: Callable[[dict[str, Any]], object] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self.kwargs, self.pre_hook = kwargs, pre_hook
+        self.num_warps, self.waves_per_eu, self.maxnreg = num_warps, waves_per_eu, maxnreg
+
+    def _given(self, *names: str) -> dict[str, Any]:
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
+
+    def all_kwargs(self) -> dict[str, Any]:
+        return self.kwargs | self._given("num_warps")
+
+    def compiler_opts(self) -> dict[str, Any]:
+        return self._given("waves_per_eu", "maxnreg")
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.all_kwargs() | self.compiler_opts()
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> Config:
+        return cls(**values)
+
+    def __repr__(self) -> str:
+        return f"Config({', '.join(f'{name}={value!r}' for name, value in self.to_dict().items())})"

@@ -1,0 +1,74 @@
+"""Winners as JSON: those that this machine found, and those that were tuned elsewhere and shipped."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from flydsl.autotune.config import Config
+from flydsl.runtime import Device
+
+_VERSION = 1
+
+
+class Shipped(NamedTuple):
+    """Where the configuration for one name, key and kind of device is kept."""
+
+    path: Path
+    identity: dict[str, Any]
+
+    @classmethod
+    def of(cls, folder: str, name: str, key: dict[str, Any], device: Device) -> Shipped:
+        identity = json.loads(json.dumps({"name": name, "key": key, "device": describe(device)}, default=repr))
+        digest = hashlib.sha256(json.dumps(identity, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+        return cls(Path(folder) / f"{name}-{digest}.json", identity)
+
+    def load(self) -> Config | None:
+        stored = read(self.path)
+        matches = (stored.get("version"), stored.get("identity")) == (_VERSION, self.identity)
+        return as_config(stored.get("config")) if matches else None
+
+    def save(self, config: Config) -> None:
+        if config.pre_hook is not None:
+            raise ValueError(f"{config} has a pre_hook, which is code and cannot be shipped. Give it to autotune().")
+        if not is_plain(config):
+            raise ValueError(f"the values of {config} do not preserve their types in JSON. Use numbers and strings.")
+        write(self.path, {"version": _VERSION, "identity": self.identity, "config": config.to_dict()})
+
+
+def describe(device: Device) -> dict[str, Any]:
+    """The emulator has a name of its own, so that no GPU is ever served what it found."""
+    units = 0 if device.emulated else device.info.multiprocessors
+    return {"name": device.name, "arch": device.arch, "compute_units": units}
+
+
+def is_plain(config: Config) -> bool:
+    """Whether it comes back from JSON as it is."""
+    values = config.to_dict()
+    return config.pre_hook is None and repr(json.loads(json.dumps(values, default=id))) == repr(values)
+
+
+def as_config(values: Any) -> Config | None:
+    return Config.from_dict(values) if isinstance(values, dict) and "pre_hook" not in values else None
+
+
+def read(path: Path) -> dict[str, Any]:
+    """A file that is missing or damaged is empty."""
+    try:
+        stored = json.loads(path.read_text(encoding="utf-8"))
+    except (OSError, ValueError):
+        return {}
+    return stored if isinstance(stored, dict) else {}
+
+
+def write(path: Path, content: dict[str, Any]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_suffix(f".{os.urandom(8).hex()}.partial")
+    try:
+        partial.write_text(json.dumps(content, indent=2, sort_keys=True) + "\n", encoding="utf-8")
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,66 @@
+"""What one call costs: its time on a GPU, or its count on the emulator."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from flydsl.runtime import Device, Event, devices
+from flydsl.runtime.profile import profile
+
+
+def _torchs_stream(device: Device) -> Any:
+    torch = sys.modules.get("torch")
+    is_used = torch is not None and not device.emulated and torch.cuda.is_initialized()
+    return torch.cuda.current_stream(device.index) if torch and is_used else None
+
+
+def _quantile(ordered: Sequence[float], fraction: float) -> float:
+    """
+    >>> _quantile([1, 2, 4, 8], 0.5), _quantile([1, 2, 4, 8], 1)
+    (3.0, 8)
+    """
+    if not 0 <= fraction <= 1:
+        raise ValueError(f"a quantile is from 0 to 1, not {fraction}.")
+    place = fraction * (len(ordered) - 1)
+    below = int(place)
+    return ordered[below] + (place - below) * (ordered[min(below + 1, len(ordered) - 1)] - ordered[below])
+
+
+def do_bench(
+    fn: Callable[[], object],
+    warmup: int = 5,
+    rep: int = 25,
+    quantiles: Sequence[float] | None = None,
+    *,
+    device: Device | int | None = None,
+    stream: Any = ...,
+    prepare: Callable[[], object] = lambda: None,
+) -> Any:
+    """The median milliseconds between two device events around `fn()`, or a list of the `quantiles`.
+
+    The events go to `stream`, by default torch's current one or else the null stream. `prepare()` is not timed.
+    """
+    if rep < 1:
+        raise ValueError(f"rep is the number of timed calls, and must be at least 1, not {rep}.")
+    device = devices.resolve(device)
+    stream = _torchs_stream(device) if stream is ... else stream
+    for _ in range(warmup):
+        prepare()
+        fn()
+    pairs = [(Event(device), Event(device)) for _ in range(rep)]
+    for start, end in pairs:
+        prepare()
+        start.record(stream)
+        fn()
+        end.record(stream)
+    times = sorted(start.elapsed_time(end) for start, end in pairs)
+    return _quantile(times, 0.5) if quantiles is None else [_quantile(times, each) for each in quantiles]
+
+
+def counted_cost(fn: Callable[[], object]) -> int:
+    """The instructions that all waves execute on the emulator, and one more for each pass lost to an LDS conflict."""
+    with profile() as launches:
+        fn()
+    return sum(sum(launch.instructions.values()) + launch.lds_bank_conflicts for launch in launches)

@@ -1,0 +1,216 @@
+"""Chooses the `Config` for a call: a known winner, a shipped one, the default, or that of a new search."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import inspect
+import json
+import re
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import flydsl
+from flydsl.autotune import buffers, store
+from flydsl.autotune.config import Config
+from flydsl.autotune.search import Search, hinted, stream_among
+from flydsl.runtime import Device, arrays, devices
+from flydsl.utils import env
+
+Hook = Callable[..., Any]
+_Arguments = tuple[Any, ...]
+
+
+def _is_array(value: Any) -> bool:
+    return hasattr(value, "shape") and hasattr(value, "dtype")
+
+
+def _key_value(value: Any) -> Any:
+    value = buffers.unwrapped(value)
+    return {"shape": list(value.shape), "dtype": str(value.dtype)} if _is_array(value) else value
+
+
+def _stride_kinds(array: Any) -> str:
+    """For each axis, whether its stride is 0, 1, or something else."""
+    if arrays.is_array(array):
+        strides = arrays.describe(array, "array").strides
+    else:
+        strides = array.stride() if hasattr(array, "stride") else ()
+    return "".join(str(stride) if stride in (0, 1) else "n" for stride in strides)
+
+
+def _device_of(named: dict[str, Any]) -> Device:
+    found = ((name, buffers.unwrapped(value)) for name, value in named.items())
+    views = [arrays.describe(value, name) for name, value in found if arrays.is_array(value)]
+    stream = stream_among(named)
+    return devices.choose([view for view in views if view.gpu is not None] or views, None if stream is ... else stream)
+
+
+class Autotuner:
+    """What `autotune` returns. `cache` holds the winners of searches."""
+
+    def __init__(
+        self,
+        fn: Hook,
+        configs: Sequence[Config] | Hook,
+        key: Sequence[str] | None,
+        warmup: int,
+        rep: int,
+        prune_configs_by: Hook | None = None,
+        reset_to_zero: Sequence[str] | None = None,
+        restore_value: Sequence[str] | None = None,
+        pre_hook: Hook | None = None,
+        post_hook: Hook | None = None,
+        do_bench_fn: Hook | None = None,
+        default: Hook | None = None,
+        artifact_name: str | None = None,
+        validate_hook: Hook | None = None,
+        select_config: Hook | None = None,
+    ) -> None:
+        functools.update_wrapper(self, fn, updated=())
+        self.fn, self.warmup, self.rep, self.default, self.artifact_name = fn, warmup, rep, default, artifact_name
+        self.configs = configs if callable(configs) else list(configs)
+        self.key, self.reset_to_zero, self.restore_value = (
+            list(each or ()) for each in (key, reset_to_zero, restore_value)
+        )
+        self.pre_hook, self.post_hook, self.validate_hook = pre_hook, post_hook, validate_hook
+        self.prune_configs_by, self.select_config, self._do_bench = prune_configs_by, select_config, do_bench_fn
+        self._signature = inspect.signature(fn)
+        self.name, self.arg_names = getattr(fn, "__name__", type(fn).__name__), list(self._signature.parameters)
+        self._check()
+        self._cache_file = (
+            Path(env.autotune.cache_dir) / f"{re.sub(r'[^A-Za-z0-9_]', '_', self.name)}-{self._origin()}.json"
+        )
+        self._artifact_cache: dict[Path, Config | None] = {}
+        self.cache: dict[tuple[str, ...], Config] = dict(self._stored_winners())
+
+    def _check(self) -> None:
+        name = self.artifact_name
+        if name is not None and not (isinstance(name, str) and re.fullmatch(r"\w[\w.-]*", name, re.ASCII)):
+            raise ValueError(f"artifact_name starts a file's name, so use letters, digits, _, . and -, not {name!r}.")
+        for role, names in (
+            ("artifact keys" if name else "key", self.key),
+            ("reset_to_zero", self.reset_to_zero),
+            ("restore_value", self.restore_value),
+        ):
+            if unknown := self._unknown(names):
+                raise ValueError(
+                    f"{role}: {self.name} has no parameter {unknown[0]!r}. It has: {', '.join(self.arg_names)}."
+                )
+        if not callable(self.configs) and not all(isinstance(each, Config) for each in self.configs):
+            raise TypeError(f"configs is a list of Config, or a function that returns one, not {self.configs!r}.")
+
+    def _unknown(self, names: Iterable[str]) -> list[str]:
+        takes_any = any(each.kind is each.VAR_KEYWORD for each in self._signature.parameters.values())
+        return [] if takes_any else [name for name in names if name not in self.arg_names]
+
+    def _origin(self) -> str:
+        """Changes with the file that the function is in, and with the list of candidates."""
+        digest = hashlib.sha256(f"{getattr(self.fn, '__module__', '')} {self.artifact_name}".encode())
+        function = inspect.unwrap(self.fn)
+        with contextlib.suppress(AttributeError, OSError, ValueError):
+            digest.update(function.__qualname__.encode())
+            digest.update(Path(function.__code__.co_filename).read_bytes())
+        digest.update(b"" if callable(self.configs) else repr(self.configs).encode())
+        return digest.hexdigest()[:16]
+
+    def _stored_winners(self) -> Iterable[tuple[tuple[str, ...], Config]]:
+        """A listed candidate is stored by its place in the list, so that it may hold anything."""
+        listed = {} if callable(self.configs) else dict(enumerate(self.configs))
+        for key, stored in store.read(self._cache_file).items():
+            if config := listed.get(stored) if type(stored) is int else store.as_config(stored):
+                with contextlib.suppress(ValueError, TypeError):
+                    yield tuple(json.loads(key)), config
+
+    def _remember(self, key: tuple[str, ...], config: Config) -> None:
+        self.cache[key] = config
+        listed = [] if callable(self.configs) else self.configs
+        if config in listed or store.is_plain(config):
+            stored = listed.index(config) if config in listed else config.to_dict()
+            with contextlib.suppress(OSError):  # then the next process searches again
+                store.write(self._cache_file, store.read(self._cache_file) | {json.dumps(key): stored})
+
+    def _named(self, args: _Arguments, kwargs: dict[str, Any]) -> dict[str, Any]:
+        defaults = {name: each.default for name, each in self._signature.parameters.items()}
+        named = {name: value for name, value in defaults.items() if value is not inspect.Parameter.empty}
+        return named | dict(zip(self.arg_names, args, strict=False)) | kwargs
+
+    def _make_key(self, args: _Arguments, kwargs: dict[str, Any]) -> tuple[str, ...]:
+        named = self._named(args, kwargs)
+        if missing := [name for name in self.key if name not in named]:
+            raise TypeError(f"{self.name} is tuned by `{missing[0]}`, but this call does not pass it.")
+        values = ((name, buffers.unwrapped(value)) for name, value in sorted(named.items()))
+        hints = sys.modules.get("flydsl.compiler.hints")
+        given = hints.merged(getattr(self.fn, "compile_hints", {}), hints.AMBIENT.get()) if hints else {}
+        return (
+            *(f"{name}={_key_value(named[name])!r}" for name in self.key),
+            *(f"{name}:{value.dtype}:{_stride_kinds(value)}" for name, value in values if _is_array(value)),
+            f"hints={sorted(given.items())}",
+            f"device={list(store.describe(_device_of(named)).values())}",
+            f"flydsl={flydsl.__version__}",
+        )
+
+    def _artifact_ref(
+        self, args: _Arguments, kwargs: dict[str, Any], *, required: bool = False
+    ) -> store.Shipped | None:
+        if not (self.artifact_name and (folder := env.autotune.config_dir)):
+            return None
+        named = self._named(args, kwargs)
+        key = {name: _key_value(named[name]) for name in self.key}
+        return store.Shipped.of(folder, self.artifact_name, key, _device_of(named))
+
+    def _load_artifact(self, place: store.Shipped | None, args: _Arguments, kwargs: dict[str, Any]) -> Config | None:
+        """A shipped configuration that does not fit this call is passed over."""
+        if place is None:
+            return None
+        if place.path not in self._artifact_cache:
+            self._artifact_cache[place.path] = place.load()
+        if (config := self._artifact_cache[place.path]) is None:
+            return None
+        values = config.all_kwargs()
+        if self._unknown(values) or values.keys() & {*self.arg_names[: len(args)], *kwargs, *self.key}:
+            return None
+        annotations = getattr(self.fn, "annotations", None) or getattr(self.fn, "__annotations__", {})
+        try:
+            for name, value in values.items():
+                getattr(annotations.get(name), "__coerce__", id)(value)
+        except TypeError:
+            return None
+        return config
+
+    def _candidates(self, args: _Arguments, kwargs: dict[str, Any]) -> list[Config]:
+        configs = list(self.configs(*args, **kwargs) if callable(self.configs) else self.configs)
+        return list(self.prune_configs_by(configs, self._named(args, kwargs))) if self.prune_configs_by else configs
+
+    def resolve_config(self, /, *args: Any, **kwargs: Any) -> Config:
+        """The configuration that a call with these arguments would take. Finding it may need a search."""
+        key, is_forced = self._make_key(args, kwargs), env.autotune.force
+        if not is_forced:
+            known = self.cache.get(key) or self._load_artifact(self._artifact_ref(args, kwargs), args, kwargs)
+            if known or self.default is not None:
+                return known or self.default(*args, **kwargs)  # type: ignore[misc]
+        best = Search(self, _device_of(self._named(args, kwargs)), args, kwargs).run(self._candidates(args, kwargs))
+        if is_forced and (place := self._artifact_ref(args, kwargs)):
+            place.save(best)
+            self._artifact_cache.pop(place.path, None)
+        self._remember(key, best)
+        return best
+
+    def _run_config(self, config: Config, args: _Arguments, kwargs: dict[str, Any]) -> Any:
+        named = self._named(args, kwargs) if self.reset_to_zero else {}
+        for name in self.reset_to_zero:
+            buffers.clearer(name, named[name])()
+        with hinted(config):
+            return self.fn(*args, **kwargs | config.all_kwargs())
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._run_config(self.resolve_config(*args, **kwargs), args, kwargs)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else functools.partial(self, instance)
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        getattr(self.fn, "__set_name__", lambda owner, name: None)(owner, name)

@@ -1,0 +1,171 @@
+"""`flydsl.autotune`, on the emulator and on a GPU that the emulator plays."""
+
+import contextlib
+import json
+import threading
+
+import numpy as np
+import pytest
+
+import flydsl
+import flydsl.compiler as flyc
+import flydsl.expr as fx
+from flydsl import runtime, toolchain
+from flydsl.autotune import Config, autotune, do_bench
+from flydsl.compiler.kernel_function import CompilationContext
+from flydsl.runtime import devices, native
+
+SLOW, FAST, BROKEN = Config(WIDTH=1), Config(WIDTH=64), Config(WIDTH=4096)
+
+
+@flyc.kernel
+def increment_kernel(x: fx.Tensor, WIDTH: fx.Constexpr[int]):
+    i = fx.block_idx.x * WIDTH + fx.thread_idx.x
+    x[i] = x[i] + 1
+
+
+@flyc.jit
+def increment(x: fx.Tensor, n: fx.Int32, WIDTH: fx.Constexpr[int]):
+    increment_kernel(x, WIDTH).launch(grid=n // WIDTH, block=WIDTH)
+
+
+@pytest.fixture(autouse=True)
+def winners(tmp_path, monkeypatch):
+    monkeypatch.setenv("FLYDSL_AUTOTUNE_CACHE_DIR", str(tmp_path / "winners"))
+    for name in ("FLYDSL_AUTOTUNE", "FLYDSL_AUTOTUNE_CONFIG_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    return tmp_path / "winners"
+
+
+@pytest.fixture
+def gpu(use_hip):
+    return use_hip(native.installed_library("emulator"))[0]
+
+
+def tuned(configs=(SLOW, FAST), **options):
+    return flydsl.autotune(configs, key=["n"], **{"restore_value": ["x"], "warmup": 1, "rep": 3, **options})(increment)
+
+
+def searches(capsys):
+    return capsys.readouterr().err.count("tuning increment")
+
+
+def test_the_emulator_ranks_by_counted_cost_and_skips_what_fails(capsys):
+    tuner, x = tuned([SLOW, BROKEN, FAST]), np.arange(128)
+    tuner(x, 128)
+    said = capsys.readouterr().err
+    assert x.tolist() == list(range(1, 129)) and tuner.resolve_config(x, 128) is FAST
+    assert "ranks by counted cost" in said and "compiling [" in said and "3/3" in said
+    assert "skipped Config(WIDTH=4096): ValueError" in said and "A block has from 1 to 1024" in said
+
+
+def test_if_all_fail_each_reason_is_given():
+    with pytest.raises(RuntimeError, match=r"(?s)every Config of increment failed.*4096 threads.*unexpected keyword"):
+        tuned([BROKEN, Config(WIDTH=1, TYPO=1)])(np.zeros(64), 64)
+
+
+def test_candidates_compile_side_by_side(monkeypatch, own_cache):
+    meeting, compile_module = threading.Barrier(2, timeout=60), toolchain.compile_module
+    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    monkeypatch.setattr(toolchain, "compile_module", lambda *a, **k: (meeting.wait(), compile_module(*a, **k))[1])
+    assert tuned([Config(WIDTH=2), Config(WIDTH=4)]).resolve_config(np.zeros(8), 8).kwargs == {"WIDTH": 4}
+    assert not meeting.broken
+
+
+def test_a_winner_is_kept_for_its_key_and_for_later_processes(capsys, winners):
+    x = np.zeros(128)
+    for array, n, expected in [(x, 64, 1), (x, 64, 0), (x, 128, 1), (x[::2], 64, 1), (np.zeros(64, np.int8), 64, 1)]:
+        assert (tuned().resolve_config(array, n), searches(capsys)) == (FAST, expected)
+    assert (tuned([FAST, SLOW]).resolve_config(x, 64), searches(capsys)) == (FAST, 1)
+    for path in winners.iterdir():
+        path.write_text('{"[": 0, "[]": 7, "3": {"A": 1}}', encoding="utf-8")
+    assert (tuned().resolve_config(x, 64), searches(capsys)) == (FAST, 1)
+
+
+def test_a_gpu_is_timed_with_events_and_never_takes_the_emulators_winner(gpu, capsys, monkeypatch):
+    with runtime.emulate(gpu.arch):
+        assert tuned().resolve_config(np.zeros(64, np.float32), 64) is FAST
+    capsys.readouterr()
+    times = iter([3, 1, 2, 9, 4, 5])
+    monkeypatch.setattr(runtime.Event, "elapsed_time", lambda start, end: next(times))
+    x = runtime.DeviceArray.from_numpy(np.full(64, 5, np.float32), gpu)
+    tuned()(x, 64)
+    assert "chose Config(WIDTH=1), at 2 ms" in capsys.readouterr().err and x.numpy().tolist() == [6] * 64
+    assert [tuned().resolve_config(each, 64) for each in (x, x.numpy())] == [SLOW, FAST] and not searches(capsys)
+
+
+def test_do_bench(gpu):
+    x = runtime.DeviceArray(64, np.float32, gpu)
+    low, high = do_bench(lambda: increment(x, 64, 64), warmup=2, rep=3, quantiles=[0, 1])
+    assert 0 <= low <= high and x.numpy()[0] == 5 and devices.resolve(None) is gpu
+
+
+@pytest.mark.parametrize("kind", ["numpy", "torch"])
+def test_reset_to_zero_comes_before_every_run(kind):
+    tuner, x = tuned(reset_to_zero=["x"], restore_value=None), pytest.importorskip(kind).ones(64)
+    for _ in range(2):
+        tuner(x, 64)
+        assert x.tolist() == [1] * 64
+
+
+def test_hooks_and_hints():
+    log = []
+
+    @contextlib.contextmanager
+    def validate(named):
+        yield
+        assert named["size"] != 3, "wrong result"
+
+    def function(n, size):
+        log.append((size, CompilationContext.get_compile_hints()))
+        return size
+
+    tuner = autotune(
+        lambda n: [Config(size=1, waves_per_eu=2, pre_hook=log.append), *(Config(size=n + i) for i in (1, 2, 3))],
+        prune_configs_by=lambda configs, named: [each for each in configs if each.kwargs["size"] < 4 * named["n"]],
+        pre_hook=lambda kwargs: log.append("before"),
+        post_hook=lambda kwargs: log.append("after"),
+        validate_hook=validate,
+        do_bench=lambda call, warmup, rep: 1.0,
+        select_config=lambda results: results[-1],
+    )(function)
+    assert tuner(1) == 2
+    assert log[:4] == [{"size": 1}, "before", (1, {"waves_per_eu": 2}), "after"]
+    assert [each[0] for each in log if isinstance(each, tuple)] == [1, 2, 3, 2]
+
+
+def test_default_forced_search_and_shipping(monkeypatch, tmp_path, capsys):
+    def choice():
+        tuner = tuned(default=lambda x, n: Config(WIDTH=2), artifact_name="increment")
+        return tuner.resolve_config(np.zeros(64), 64).kwargs["WIDTH"], searches(capsys)
+
+    monkeypatch.setenv("FLYDSL_AUTOTUNE_CONFIG_DIR", str(tmp_path / "shipped"))
+    assert choice() == (2, 0)
+    with monkeypatch.context() as patch:
+        patch.setenv("FLYDSL_AUTOTUNE", "1")
+        assert choice() == choice() == (64, 1)
+        with pytest.raises(ValueError, match="pre_hook"):
+            tuned([Config(WIDTH=64, pre_hook=id)], artifact_name="hooked")(np.zeros(64), 64)
+        capsys.readouterr()
+    monkeypatch.setenv("FLYDSL_AUTOTUNE_CACHE_DIR", str(tmp_path / "another machine"))
+    assert choice() == (64, 0)
+    (path,) = (tmp_path / "shipped").iterdir()
+    good = json.loads(path.read_text(encoding="utf-8"))
+    assert good["identity"]["device"]["name"] == "emulator"
+    configs = ({"WIDTH": "64"}, {"OTHER": 1}, {"WIDTH": 64, "n": 1}, [])
+    for change in ({"version": 2}, {"identity": {}}, *({"config": each} for each in configs)):
+        path.write_text(json.dumps(good | change), encoding="utf-8")
+        assert choice() == (2, 0), change
+
+
+def test_mistakes():
+    with pytest.raises(ValueError, match="increment has no parameter 'm'"):
+        autotune([FAST], key=["m"])(increment)
+    with pytest.raises(ValueError, match="artifact_name"):
+        tuned(artifact_name="../up")
+    with pytest.raises(TypeError, match="list of Config"):
+        tuned([{"WIDTH": 1}])
+    with pytest.raises(ValueError, match="no Config to try"):
+        tuned([])(np.zeros(64), 64)
+    with pytest.raises(TypeError, match="cannot write to `n`"):
+        tuned(restore_value=["n"])(np.zeros(64), 64)
