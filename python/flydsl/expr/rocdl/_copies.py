@@ -16,7 +16,7 @@ from flydsl.expr.numeric import Numeric
 from flydsl.expr.rocdl._buffers import buffer_pointer
 from flydsl.expr.rocdl._targets import require
 from flydsl.layout import integers, tiling
-from flydsl.targets import CDNA1, CDNA2, CDNA3, CDNA4, RDNA2
+from flydsl.targets import CDNA1, CDNA2, CDNA3, CDNA4, CDNA5, RDNA2, RDNA3, RDNA3_5, RDNA4
 from flydsl.trace.builder import i32, int_type, intrinsic, vector_type
 
 
@@ -118,6 +118,17 @@ _BUFFER_ATOMICS = {
     AtomicOp.Inc: ("inc", "inc", None), AtomicOp.Dec: ("dec", "dec", None),
 }  # fmt: skip
 
+_LATE_CDNA = (CDNA2, CDNA3, CDNA4, CDNA5)
+# Who has the atomics on floats, by whether it is an addition and by the type.
+_FLOAT_ATOMICS = {
+    (True, "f32"): (CDNA1, *_LATE_CDNA, RDNA3, RDNA3_5, RDNA4),
+    (True, "f64"): _LATE_CDNA,
+    (True, "vector<2xf16>"): (CDNA1, *_LATE_CDNA, RDNA4),
+    (True, "vector<2xbf16>"): (CDNA4, CDNA5, RDNA4),
+    (False, "f32"): (CDNA5, RDNA2, RDNA3, RDNA3_5, RDNA4),
+    (False, "f64"): (*_LATE_CDNA, RDNA2),
+}
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CopyOpCDNA3BufferAtomicType(_ThroughBuffer):
@@ -133,9 +144,17 @@ class CopyOpCDNA3BufferAtomicType(_ThroughBuffer):
     def _name(self) -> str | None:
         return _BUFFER_ATOMICS[self.atomic_op][2 if self.dtype.is_float else 0 if self.dtype.signed else 1]
 
+    @property
+    def _operand(self) -> str:
+        return self.dtype.mlir_name if self.lanes == 1 else f"vector<{self.lanes}x{self.dtype.mlir_name}>"
+
     def require(self) -> None:
-        if self._name is None or self.bit_size not in (32, 64):
+        families = _FLOAT_ATOMICS.get((self.atomic_op is AtomicOp.Add, self._operand))
+        if self._name is None or not (families or self._operand in ("i32", "i64")):
             raise ValueError(f"there is no {self}. Use 32 or 64 bits; BufferAtomicPkAdd adds pairs of 16-bit floats.")
+        if families:
+            what = f"buffer atomic {self.atomic_op} of {self._operand}"
+            require(what, families, "Use fx.UniversalAtomic on the plain tensor: it works on every target.")
 
     def store(self, atom: CopyAtom, vector: Any, dst: Span) -> None:
         target = _whole(self, dst, BUFFER)
@@ -144,8 +163,7 @@ class CopyOpCDNA3BufferAtomicType(_ThroughBuffer):
         intrinsic(f"llvm.amdgcn.raw.ptr.buffer.atomic.{self._name}", operands, value.type)
 
     def __str__(self) -> str:
-        kind = self.dtype.mlir_name if self.lanes == 1 else f"vector<{self.lanes}x{self.dtype.mlir_name}>"
-        return f"!fly_rocdl.cdna3.buffer_atomic<{self.atomic_op}, {kind}>"
+        return f"!fly_rocdl.cdna3.buffer_atomic<{self.atomic_op}, {self._operand}>"
 
 
 @dataclass(frozen=True, eq=False, repr=False)

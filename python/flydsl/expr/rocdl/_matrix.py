@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple
 
 from flydsl._mlir import ir
@@ -13,7 +13,7 @@ from flydsl.expr._matrix_atoms import MatrixOperation, MmaAtom
 from flydsl.expr._vector import Vector, bits_type, reinterpret, width_of
 from flydsl.expr.numeric import Float32, Int32, Int64, Numeric, as_dtype
 from flydsl.expr.rocdl._targets import UnsupportedInstruction, warn
-from flydsl.layout import MmaAtomLayout, mma_atom_layout
+from flydsl.layout import Layout, MmaAtomLayout, mma_atom_layout
 from flydsl.targets import CDNA1, CDNA2, CDNA3, CDNA4, CDNA5, RDNA3, RDNA3_5, RDNA4, Family
 from flydsl.trace.builder import emit, i32, int_type, intrinsic, vector_type
 from flydsl.trace.state import current_target
@@ -173,6 +173,18 @@ class Mfma(Instruction):
 class MfmaScale(Instruction):
     unit = "cdna4.MFMA_Scale"
     fields: ClassVar[Mapping[str, int]] = {"scale_a": 0, "scale_b": 0}
+
+    def plan(self) -> MmaAtomLayout:
+        """The hardware takes a lane's 8-bit values as two runs of 16, and narrower ones as one run of 32.
+
+        If both operands have 8 bits, only the scales can tell, and existing kernels count on upstream's one run.
+        """
+        plan, (m, _, k) = super().plan(), self.shape
+        two_runs = Layout(((m, 64 // m), (16, 2)), ((1, 16 * m), (m, m * k // 2)))
+        a_is_wide, b_is_wide = (dtype.width == 8 for dtype in self.dtypes[:2])
+        if a_is_wide == b_is_wide:
+            return plan
+        return replace(plan, tv_layout_a=two_runs) if a_is_wide else replace(plan, tv_layout_b=two_runs)
 
     def issue(self, atom: MmaAtom, a: Vector, b: Vector, c: Vector) -> Any:
         operands = [self.carried(a), self.carried(b), c]
