@@ -61,3 +61,12 @@ endif()
 if(NOT WIN32)
   target_link_libraries(flydsl_emulator PRIVATE pthread)
 endif()
+
+# For tasks/isa_fuzz.py.
+if(FLYDSL_FUZZ)
+  list(FILTER cold EXCLUDE REGEX "^hip/")
+  add_executable(fuzz "${PROJECT_SOURCE_DIR}/tests/emulator/fuzz.cpp" ${hot} ${cold} chips.inc)
+  target_include_directories(fuzz PRIVATE . "${CMAKE_CURRENT_BINARY_DIR}")
+  target_compile_options(fuzz PRIVATE -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+  target_link_options(fuzz PRIVATE -fsanitize=address,undefined -pthread)
+endif()

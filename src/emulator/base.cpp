@@ -69,11 +69,21 @@ std::string setting(const char* name) {
   // A statically linked C runtime has its own copy of the environment, which misses what Python sets later.
   char value[1024];
   const unsigned long length = GetEnvironmentVariableA(name, value, sizeof value);
-  return std::string(value, length < sizeof value ? length : 0);
+  value[length < sizeof value ? length : 0] = '\0';
 #else
   const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
+  if (value == nullptr) return "";
 #endif
+  std::string result;
+  for (const char letter : std::string_view(value)) {
+    if (letter != ' ') result += letter >= 'A' && letter <= 'Z' ? char(letter - 'A' + 'a') : letter;
+  }
+  return result;
+}
+
+bool is_on(const char* name) {
+  const std::string value = setting(name);
+  return value == "1" || value == "true" || value == "yes" || value == "on";
 }
 
 }  // namespace emu

@@ -143,7 +143,8 @@ class Json {
 // The parts of `list` that are not empty.
 std::vector<std::string_view> split(std::string_view list, char separator = ' ');
 
-// The value of an environment variable, or "" if it is not set.
+// The value of an environment variable, in lower case and without spaces, or "" if it is not set.
 std::string setting(const char* name);
+bool is_on(const char* name);
 
 }  // namespace emu

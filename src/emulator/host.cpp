@@ -94,7 +94,7 @@ void watch(bool on) {
 }  // namespace
 
 bool has_wide_vectors() {
-  static const bool answer = setting("FLYDSL_EMULATOR_PORTABLE") != "1" && detect_wide_vectors();
+  static const bool answer = !is_on("FLYDSL_EMULATOR_PORTABLE") && detect_wide_vectors();
   return answer;
 }
 

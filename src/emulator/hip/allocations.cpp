@@ -158,3 +158,22 @@ EMU_API int emuUnregisterMemory(void* base, size_t bytes) {
     fail(Status::InvalidValue, bytes, " bytes at ", Hex{begin}, " are not registered");
   });
 }
+
+EMU_API int hipHostRegister(void* base, size_t bytes, unsigned) { return emuRegisterMemory(base, bytes, 1, nullptr); }
+
+EMU_API int hipHostUnregister(void* base) {
+  return call([&](State& s) {
+    const auto found = s.allocations.find(address_of(base));
+    if (found == s.allocations.end() || found->second.kind != Allocation::Registered) {
+      fail(Status::InvalidValue, Hex{address_of(base)}, " is not registered");
+    }
+    s.allocations.erase(found);
+  });
+}
+
+EMU_API int hipHostGetDevicePointer(void** on_device, void* on_host, unsigned) {
+  return call([&](State& s) {
+    check_range(s, on_host, 1, true);
+    required(on_device) = on_host;
+  });
+}

@@ -38,7 +38,7 @@ std::vector<Property> properties_of(const Device& device) {
       {23, 360, 328, major},
       {61, 364, 332, arch[arch.size() - 2] - '0'},  // version
       {63, 388, 336, 16},                           // multiprocessors
-      {57, 0, 0, 2048},                             // threads on one
+      {57, 0, 0, kThreadsPerMultiprocessor},        // threads on one
       {16, 396, 652, 0},                            // integrated
       {10, 0, 0, 0},                                // cooperative launch
       {5, 0, 0, 0},

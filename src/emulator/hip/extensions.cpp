@@ -32,11 +32,6 @@ EMU_API const char* emuLastError() { return thread_state().message.c_str(); }
 // If that error was a kernel's, what and where it was, as JSON. Otherwise "".
 EMU_API const char* emuLastFinding() { return thread_state().finding.c_str(); }
 
-// 1 is on and 0 is off; with -1, FLYDSL_SANITIZE decides.
-EMU_API int emuSetSanitizer(int choice) {
-  return call([&](State& s) { s.sanitize = choice < 0 ? std::nullopt : std::optional(choice != 0); });
-}
-
 // Says whether later launches are profiled. Returns the profiles since the last call, one line of JSON for each.
 EMU_API const char* emuTakeProfiles(int keep_profiling) {
   return answer([&](State& s) {

@@ -66,7 +66,7 @@ void run(State& s, const void* handle, const Launch& launch) {
     if (allocation.kind != Allocation::OnDevice || allocation.device == module->device)
       memory.push_back(allocation.region);
   }
-  const Checks checks{s.sanitize.value_or(setting("FLYDSL_SANITIZE") == "1"), s.profiling};
+  const Checks checks{is_on("FLYDSL_SANITIZE"), s.profiling};
   std::string profile;
   {
     s.mutex.unlock();
@@ -145,6 +145,18 @@ EMU_API int hipFuncGetAttribute(int* value, int attribute, void* function) {
     if (size_t(attribute) >= std::size(values))
       fail(Status::InvalidValue, "function attribute ", attribute, " is not emulated");
     required(value) = int(values[attribute]);
+  });
+}
+
+// By the threads and the LDS of the emulated multiprocessor. Its registers set no limit.
+EMU_API int hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, void* function, int threads,
+                                                               size_t lds_bytes) {
+  return call([&](State& s) {
+    const Kernel& kernel = *s.functions.at(function)->kernel;
+    if (threads < 1) fail(Status::InvalidValue, "a block cannot have ", threads, " threads");
+    const u64 lds = std::max<u64>(std::min<u64>(lds_bytes, ~0u) + kernel.descriptor.lds_bytes, 1);
+    required(blocks) =
+        int(std::min(kThreadsPerMultiprocessor / round_up(threads, kernel.lanes), kernel.chip.lds_bytes / lds));
   });
 }
 

@@ -7,14 +7,6 @@
 namespace emu::hip {
 namespace {
 
-std::string normalized(std::string_view name) {
-  std::string result;
-  for (const char letter : name) {
-    if (letter != ' ') result += letter >= 'A' && letter <= 'Z' ? char(letter - 'A' + 'a') : letter;
-  }
-  return result;
-}
-
 // What Linux reports under HSA_OVERRIDE_GFX_VERSION. Windows ignores the variable.
 std::string overridden(std::string target_id) {
 #ifndef _WIN32
@@ -29,16 +21,16 @@ std::string overridden(std::string target_id) {
 }  // namespace
 
 State::State() {
-  std::string list = normalized(setting("FLYDSL_EMULATOR_DEVICES"));
-  if (list.empty()) list = normalized(setting("FLYDSL_GPU_ARCH"));
+  std::string list = setting("FLYDSL_EMULATOR_DEVICES");
+  if (list.empty()) list = setting("FLYDSL_GPU_ARCH");
   if (list.empty()) list = "gfx942";
   const std::vector<std::string_view> all = split(list, ',');
   if (!std::ranges::all_of(all, [](std::string_view name) { return name.starts_with("gfx"); })) {
     why_no_device = text("the emulator's list of devices is `", list, "`, where names such as gfx942 are expected");
     return;
   }
-  std::string visible = normalized(setting("HIP_VISIBLE_DEVICES"));
-  if (visible.empty()) visible = normalized(setting("CUDA_VISIBLE_DEVICES"));
+  std::string visible = setting("HIP_VISIBLE_DEVICES");
+  if (visible.empty()) visible = setting("CUDA_VISIBLE_DEVICES");
   if (visible.empty()) {
     for (const std::string_view name : all) add_device(overridden(std::string(name)));
   }

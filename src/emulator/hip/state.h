@@ -16,6 +16,8 @@
 
 namespace emu::hip {
 
+constexpr u32 kThreadsPerMultiprocessor = 2048;
+
 // Work runs when it is submitted. As on a GPU, its fault is reported by the next call that waits for the device.
 using Work = std::function<void()>;
 
@@ -128,7 +130,6 @@ struct State {
   Handles<Stream> streams{"stream", Status::ContextIsDestroyed};
   Handles<Event> events{"event", Status::InvalidHandle};
   Handles<Graph> graphs{"graph", Status::InvalidValue};
-  std::optional<bool> sanitize;  // otherwise FLYDSL_SANITIZE says
   bool profiling = false;
   std::vector<std::string> profiles;
 };

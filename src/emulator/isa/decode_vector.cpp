@@ -172,6 +172,7 @@ void Decoder::decode_vop3() {
   u32 codes[3] = {bits(32, 9), bits(41, 9), bits(50, 9)};
   if (generation_ >= 11 && is_pattern(codes[0])) codes[0] = decode_pattern(codes[0], word(2));
 
+  refuse_if(meaning.has(kPacked) || out_.name == "v_accvgpr_mov_b32", "the long encoding");
   const bool compares = meaning.has(kSetsFlag) && meaning.result == Type::None;
   const bool carries = meaning.has(kSetsFlag) && !compares;  // the mask's field displaces `abs` and `op_sel`
   Modifiers modifiers{.abs = carries ? 0 : bits(8, 3), .neg = bits(61, 3), .op_sel = carries ? 0 : bits(11, 4)};

@@ -7,7 +7,7 @@
 namespace emu {
 namespace {
 
-constexpr u64 kLargestImage = u64{1} << 30;
+constexpr u64 kLargestImage = u64{1} << 28;
 
 struct FileHeader {
   char magic[6];
