@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 import torch
 
-from flydsl.runtime import DeviceError, LaunchError, arrays, devices, stream_handle
+from flydsl.runtime import LaunchError, arrays, devices, stream_handle
+from flydsl.runtime.sanitizer import KernelFault
 from support import launchers
 
 GPU = torch.device("cuda:0")
@@ -192,10 +193,10 @@ def test_a_kernel_reaches_a_tensor_through_its_address():
 
 
 def test_a_kernel_cannot_reach_beyond_a_tensor_or_a_freed_one():
-    with pytest.raises(DeviceError, match="hipErrorIllegalAddress"):
+    with pytest.raises(KernelFault, match="A write of 4 bytes"):
         add(integers(100), 1, count=101)
     address, device = integers(100).data_ptr(), devices.emulator()
-    with pytest.raises(DeviceError, match="hipErrorIllegalAddress"):
+    with pytest.raises(KernelFault, match="A write of 4 bytes"):
         launchers.adder(device.arch).run(device, [address, 100, 1, 0])
 
 
@@ -203,7 +204,7 @@ def test_an_array_argument_opens_only_its_own_elements():
     x, device = integers(100), devices.emulator()
     view = arrays.describe(x[:50], "x")
     assert devices.choose([view], torch.cuda.Stream()) is device
-    with pytest.raises(DeviceError, match="hipErrorIllegalAddress"):
+    with pytest.raises(KernelFault, match="A write of 4 bytes"):
         launchers.adder(device.arch).run(device, [view.address, 51, 1, 0], [view])
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from flydsl import runtime
 from flydsl.runtime import DeviceError, arrays, devices
+from flydsl.runtime.sanitizer import KernelFault
 from support import launchers, stand_in
 
 
@@ -18,7 +19,7 @@ def add(address, count, *lent, arch="gfx1100"):
 def test_a_kernel_may_touch_an_array_only_during_its_call():
     x = np.zeros(100, np.int32)
     add(x.ctypes.data, 100, x)
-    with pytest.raises(DeviceError, match="hipErrorIllegalAddress"):
+    with pytest.raises(KernelFault, match="A write of 4 bytes"):
         add(x.ctypes.data, 100)
     assert x.tolist() == [1] * 100
 
@@ -44,7 +45,7 @@ def test_shared_arrays_are_reached_by_address():
     with runtime.shared(x=x):
         add(x.ctypes.data, 4, x)
         add(x.ctypes.data, 4)
-    with pytest.raises(DeviceError, match="hipErrorIllegalAddress"):
+    with pytest.raises(KernelFault, match="A write of 4 bytes"):
         add(x.ctypes.data, 4)
     assert x.tolist() == [2] * 4
 

@@ -85,7 +85,7 @@ def _placed(value: Any, but: Any = ()) -> Any:
 def _share(storage: Any) -> None:
     extent = (_storage_address(storage), storage.nbytes())
     if extent[0] and extent != getattr(getattr(storage, _SHARED, None), "extent", None):
-        setattr(storage, _SHARED, SharedRange(*extent, f"a tensor of {extent[1]} bytes"))
+        setattr(storage, _SHARED, SharedRange(*extent, "tensor.data_ptr()"))
 
 
 def _move(tensor: Any, device: Any, dtype: Any = None, copy: bool = False, memory_format: Any = None) -> Any:
