@@ -3,12 +3,12 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from support.blocks import build_block, pack_bits, run_block, shared, view
 
 import flydsl.expr as fx
 from flydsl.expr import rocdl
 from flydsl.expr.rocdl import cdna4
 from flydsl.targets import get_target
+from support.blocks import build_block, pack_bits, run_block, shared, view
 
 FAMILIES = ["gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1151", "gfx1201"]
 UNIVERSAL = [
@@ -121,7 +121,7 @@ def test_every_atomic_combines_all_threads_or_is_refused(run, arch):
     operations = [each for each in every if not is_lacking(each, arch)]
     for operation in every.keys() - operations:
         with pytest.raises(ValueError, match=f"{arch} has no buffer atomic .* Use fx.UniversalAtomic"):
-            build_block(lambda thread: fx.make_copy_atom(operation, 32), arch=arch)  # noqa: B023
+            build_block(lambda thread: fx.make_copy_atom(operation, 32), arch=arch)
     rng, memory, expected = np.random.default_rng(0), np.zeros((len(operations), 2, 256), np.uint8), []
     for (values, totals), operation in zip(memory, operations, strict=True):
         dtype, reduce = operation.dtype, every[operation]

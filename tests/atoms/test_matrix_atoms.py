@@ -5,11 +5,11 @@ import itertools
 import ml_dtypes
 import numpy as np
 import pytest
-from support.blocks import build_block, pack_bits, run_block, view
 
 import flydsl.expr as fx
 from flydsl.expr.rocdl import MFMA, WMMA, WMMAScale, cdna4
 from flydsl.targets import TARGETS
+from support.blocks import build_block, pack_bits, run_block, view
 
 F32, F16, BF16, I8, I4 = fx.Float32, fx.Float16, fx.BFloat16, fx.Int8, fx.Int4
 FP8, BF8, FP6, BF6, FP4 = fx.Float8E4M3FN, fx.Float8E5M2, fx.Float6E2M3FN, fx.Float6E3M2FN, fx.Float4E2M1FN

@@ -14,6 +14,7 @@ from flydsl.expr._layouts import lift, lower
 from flydsl.expr._pointer import Pointer, swizzle_address
 from flydsl.expr._tensor import Tensor
 from flydsl.expr.numeric import Boolean, Index, as_dtype
+from flydsl.trace.builder import is_building
 
 
 def _offered(function: Callable[..., Any], present: Callable[[Any], Any] = lift) -> Callable[..., Any]:
@@ -117,9 +118,9 @@ tile_to_shape = _viewing(algebra.tile_to_shape)
 
 
 def get(int_tuple: Any, mode: Any) -> Any:
-    """One entry as a number: a Python int if it is known, else an index value."""
+    """One entry as a number: an index value, or outside a trace a Python int."""
     number = get_scalar(get_(int_tuple, mode))
-    return number if isinstance(number, int) else Index(number).ir_value()
+    return Index(number).ir_value() if is_building() else number
 
 
 def slice(src: Any, coord: Any) -> Any:

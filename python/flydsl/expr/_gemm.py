@@ -45,8 +45,8 @@ class _Fragment:
         self.count, rest = divmod(size * self.tensor.dtype.width, count * dtype.width)
         if rest or not self.count or size % self.count:
             raise ValueError(
-                f"{atom} takes {count} {dtype} values of {operand} from each thread, but the fragment is {self.tensor}. "
-                f"Make it with make_fragment_{operand}."
+                f"{atom} takes {count} {dtype} values of {operand} from each thread, but the fragment is "
+                f"{self.tensor}. Make it with make_fragment_{operand}."
             )
         self.step = size // self.count
         self.loaded: dict[int, Vector] = {}

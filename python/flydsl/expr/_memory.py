@@ -58,7 +58,7 @@ def buffer_descriptor(base: Any, stride: Any, num_records: Any, flags: Any) -> A
 
 
 def make_ptr(result_type: Any, args: Sequence[Any], *, dict_attrs: Any = None) -> Pointer:
-    """A new pointer: into a buffer, from (base, stride, bytes, flags); or to new LDS or registers, from `dict_attrs`."""
+    """A new pointer: into a buffer, from (base, stride, bytes, flags); or to LDS or registers, by `dict_attrs`."""
     kind = PointerType(result_type)
     if kind.address_space is BUFFER and len(args) == 4:
         return Pointer.at(buffer_descriptor(*args), kind.dtype, BUFFER, kind.alignment)

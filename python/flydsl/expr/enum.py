@@ -89,6 +89,9 @@ class CachePolicy(_Keyword):
     CacheGlobal = 0
     CacheAlways = 1
 
+    def __str__(self) -> str:
+        return "cache_" + self.name.removeprefix("Cache").lower()
+
 
 class MmaOperand(_Keyword):
     A = 0
