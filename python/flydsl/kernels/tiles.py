@@ -27,19 +27,19 @@ CDNA, RDNA_2, RDNA_3, RDNA_4 = "cdna1 cdna2 cdna3 cdna4", "rdna2", "rdna3 rdna3.
 
 # "wide" is for most products, "thin" for those of few rows, and "any" for operands that 128-bit loads cannot read.
 _MATMUL = {
-    CDNA:   {"wide": (256, 128, 64, 4, 2), "thin": (32, 128, 64, 1, 4), "any": (64, 64, 32, 2, 2)},
+    CDNA:   {"wide": (256, 128, 64, 4, 2), "thin": (32, 128, 128, 1, 4), "any": (64, 64, 32, 2, 2)},
     RDNA_2: {"wide": (64, 64, 32, 1, 4),   "thin": (16, 32, 32, 1, 2),  "any": (32, 32, 32, 2, 2)},
-    RDNA_3: {"wide": (256, 128, 32, 4, 2), "thin": (16, 128, 64, 1, 4), "any": (64, 64, 32, 2, 4)},
-    RDNA_4: {"wide": (256, 128, 32, 4, 2), "thin": (16, 128, 64, 1, 4), "any": (64, 64, 32, 2, 4)},
+    RDNA_3: {"wide": (256, 128, 32, 4, 2), "thin": (16, 128, 128, 1, 4), "any": (64, 64, 32, 2, 4)},
+    RDNA_4: {"wide": (256, 128, 32, 4, 2), "thin": (16, 128, 128, 1, 4), "any": (64, 64, 32, 2, 4)},
 }  # fmt: skip
 THIN_ROWS = 64  # up to this many, a product is thin
 
 # By the head size, rounded up.
 _ATTENTION = {
-    CDNA:   {64: (128, 64, 4), 128: (128, 64, 4)},
+    CDNA:   {64: (256, 64, 8), 128: (128, 64, 4)},
     RDNA_2: {64: (64, 16, 4),  128: (64, 16, 4)},
-    RDNA_3: {64: (128, 32, 4), 128: (128, 32, 8)},
-    RDNA_4: {64: (128, 64, 4), 128: (128, 64, 8)},
+    RDNA_3: {64: (256, 32, 8), 128: (128, 32, 8)},
+    RDNA_4: {64: (256, 64, 8), 128: (128, 64, 8)},
 }  # fmt: skip
 
 

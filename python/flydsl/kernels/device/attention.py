@@ -87,12 +87,14 @@ def attention_kernel(
     def fetch(at: Any, offsets: list[Any]) -> list[Any]:
         return [tile_k.fetch(address(k, at, 0), offsets[0]), tile_v.fetch(address(v, at, 0), offsets[1])]
 
+    # The queries are loaded first, or each use of them would also wait for the tiles that are on their way.
+    parts_q = load_queries(unit, q, top, owns, dim, scale)
+    factor = (scale == 0).select(1.0, abs(scale)) * basics.LOG2_E
+
     # Going backwards, only the first tile can stick out, and the loop's loads need no mask for that.
     last = fx.max(seen_by(tile.queries - 1) - 1, 0) & -tile.keys
     loads = fetch(last, [tile_k.offsets(keys - last, dim_k), tile_v.offsets(dim_v, keys - last)])
     offsets = [tile_k.offsets(ks=dim_k), tile_v.offsets(rows=dim_v)]
-    parts_q = load_queries(unit, q, top, owns, dim, scale)
-    factor = (scale == 0).select(1.0, abs(scale)) * basics.LOG2_E
 
     def times(source: Tile, row: int, operands: list[list[Any]], totals: list[Any]) -> list[Any]:
         """Add some rows of a tile times the operands of each of this lane's queries."""
