@@ -100,7 +100,7 @@ def measure_code(side, case):
 
 def measure_triton(side, case):
     with tempfile.TemporaryDirectory(dir=side.scratch) as cache:
-        return {"compile_first": side.ask("triton_compile", case, TRITON_CACHE_DIR=cache)}
+        return {"compile_first": side.ask("triton_compile", case, TRITON_CACHE_DIR=cache, TRITON_DEFAULT_FP_FUSION=1)}
 
 
 def collect(options, cases, scratch):

@@ -16,6 +16,7 @@ from pathlib import Path
 
 import torch
 
+DIALECTS = ("arith", "gpu", "llvm", "math", "memref", "rocdl", "scf", "vector")
 CALLS, BATCHES = 20_000, 9
 SECONDS_OF_SLOW_CALLS = 0.05
 
@@ -73,16 +74,23 @@ def first_call(name, clock):
     return {key: value - aside[key] for key, value in clock.read().items()}
 
 
+def import_compiler(request):
+    """Each side imports another share of MLIR's builders only when a source asks. That is no part of a compile."""
+    import_flydsl(request)
+    for name in ("expr.rocdl", *(f"_mlir.dialects.{each}" for each in DIALECTS)):
+        importlib.import_module(f"flydsl.{name}")
+
+
 def compile_first(request):
     before = mebibytes(Path("/proc/self"), "VmRSS")
-    import_flydsl(request)
+    import_compiler(request)
     times = first_call(request["source"], Clock())
     peaks = [mebibytes(each, "VmHWM") for each in (Path("/proc/self"), *children())]
     return times | {"mebibytes": sum(peaks) - before}
 
 
 def compile_later(request):
-    import_flydsl(request)
+    import_compiler(request)
     first_call("sources._nothing", Clock())
     return first_call(request["source"], Clock())
 

@@ -24,6 +24,7 @@ from flydsl.expr.numeric import (
     scalar_dtype,
 )
 from flydsl.trace.builder import create, emit, fastmath_attribute, int_type, is_building, vector_type
+from flydsl.trace.state import TRACE
 
 Shape = tuple[Any, ...]
 
@@ -103,11 +104,12 @@ def extract_lane(vector: ir.Value, lane: int) -> Any:
 
 def width_of(kind: ir.Type) -> int:
     """The bits in a scalar or vector type."""
-    return (
-        math.prod(kind.shape) * as_dtype(kind.element_type).width
-        if isinstance(kind, ir.VectorType)
-        else as_dtype(kind).width
-    )
+    known = {} if (trace := TRACE.get()) is None else trace.widths
+    width = known.get(kind)
+    if width is None:
+        lanes = math.prod(kind.shape) if isinstance(kind, ir.VectorType) else 1
+        width = known[kind] = lanes * as_dtype(kind.element_type if isinstance(kind, ir.VectorType) else kind).width
+    return width
 
 
 def reinterpret(value: ir.Value, kind: ir.Type) -> Any:
@@ -421,10 +423,16 @@ semantics.define_operators(Vector, _apply)
 
 @ir.register_value_caster(ir.VectorType.static_typeid, replace=True)
 def _wrap_vector(value: ir.Value) -> ir.Value:
+    """`Vector(value)` without its checks: every vector that an operation gives comes through here."""
+    kind = value.type
     try:
-        return Vector(value)
+        dtype = Numeric.from_ir_type(kind.element_type)
     except TypeError:  # lanes that are no numbers of the language, such as pointers
         return value
+    vector = Vector.__new__(Vector)
+    ir.Value.__init__(vector, value)
+    vector._dtype, vector._shape, vector.signed = dtype, tuple(kind.shape), bool(dtype.signed)
+    return vector
 
 
 def full(shape: Any, fill_value: Any, dtype: Any) -> Vector:

@@ -16,11 +16,12 @@ def location() -> ir.Location:
         return ir.Location.unknown()
     trace = TRACE.get()
     known = {} if trace is None else trace.locations
-    place = (frame.f_code.co_filename, frame.f_lineno)
-    found = known.get(place)
+    code = frame.f_code
+    # Python finds a frame's line by reading the function's table from its start. The entry keeps the id taken.
+    found = known.get(place := (id(code), frame.f_lasti))
     if found is None:
-        found = known[place] = ir.Location.file(*place, 0)
-    return found
+        found = known[place] = (ir.Location.file(code.co_filename, frame.f_lineno, 0), code)
+    return found[0]
 
 
 def place_of(where: ir.Location) -> tuple[str, int] | None:
@@ -49,12 +50,11 @@ def create(
         raise RuntimeError(
             "run-time values exist only inside @flyc.jit and @flyc.kernel functions. Move this into one."
         )
-    present = {
-        key: attribute(value) if isinstance(value, str) else value
-        for key, value in attributes.items()
-        if value is not None
-    }
-    return ir.Operation.create(name, results, operands, present, regions=regions, loc=location()).operation
+    present = {}
+    for key, value in attributes.items():
+        if value is not None:
+            present[key] = attribute(value) if isinstance(value, str) else value
+    return ir.Operation.create(name, results, operands, present, None, regions, location()).operation
 
 
 def emit(name: str, operands: Sequence[ir.Value], result: ir.Type, **attributes: Any) -> Any:
@@ -73,14 +73,16 @@ def shared(key: Hashable, build: Callable[[], ir.Value]) -> Any:
     function = FUNCTION.get()
     if function is None:
         return build()
-    value = function.shared_values.get(key)
-    if value is None or not _dominates_insertion_point(value.owner.operation):
-        value = function.shared_values[key] = build()
+    point = ir.InsertionPoint.current
+    value, last_used_at = function.shared_values.get(key, (None, None))
+    if last_used_at is not point:  # an insertion point only moves on, so what dominated it still does
+        if value is None or not _dominates(value.owner.operation, point):
+            value = build()
+        function.shared_values[key] = (value, point)
     return value
 
 
-def _dominates_insertion_point(definition: ir.Operation) -> bool:
-    point = ir.InsertionPoint.current
+def _dominates(definition: ir.Operation, point: ir.InsertionPoint) -> bool:
     home, block, anchor = definition.block, point.block, point.ref_operation
     while block != home:
         anchor = block.owner.operation
@@ -119,7 +121,12 @@ def int_type(width: int) -> ir.Type:
 
 
 def vector_type(count: int, element: ir.Type) -> ir.Type:
-    return ir.VectorType.get([count], element, loc=ir.Location.unknown())
+    trace = TRACE.get()
+    known = {} if trace is None else trace.vector_types
+    found = known.get((count, element))
+    if found is None:
+        found = known[count, element] = ir.VectorType.get([count], element, loc=ir.Location.unknown())
+    return found
 
 
 def element_of(kind: ir.Type) -> ir.Type:

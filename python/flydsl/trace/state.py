@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from types import CodeType
 from typing import Any, TypeVar
 
 from flydsl._mlir import ir
@@ -33,7 +34,9 @@ class Trace:
     # What each handle that was given out, and its `!fly.*` type, stands for.
     handles: dict[ir.Value, Any] = field(default_factory=dict)
     opaque_types: dict[str, Any] = field(default_factory=dict)
-    locations: dict[Hashable, ir.Location] = field(default_factory=dict)
+    locations: dict[Hashable, tuple[ir.Location, CodeType]] = field(default_factory=dict)
+    widths: dict[ir.Type, int] = field(default_factory=dict)
+    vector_types: dict[Hashable, ir.Type] = field(default_factory=dict)
     attributes: dict[str, ir.Attribute] = field(default_factory=dict)
     unroll_factor: int = 1
     nesting: int = 0
@@ -61,7 +64,7 @@ class Function:
     is_kernel: bool
     block_size: tuple[int, ...] | None = None
     block_size_may_come: bool = False
-    shared_values: dict[Hashable, ir.Value] = field(default_factory=dict)
+    shared_values: dict[Hashable, tuple[Any, ir.InsertionPoint]] = field(default_factory=dict)
     shared_allocator: Any = None
     prologue: ir.Block | None = None  # what goes to the top of `entry` in the end; inserting there is slow
     # The ids of the variables that it found in enclosing scopes. They belong to compile time.

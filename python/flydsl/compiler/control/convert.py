@@ -10,7 +10,7 @@ from typing import Any
 
 from flydsl.compiler.control import source
 from flydsl.compiler.control.flow import Flow
-from flydsl.compiler.control.rewrite import can_rewrite, rewrite_function
+from flydsl.compiler.control.rewrite import rewrite_function
 from flydsl.compiler.control.syntax import at, define
 from flydsl.expr._skeleton import is_kernel_file, is_user_class
 from flydsl.trace.builder import location
@@ -32,9 +32,8 @@ def _enclosing_class(function: FunctionType) -> str | None:
 def _compile_twin(function: FunctionType, lines: Sequence[str]) -> CodeType | None:
     code = function.__code__
     node = source.parse_function(code, lines)
-    if node is None or not can_rewrite(node):
+    if node is None or not rewrite_function(node):
         return None
-    rewrite_function(node)
     node.name, node.decorator_list, node.type_params = "$twin", [], []
     wrapper: Any = define(node, "$factory", [node], "$flow", *code.co_freevars)
     if owner := _enclosing_class(function):

@@ -58,9 +58,8 @@ def _jumps(block: Sequence[ast.stmt]) -> set[type]:
     return kinds
 
 
-def can_lower(function: ast.FunctionDef) -> bool:
+def can_lower(nodes: Sequence[Any]) -> bool:
     """A true generator stays as it is, and so does a function that jumps out of a `finally`."""
-    nodes = list(own_nodes(function.body))
     yields = {node for node in nodes if isinstance(node, (ast.Yield, ast.YieldFrom))}
     for node in nodes:
         if isinstance(node, ast.Try) and _jumps(node.finalbody):

@@ -180,17 +180,16 @@ class _Rewriter(ast.NodeTransformer):
 
 
 def can_rewrite(function: ast.FunctionDef) -> bool:
-    calls = (
-        node for node in own_nodes(function.body) if isinstance(node, ast.Call) and isinstance(node.func, ast.Name)
-    )
+    nodes = list(own_nodes(function.body))
+    calls = (node for node in nodes if isinstance(node, ast.Call) and isinstance(node.func, ast.Name))
     reads_frame = any(called_name(call) in ("locals", "eval", "exec") and len(call.args) < 2 for call in calls)
-    return not reads_frame and can_lower(function)
+    return not reads_frame and can_lower(nodes)
 
 
-def rewrite_function(function: ast.FunctionDef) -> None:
+def rewrite_function(function: ast.FunctionDef) -> bool:
     """Rewrite a function, and those nested in it, in place. One that cannot be rewritten stays plain Python."""
     if not can_rewrite(function):
-        return
+        return False
     lower_jumps(function)
     rewriter = _Rewriter(function)
     body = rewriter.block(function.body)
@@ -201,3 +200,4 @@ def rewrite_function(function: ast.FunctionDef) -> None:
         for name in local
     ]
     function.body = [*rewriter.declarations(function, rewriter.nonlocals, rewriter.globals), *bindings, *body]
+    return True

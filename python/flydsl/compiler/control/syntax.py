@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -13,6 +14,12 @@ _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 LOOPS = (ast.For, ast.While)
 
 
+@functools.cache
+def _child_fields(kind: Any) -> tuple[str, ...]:
+    leaves = ("ctx", "id", "attr", "op", "ops", "type_comment")
+    return () if kind is ast.Constant else tuple(name for name in kind._fields if name not in leaves)
+
+
 def own_nodes(roots: Iterable[ast.AST], stop: tuple[type, ...] = SCOPES) -> Iterator[Any]:
     """The nodes below some roots. Those of the `stop` kinds are given, but not entered."""
     stack = list(roots)
@@ -20,11 +27,11 @@ def own_nodes(roots: Iterable[ast.AST], stop: tuple[type, ...] = SCOPES) -> Iter
         node = stack.pop()
         yield node
         if not isinstance(node, stop):
-            for name in node._fields:
+            for name in _child_fields(type(node)):
                 child = getattr(node, name, None)
                 if type(child) is list:
-                    stack.extend(each for each in child if isinstance(each, ast.AST))
-                elif isinstance(child, ast.AST) and name != "ctx":
+                    stack += [each for each in child if isinstance(each, ast.AST)]
+                elif isinstance(child, ast.AST):
                     stack.append(child)
 
 
