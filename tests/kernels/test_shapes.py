@@ -7,7 +7,15 @@ from numpy.lib.stride_tricks import as_strided
 from flydsl import kernels, runtime
 from flydsl.kernels import _operands, variants
 from support.references import (
-    F16, F32, check_attention, check_layer_norm, check_matmul, check_rms_norm, check_rope, check_softmax, random,
+    F16,
+    F32,
+    check_attention,
+    check_layer_norm,
+    check_matmul,
+    check_rms_norm,
+    check_rope,
+    check_softmax,
+    random,
 )  # fmt: skip
 
 

@@ -1,13 +1,4 @@
-"""The `.flypack` file: a header, an index in JSON, and compressed blobs. Each part has its SHA-256.
-
-| Bytes | Hold |
-|---|---|
-| 8 | `FLYPACK` and a zero |
-| 4, 4 | the format's version and the size of the index, little-endian |
-| 32 | the SHA-256 of those 16 bytes and the index |
-| the index | the functions, and for each of their targets where its two blobs are |
-| the rest | the blobs, each compressed with zlib |
-"""
+"""The `.flypack` file: a header, an index in JSON, and compressed blobs. docs/ahead-of-time.md defines it."""
 
 from __future__ import annotations
 

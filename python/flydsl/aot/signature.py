@@ -59,9 +59,10 @@ class Type:
     @property
     def is_long(self) -> bool:
         """Whether the array may have 2^31 elements, or span 4 GiB."""
-        if any(isinstance(each, Open) for each in self.shape):
+        known = [each for each in self.shape if isinstance(each, int)]
+        if len(known) < len(self.shape):
             return any(isinstance(each, Open) and each.is_long for each in self.shape)
-        return math.prod(self.shape) * item_size(self.dtype) >= 2**31  # type: ignore[arg-type]
+        return math.prod(known) * item_size(self.dtype) >= 2**31
 
     @cached_property
     def _open(self) -> tuple[list[int], list[int]]:

@@ -46,12 +46,13 @@ class Operand(NamedTuple):
         return Operand(self.view, self.address + offset * self.size, tuple(shape), tuple(strides))
 
     def transposed(self) -> Operand:
-        return self.reshaped(*((*each[:-2], each[-1], each[-2]) for each in (self.shape, self.strides)))
+        shape, strides = ((*each[:-2], each[-1], each[-2]) for each in (self.shape, self.strides))
+        return self.reshaped(shape, strides)
 
     def with_axis(self, axis: int) -> Operand:
         """With a new axis of extent 1."""
-        pairs = ((self.shape, 1), (self.strides, 0))
-        return self.reshaped(*((*old[:axis], new, *old[axis:]) for old, new in pairs))
+        shape, strides = self.shape, self.strides
+        return self.reshaped((*shape[:axis], 1, *shape[axis:]), (*strides[:axis], 0, *strides[axis:]))
 
     def broadcast(self, shape: Shape) -> Operand:
         return self.reshaped(shape, (0,) * (len(shape) - len(self.shape)) + self.strides)

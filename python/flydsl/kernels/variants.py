@@ -49,6 +49,7 @@ class Variant:
 
 
 def _variants() -> Iterator[tuple[str, Variant]]:
+    signature: dict[str, Any]
     for dtype in HALVES:
         typed = {along: f"{dtype}[?,?,?,?]:{strides}" for along, strides in _STRIDES.items()}
         for form, (kind, along) in MATMUL_FORMS.items():
