@@ -43,7 +43,8 @@ def _numbers(name: str) -> tuple[int, ...]:
 def _matching(folder: Path, pattern: str) -> list[Path]:
     """The entries of a folder with such a name, highest version first."""
     try:
-        found = [path for path in folder.iterdir() if re.fullmatch(pattern, path.name, _CASE)]
+        names = os.listdir(folder)  # noqa: PTH208 (a Path for each of thousands would slow the first launch)
+        found = [folder / name for name in filter(re.compile(pattern, _CASE).fullmatch, names)]
     except OSError:
         return []
     return sorted(found, key=lambda path: (_numbers(path.name), path.name), reverse=True)
@@ -118,8 +119,9 @@ def belongs_to_torch(path: Path) -> bool:
 
 def loaded() -> list[Path]:
     """The HIP libraries in this process: PyTorch's, and then the others, earliest first."""
-    paths = []
-    native.call("loaded_libraries", native.PathVisitor(lambda path, _: paths.append(Path(os.fsdecode(path)))), None)
+    names: list[bytes] = []
+    native.call("loaded_libraries", native.PathVisitor(lambda name, _: names.append(name)), None)
+    paths = (Path(os.fsdecode(name)) for name in names if b"amdhip64" in name.lower())
     copies = [path for path in paths if re.fullmatch(_LIBRARY_NAME, path.name, _CASE)]
     return sorted(copies, key=lambda path: not belongs_to_torch(path))
 
