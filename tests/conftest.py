@@ -19,6 +19,7 @@ def _own_settings(tmp_path_factory):
         for name in SETTINGS:
             patch.delenv(name, raising=False)
         patch.setitem(os.environ, "FLYDSL_RUNTIME_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "cache"))
+        patch.setitem(os.environ, "FLYDSL_AUTOTUNE_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "winners"))
         yield
 
 

@@ -50,6 +50,7 @@ GUARDED = {
     "dataclass": ("@dataclasses.dataclass\nclass C: n: int\nc = C(1)", "dataclasses.astuple(c)[0]", "c.n = 2"),
     "namespace": ("c = types.SimpleNamespace(n=1)", "c.n", "c.n = 2"),
     "enum": ("E = enum.Enum('E', 'A B')\ne = E.A", "e.value", "e = E.B"),
+    "attribute of an enum's member": ("E = enum.Enum('E', 'A')\nE.A.n = 1", "E.A.n", "E.A.n = 2"),
     "list": ("L = [1]", "L[-1]", "L.append(2)"),
     "list in a named tuple": ("T = collections.namedtuple('T', 'a')([1])", "T.a[0]", "T.a[0] = 2"),
     "nested dict": ("D = {'a': {'b': 1}}", "D['a']['b']", "D['a']['b'] = 2"),
@@ -68,6 +69,9 @@ UNGUARDED = {
     "random": ("import random\nR = random.Random()", "len(R.getstate()) - 1 - (R.getstate()[2] is None)", "R.gauss(0, 1)", "`R`"),
     "bytearray": ("B = bytearray([1])", "B[0]", "B[0] = 2", "bytearray"),
     "large array": ("A = np.ones(5000, int)", "int(A[1])", "A[1] = 2", "`A`"),
+    "singledispatch": ("@functools.singledispatch\ndef f(x): return 1", "f(0)", "f.register(int, lambda x: 2)", "`f`"),
+    "class of no module": ("import abc\nC = abc.ABCMeta('C', (), {'n': 1, '__module__': 'abc'})", "C.n", "C.n = 2", "`C`"),
+    "object that raises": ("class L(list):\n def __len__(self): raise OSError\nX = L([1])", "X[0]", "X[0] = 2", "OSError"),
     "globals": ("N = 1", "globals()['N']", "N = 2", "globals"),
     "context variable": ("import contextvars\nV = contextvars.ContextVar('v', default=1)", "V.get()", "V.set(2)", "`V`"),
 }  # fmt: skip

@@ -35,6 +35,8 @@ def signature_of(value: Any) -> Hashable:
     """Equal for two static values only if they are alike in type as well: 1, 1.0 and True differ."""
     if isinstance(value, (tuple, list)):
         return (type(value), *map(signature_of, value))
+    if type(value) in (set, frozenset):
+        return (type(value), frozenset(map(signature_of, value)))
     if type(value) is dict:
         return (dict, *map(signature_of, value.items()))
     if isinstance(value, (float, Numeric)) or (isinstance(value, Number) and type(value).__module__ == "numpy"):

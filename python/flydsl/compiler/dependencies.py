@@ -6,7 +6,6 @@ whose names some code that it has met reads. So it finds more than a trace does 
 
 from __future__ import annotations
 
-import enum
 import functools
 import gc
 import importlib.util
@@ -26,6 +25,7 @@ MOST_FACTS = 4000  # checking more would cost as much as a small trace
 MOST_ELEMENTS = 4096
 
 _MISSING = object()
+_HEAP_TYPE = 1 << 9
 _ATOMS = frozenset(
     {type(None), bool, int, float, complex, str, bytes, range, object, type(...), type(NotImplemented), types.CodeType}
     | {types.MemberDescriptorType, types.GetSetDescriptorType, types.WrapperDescriptorType, types.MethodDescriptorType}
@@ -62,9 +62,16 @@ _IMPURE_NAMES = (
     *("ctypes.CDLL", "ctypes.PyDLL", "inspect.stack", "inspect.currentframe"),
 )
 # Instances of these packages' classes cannot be changed, or not in a way that code depends on.
-_STEADY = ("flydsl.layout", "flydsl.targets", "iree.", "nanobind.", "typing", "re.", "fractions.", "decimal.")
+_STEADY = ("flydsl.layout", "flydsl.targets", "iree.", "nanobind.", "typing.", "re.", "fractions.", "decimal.")
 _STEADY += ("dataclasses.", "logging.", "numpy.dtypes.", "numpy.ufunc", "numpy._ArrayFunctionDispatcher", "torch.dtype")
-_STEADY += ("_struct.", "collections._tuplegetter", "_collections._tuplegetter", "enum.")
+_STEADY += (
+    "_struct.",
+    "collections._tuplegetter",
+    "_collections._tuplegetter",
+    "enum.",
+    "typing_extensions.",
+    "numpy.bool",
+)
 # With one of these, code can read an attribute without naming it.
 _REFLECTIVE = frozenset(
     {"builtins.getattr", "builtins.hasattr", "builtins.vars", "builtins.dir", "operator.attrgetter"}
@@ -85,7 +92,8 @@ def _is_ours(module: str) -> bool:
 
 def _is_pure(module: str, name: str) -> bool:
     full = f"{module}.{name}"
-    package = module.partition(".")[0].lstrip("_").removesuffix("_abc")
+    package = module.partition(".")[0]
+    package = package.lstrip("_").removesuffix("_abc") if _is_standard(module) else package
     return (package in _PURE or full in _PURE_NAMES) and not full.startswith(_IMPURE_NAMES)
 
 
@@ -101,6 +109,8 @@ def _is_native(kind: type) -> bool:
 
 def _is_users(kind: type) -> bool:
     module = str(kind.__module__)
+    if module in ("abc", "builtins", "types") and kind.__flags__ & _HEAP_TYPE:  # the module that made it for the user
+        return getattr(sys.modules[module], kind.__name__, None) is not kind
     return not (_is_ours(module) or _is_pure(module, kind.__name__))
 
 
@@ -223,7 +233,7 @@ class _Walk:
         if not is_kernel and (_is_ours(module) or _is_standard(module) or _is_pure(module, function.__name__)):
             self.trust(module, function.__name__, where)
             wrapped = (cell.cell_contents for cell in cells.values() if not _is_empty(cell))
-            self.reach_all((each for each in wrapped if callable(each)), where)
+            self.reach_all((each for each in wrapped if callable(each) or not _is_ours(module)), where)
             return
         if module.partition(".")[0] in _OPAQUE:
             raise Unguardable(f"{where} is {module}.{function.__name__}, whose results may change")
@@ -345,9 +355,6 @@ class _Walk:
             guards.test(functools.partial(_same_array, value), (value.dtype, value.shape, value.tobytes()))
             return
         self.kind(kind, where, is_called=False)
-        if issubclass(kind, enum.Enum):
-            self.reach(value._value_, where)
-            return
         if issubclass(kind, (*_CONTAINERS, dict, types.MappingProxyType)):
             self.container(value, where)
         elif not all(map(_is_transparent, kind.__mro__)):
@@ -380,7 +387,12 @@ class _Walk:
 def guard(launcher: Decorated, compiled_in: Iterable[tuple[str, Any]], guards: Guards) -> None:
     """Add to `guards` all that tracing `launcher` with these named values could read, or raise `Unguardable`."""
     walk = _Walk(guards)
-    walk.function(launcher.func, "", is_kernel=True, uses_defaults=False)  # its defaults are among the arguments
-    for name, value in compiled_in:
-        walk.reach(value, f"argument `{name}`")
-    walk.run()
+    try:
+        walk.function(launcher.func, "", is_kernel=True, uses_defaults=False)  # its defaults are among the arguments
+        for name, value in compiled_in:
+            walk.reach(value, f"argument `{name}`")
+        walk.run()
+    except Unguardable:
+        raise
+    except Exception as error:  # a proxy may raise anything, though the trace itself may never touch it
+        raise Unguardable(f"looking at what it can reach raised {error!r}") from error

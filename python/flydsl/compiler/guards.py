@@ -78,7 +78,7 @@ class Guards:
             return all(
                 all(map(is_, map(read, subjects, keys), values)) for read, subjects, keys, values in self._columns
             ) and all(function(argument) is True for function, argument in self._checks)
-        except (KeyError, AttributeError, ValueError):  # it was deleted
+        except (KeyError, AttributeError, ValueError, RuntimeError):  # it was deleted, or is being changed
             return False
 
     def add_to(self, pattern: Pattern) -> None:
