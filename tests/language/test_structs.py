@@ -223,6 +223,7 @@ def test_the_protocols_go_through_a_struct_field_by_field():
     assert slots == [200, 0.1, -3]
     keys = [protocol.cache_signature(each) for each in (Tiling(2, 5), Tiling(2, 6), Tiling(3, 5))]
     assert keys[0] == keys[1] != keys[2]
+    assert protocol.cache_signature([Tiling(2, 0), Tiling(3, 0)]) == (keys[0], keys[2])
     kinds = (Sample, Tiling, Word, Fixed)
     assert [fx.is_composite_type(kind) for kind in kinds] == [True, True, True, False]
     assert [fx.is_struct_type(kind) for kind in kinds] == [True, True, False, False]

@@ -99,6 +99,8 @@ def construct_from_ir_values(dsl_type: Any, args: Any, values: list[ir.Value]) -
 
 
 def cache_signature(obj: Any) -> object:
+    if (members := _members(obj)) is not None:
+        return tuple(map(cache_signature, members))
     return _method(obj, "__cache_signature__", "has no cache signature")()
 
 
