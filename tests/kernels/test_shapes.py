@@ -158,6 +158,17 @@ def test_a_new_shape_compiles_nothing(monkeypatch):
     check_attention(kernels.attention(q, k, v, True), q, k, v, True)
 
 
+def test_a_repeated_call_follows_its_own_addresses_and_options():
+    (memory,) = random(15, F16, 200)
+    for start, eps in ((0, 0.5), (64, 0.5), (67, 0.5), (64, 2.0)):
+        x, weight = memory[start : start + 48].reshape(2, 24), memory[start + 48 : start + 72]
+        check_rms_norm(kernels.rms_norm(x, weight, eps), x, weight, eps)
+        assert ("held" in kernels.describe(kernels.rms_norm, x, weight).kernel.name) == (start % 8 == 0)
+    kernels.softmax(memory[:24], out=memory[24:48])
+    with pytest.raises(ValueError, match="lies in the memory"):
+        kernels.softmax(memory[:24], out=memory[16:40])
+
+
 @pytest.fixture
 def spread():
     """Copies an array so that one axis runs on past 2^31 elements and 4 GiB. Pages that stay untouched cost nothing."""

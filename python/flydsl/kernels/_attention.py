@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import math
-import numbers
 from typing import Any
 
 from flydsl.kernels import _calls
-from flydsl.kernels._operands import GRID_LIMIT, Operand, batches, require_shape, take, take_out
+from flydsl.kernels._operands import GRID_LIMIT, Operand, Shape, batches, require_one_dtype, require_shape
 from flydsl.kernels.tiles import ATTENTION, HEAD_SIZES
 from flydsl.kernels.variants import HALVES
 from flydsl.targets import Target
@@ -20,12 +19,11 @@ def attention(
 
     `k` and `v` may have fewer heads than `q`, and another length. With `causal`, query i sees the keys 0 to i.
     """
-    if _calls.wants_operator(q, k, v):
-        return _calls.as_operator("attention", out, stream, q, k, v, causal, scale)
-    return _calls.run(_plan(q, k, v, causal, scale, out=out), q, out, stream)
+    return _calls.call("attention", (q, k, v), (causal, scale), out, stream)
 
 
-def _check_shapes(q: Operand, k: Operand, v: Operand) -> None:
+def _check(q: Operand, k: Operand, v: Operand, causal: bool, scale: float | None) -> Shape:
+    require_one_dtype(HALVES, q, k, v)
     for each in (q, k, v):
         if len(each.shape) != 4:
             raise ValueError(f"argument `{each.name}` has the shape {each.shape}, not (batch, heads, length, dim).")
@@ -38,6 +36,11 @@ def _check_shapes(q: Operand, k: Operand, v: Operand) -> None:
     require_shape(v, (*k.shape[:3], v.shape[3]), "to have the batch, the heads and the length of `k`")
     if q.shape[1] % k.shape[1] if k.shape[1] else q.shape[1]:
         raise ValueError(f"argument `k` has {k.shape[1]} heads, which does not divide the {q.shape[1]} of `q`.")
+    if causal not in (False, True):
+        raise ValueError(f"argument `causal` must be True or False, not {causal!r}.")
+    if scale is not None and not abs(scale) < 1e38:
+        raise ValueError(f"argument `scale` must be a finite number or None, not {scale!r}.")
+    return (*q.shape[:3], v.shape[3])
 
 
 def _grouped(operand: Operand, groups: int, members: int) -> Operand:
@@ -47,33 +50,19 @@ def _grouped(operand: Operand, groups: int, members: int) -> Operand:
     return operand.reshaped((operand.shape[0], groups, members, *operand.shape[2:]), (batch, *strides, *rest))
 
 
-def _plan(q: Any, k: Any, v: Any, causal: bool = False, scale: float | None = None, *, out: Any = None) -> _calls.Call:
-    queries = take("q", q, HALVES)
-    keys, values = take("k", k, [queries.dtype], queries), take("v", v, [queries.dtype], queries)
-    _check_shapes(queries, keys, values)
-    if not isinstance(causal, (bool, int)) and type(causal).__name__ not in ("bool", "bool_"):
-        raise TypeError(
-            f"argument `causal` must be True or False, not {type(causal).__name__}. Masks are not supported."
-        )
-    if scale is not None and not (isinstance(scale, numbers.Real) and abs(scale) < 1e38):
-        raise ValueError(f"argument `scale` must be a finite number or None, not {scale!r}.")
-    result, output = take_out(out, (*queries.shape[:3], values.shape[3]), q, [queries, keys, values])
-    operands = [queries, keys, values, output]
-    dim = next(size for size in HEAD_SIZES if size >= max(queries.shape[3], values.shape[3]))
-    scalars = {"scale": 1 / math.sqrt(queries.shape[3]) if scale is None else scale, "causal": int(bool(causal))}
-
-    def choose(target: Target) -> tuple[str, list[dict[str, Any]]]:
-        tile, groups = ATTENTION[target.family.name][dim], max(keys.shape[1], 1)
-        for each, rows in zip(operands, (tile.queries, tile.keys, tile.keys, tile.queries), strict=True):
-            if 0 not in each.shape and not each.is_aligned():
-                raise each.refuse("each row must be contiguous, and start at a multiple of 16 bytes")
-            if not each.reaches(rows, dim):
-                raise each.refuse(f"its rows must not run backwards, and {rows} of them must span under 2 GiB")
-        grouped = [_grouped(each, groups, queries.shape[1] // groups) for each in operands]
-        parts = batches(grouped, 2, (GRID_LIMIT, GRID_LIMIT))
-        return f"attention_{queries.dtype}_{dim}", [{each.name: each for each in part} | scalars for part in parts]
-
-    return _calls.Call(result, operands, choose)
+def _choose(
+    target: Target, q: Operand, k: Operand, v: Operand, out: Operand, causal: bool, scale: float | None
+) -> _calls.Launches:
+    dim = next(size for size in HEAD_SIZES if size >= max(q.shape[3], v.shape[3]))
+    tile, groups = ATTENTION[target.family.name][dim], max(k.shape[1], 1)
+    for each, rows in ((q, tile.queries), (k, tile.keys), (v, tile.keys), (out, tile.queries)):
+        if 0 not in each.shape and not each.is_aligned():
+            raise each.refuse("each row must be contiguous, and start at a multiple of 16 bytes")
+        if not each.reaches(rows, dim):
+            raise each.refuse(f"its rows must not run backwards, and {rows} of them must span under 2 GiB")
+    parts = batches([_grouped(each, groups, q.shape[1] // groups) for each in (q, k, v, out)], 2, (GRID_LIMIT,) * 2)
+    scalars = {"scale": 1 / math.sqrt(q.shape[3]) if scale is None else scale, "causal": int(causal)}
+    return f"attention_{q.dtype}_{dim}", [{each.name: each for each in part} | scalars for part in parts]
 
 
-_calls.PLANNERS[attention] = _plan
+_calls.register(attention, _check, _choose, in_place=False)

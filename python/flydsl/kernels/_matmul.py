@@ -9,11 +9,11 @@ from flydsl.kernels._operands import (
     GRID_LIMIT,
     LONGEST_AXIS,
     Operand,
+    Shape,
     batches,
     broadcast_shape,
+    require_one_dtype,
     require_shape,
-    take,
-    take_out,
 )
 from flydsl.kernels.tiles import MATMUL, THIN_ROWS, MatmulTile
 from flydsl.kernels.variants import HALVES, MATMUL_FORMS
@@ -22,12 +22,10 @@ from flydsl.targets import Target
 
 def matmul(a: Any, b: Any, bias: Any = None, *, out: Any = None, stream: Any = None) -> Any:
     """`a @ b + bias` in float16 or bfloat16, summed in float32. To transpose an operand, pass its transposed view."""
-    if _calls.wants_operator(a, b, bias):
-        return _calls.as_operator("matmul", out, stream, a, b, bias)
-    return _calls.run(_plan(a, b, bias, out=out), a, out, stream)
+    return _calls.call("matmul", (a, b) if bias is None else (a, b, bias), (), out, stream)
 
 
-def result_shape(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...]:
+def result_shape(a: Shape, b: Shape) -> Shape:
     if not a or not b:
         raise ValueError(f"argument `{'b' if a else 'a'}` has no axis, but must be a vector or matrices.")
     batch = broadcast_shape(a[:-2], b[:-2])
@@ -75,31 +73,24 @@ def _form(target: Target, a: Operand, b: Operand, bias: Operand, out: Operand) -
     return "any"
 
 
-def _plan(a: Any, b: Any, bias: Any = None, *, out: Any = None) -> _calls.Call:
-    left = take("a", a, HALVES)
-    right = take("b", b, [left.dtype], left)
-    shape, inputs = result_shape(left.shape, right.shape), [left, right]
-    if bias is not None:
-        inputs.append(take("bias", bias, [left.dtype], left))
-        require_shape(inputs[2], right.shape[-1:] if len(right.shape) > 1 else (1,), "one for each column of `b`")
-    result, product = take_out(out, shape, a, inputs)
-    added = product.reshaped((0,), (0,)) if bias is None else inputs[2]
-    operands = [*inputs, product]
-
-    right, product = (
-        (right.transposed(), product) if right.shape[1:] else (right.with_axis(0), product.with_axis(len(shape)))
-    )
-    if len(left.shape) == 1:
-        left, product = left.with_axis(0), product.with_axis(len(product.shape) - 1)
-    left, right = (each.broadcast(product.shape[:-2] + each.shape[-2:]) for each in (left, right))
-    matrices = _stacked(left, right, product)
-
-    def choose(target: Target) -> tuple[str, list[dict[str, Any]]]:
-        form = _form(target, matrices[0], matrices[1], added, matrices[2])
-        parts = batches(matrices, 2, (GRID_LIMIT, GRID_LIMIT))
-        return f"matmul_{left.dtype}_{form}", [{"a": a, "b": b, "bias": added, "out": out} for a, b, out in parts]
-
-    return _calls.Call(result, operands, choose)
+def _check(a: Operand, b: Operand, bias: Operand | None = None) -> Shape:
+    require_one_dtype(HALVES, a, b, *filter(None, [bias]))
+    shape = result_shape(a.shape, b.shape)
+    if bias:
+        require_shape(bias, b.shape[-1:] if len(b.shape) > 1 else (1,), "one for each column of `b`")
+    return shape
 
 
-_calls.PLANNERS[matmul] = _plan
+def _choose(target: Target, a: Operand, b: Operand, out: Operand, bias: Operand | None = None) -> _calls.Launches:
+    bias = bias or out.reshaped((0,), (0,))
+    b, out = (b.transposed(), out) if len(b.shape) > 1 else (b.with_axis(0), out.with_axis(len(out.shape)))
+    if len(a.shape) == 1:
+        a, out = a.with_axis(0), out.with_axis(len(out.shape) - 1)
+    a, b = (each.broadcast(out.shape[:-2] + each.shape[-2:]) for each in (a, b))
+    a, b, out = _stacked(a, b, out)
+    parts = batches([a, b, out], 2, (GRID_LIMIT, GRID_LIMIT))
+    launches = [{each.name: each for each in part} | {"bias": bias} for part in parts]
+    return f"matmul_{a.dtype}_{_form(target, a, b, bias, out)}", launches
+
+
+_calls.register(matmul, _check, _choose, in_place=False)

@@ -2,36 +2,40 @@
 
 from __future__ import annotations
 
-import numbers
+import functools
 from typing import Any
 
 from flydsl.kernels import _calls
-from flydsl.kernels._operands import GRID_LIMIT, Operand, batches, broadcast_shape, require_shape, take, take_out
+from flydsl.kernels._operands import (
+    GRID_LIMIT,
+    Operand,
+    Shape,
+    batches,
+    broadcast_shape,
+    require_dtype,
+    require_one_dtype,
+    require_shape,
+)
 from flydsl.kernels.tiles import ROW_BLOCK, ROW_THREADS
 from flydsl.kernels.variants import FLOATS
+from flydsl.targets import Target
 
 _MOST_ROWS = 2**22  # in one launch, which has under 2^32 threads along x
 
 
 def softmax(x: Any, *, out: Any = None, stream: Any = None) -> Any:
     """`exp(x) / sum(exp(x))` over the last axis."""
-    if _calls.wants_operator(x):
-        return _calls.as_operator("softmax", out, stream, x)
-    return _calls.run(_plan_softmax(x, out=out), x, out, stream)
+    return _calls.call("softmax", (x,), (), out, stream)
 
 
 def rms_norm(x: Any, weight: Any, eps: float = 1e-6, *, out: Any = None, stream: Any = None) -> Any:
     """`x / sqrt(mean(x * x) + eps) * weight` over the last axis."""
-    if _calls.wants_operator(x, weight):
-        return _calls.as_operator("rms_norm", out, stream, x, weight, eps)
-    return _calls.run(_plan_rms_norm(x, weight, eps, out=out), x, out, stream)
+    return _calls.call("rms_norm", (x, weight), (eps,), out, stream)
 
 
 def layer_norm(x: Any, weight: Any, bias: Any, eps: float = 1e-5, *, out: Any = None, stream: Any = None) -> Any:
     """`(x - mean(x)) / sqrt(variance(x) + eps) * weight + bias` over the last axis."""
-    if _calls.wants_operator(x, weight, bias):
-        return _calls.as_operator("layer_norm", out, stream, x, weight, bias, eps)
-    return _calls.run(_plan_layer_norm(x, weight, bias, eps, out=out), x, out, stream)
+    return _calls.call("layer_norm", (x, weight, bias), (eps,), out, stream)
 
 
 def rope(x: Any, cos: Any, sin: Any, interleaved: bool = False, *, out: Any = None, stream: Any = None) -> Any:
@@ -40,66 +44,60 @@ def rope(x: Any, cos: Any, sin: Any, interleaved: bool = False, *, out: Any = No
     Element i pairs with i + dim / 2, or with `interleaved` 2i pairs with 2i + 1. `cos` and `sin` have one entry for
     each pair, and broadcast against the other axes: for (batch, heads, length, dim) they are (length, dim / 2).
     """
-    if _calls.wants_operator(x, cos, sin):
-        return _calls.as_operator("rope", out, stream, x, cos, sin, interleaved)
-    return _calls.run(_plan_rope(x, cos, sin, interleaved, out=out), x, out, stream)
+    return _calls.call("rope", (x, cos, sin), (interleaved,), out, stream)
 
 
-def _take_rows(x: Any) -> Operand:
-    rows = take("x", x, FLOATS)
-    if not rows.shape:
+def _check_rows(x: Operand, eps: float | None = 0.0, **vectors: Operand) -> Shape:
+    require_one_dtype(FLOATS, x, *vectors.values())
+    if not x.shape:
         raise ValueError("argument `x` has no axis, but needs at least one.")
-    return rows
-
-
-def _plan_reduction(operation: str, x: Any, given: dict[str, Any], eps: float, out: Any) -> _calls.Call:
-    rows = _take_rows(x)
-    vectors = {name: take(name, value, [rows.dtype], rows) for name, value in given.items()}
     for each in vectors.values():
-        require_shape(each, rows.shape[-1:], "like the last axis of `x`")
-    if not isinstance(eps, numbers.Real) or not eps >= 0:
+        require_shape(each, x.shape[-1:], "like the last axis of `x`")
+    if eps is None or not eps >= 0:
         raise ValueError(f"argument `eps` must be a number of 0 or more, not {eps!r}.")
-    result, output = take_out(out, rows.shape, x, [rows, *vectors.values()], in_place=True)
-    operands, unused = [rows, *vectors.values(), output], output.reshaped((0,), (0,))
-    is_aligned = all(each.is_aligned() for each in operands)
+    return x.shape
+
+
+def _choose_rows(
+    name: str, target: Target, x: Operand, out: Operand, eps: float = 0.0, **vectors: Operand
+) -> _calls.Launches:
+    is_aligned, unused = all(each.is_aligned() for each in (x, out, *vectors.values())), out.reshaped((0,), (0,))
     launches = []
-    for part in batches([rows, output], 1, (GRID_LIMIT, _MOST_ROWS)):
+    for part in batches([x, out], 1, (GRID_LIMIT, _MOST_ROWS)):
         is_near = all(each.reaches(ROW_BLOCK // ROW_THREADS[0], each.shape[-1]) for each in part)
         scalars = {"eps": eps, "aligned": int(is_aligned and is_near)}
         launches.append({"x": part[0], "out": part[1], "weight": unused, "bias": unused, **vectors, **scalars})
-    return _calls.Call(result, operands, lambda target: (f"{operation}_{rows.dtype}", launches))
+    return f"{name}_{x.dtype}", launches
 
 
-def _plan_softmax(x: Any, *, out: Any = None) -> _calls.Call:
-    return _plan_reduction("softmax", x, {}, 0.0, out)
+def _pairs(x: Operand) -> Shape:
+    return (*x.shape[:-1], x.shape[-1] // 2)
 
 
-def _plan_rms_norm(x: Any, weight: Any, eps: float = 1e-6, *, out: Any = None) -> _calls.Call:
-    return _plan_reduction("rms_norm", x, {"weight": weight}, eps, out)
-
-
-def _plan_layer_norm(x: Any, weight: Any, bias: Any, eps: float = 1e-5, *, out: Any = None) -> _calls.Call:
-    return _plan_reduction("layer_norm", x, {"weight": weight, "bias": bias}, eps, out)
-
-
-def _plan_rope(x: Any, cos: Any, sin: Any, interleaved: bool = False, *, out: Any = None) -> _calls.Call:
-    rows = _take_rows(x)
-    if rows.shape[-1] % 2:
-        raise ValueError(f"argument `x` has the shape {rows.shape}, but its last axis must be even, to make pairs.")
-    cosines = take("cos", cos, [rows.dtype, "f32"], rows)
-    sines, pairs = take("sin", sin, [cosines.dtype], cosines), (*rows.shape[:-1], rows.shape[-1] // 2)
-    if cosines.shape[-1:] != pairs[-1:] or broadcast_shape(cosines.shape, pairs) != pairs:
+def _check_rope(x: Operand, cos: Operand, sin: Operand, interleaved: bool) -> Shape:
+    if _check_rows(x)[-1] % 2:
+        raise ValueError(f"argument `x` has the shape {x.shape}, but its last axis must be even, to make pairs.")
+    require_dtype(cos, [x.dtype, "f32"], x)
+    require_dtype(sin, [cos.dtype], cos)
+    pairs = _pairs(x)
+    if cos.shape[-1:] != pairs[-1:] or broadcast_shape(cos.shape, pairs) != pairs:
         raise ValueError(
-            f"argument `cos` has the shape {cosines.shape}, but must end in {pairs[-1]} and broadcast to {pairs}."
+            f"argument `cos` has the shape {cos.shape}, but must end in {pairs[-1]} and broadcast to {pairs}."
         )
-    require_shape(sines, cosines.shape, "like `cos`")
-    result, output = take_out(out, rows.shape, x, [rows, cosines, sines], in_place=True)
-    operands = [rows, cosines.broadcast(pairs), sines.broadcast(pairs), output]
-    is_aligned = all(each.is_aligned() for each in operands) and pairs[-1] * rows.size % 16 == 0
+    require_shape(sin, cos.shape, "like `cos`")
+    return x.shape
+
+
+def _choose_rope(
+    target: Target, x: Operand, cos: Operand, sin: Operand, out: Operand, interleaved: bool
+) -> _calls.Launches:
+    operands = [x, cos.broadcast(_pairs(x)), sin.broadcast(_pairs(x)), out]
+    is_aligned = all(each.is_aligned() for each in operands) and cos.shape[-1] * x.size % 16 == 0
     scalars = {"interleaved": int(bool(interleaved)), "aligned": int(is_aligned)}
     parts = batches(operands, 1, (GRID_LIMIT, GRID_LIMIT, _MOST_ROWS))
-    launches = [{each.name: each for each in part} | scalars for part in parts]
-    return _calls.Call(result, operands, lambda target: (f"rope_{rows.dtype}_{cosines.dtype}", launches))
+    return f"rope_{x.dtype}_{cos.dtype}", [{each.name: each for each in part} | scalars for part in parts]
 
 
-_calls.PLANNERS |= {softmax: _plan_softmax, rms_norm: _plan_rms_norm, layer_norm: _plan_layer_norm, rope: _plan_rope}
+for _function in (softmax, rms_norm, layer_norm):
+    _calls.register(_function, _check_rows, functools.partial(_choose_rows, _function.__name__), in_place=True)
+_calls.register(rope, _check_rope, _choose_rope, in_place=True)

@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 
-from flydsl import kernels
 from flydsl.kernels import _calls, _matmul
 
 # Each operator's arguments, and the shape of its result.
@@ -27,10 +26,9 @@ _TABLE: dict[str, tuple[str, Any]] = {
 
 
 def _register(name: str, parameters: str, shape_of: Any) -> None:
-    plan = _calls.PLANNERS[getattr(kernels, name)]
     operator = torch.library.custom_op(
         f"flydsl::{name}",
-        lambda *args: _calls.run(plan(*args), args[0], None, None),
+        lambda *args: _calls.run(name, *_calls.split(name, *args)),
         mutates_args=(),
         schema=f"({parameters}) -> Tensor",
         tags=(torch.Tag.needs_fixed_stride_order,),
