@@ -20,7 +20,7 @@ from flydsl.compiler.protocol import extract_to_ir_values
 from flydsl.expr import T, arith, buffer_ops, meta, rocdl, vector
 from flydsl.expr.utils import arith as old_arith
 from flydsl.targets import TARGETS
-from support.blocks import build_block, run_block, view
+from support.blocks import block_of, build_block, run_block, shared, view
 
 LANES = np.arange(32)
 
@@ -250,3 +250,35 @@ def test_small_habits_of_existing_kernels(run):
 def test_what_is_not_supported_says_so(call, message):
     with pytest.raises(NotImplementedError, match=rf"(?s)test_older_names.py:\d+.*{message}"):
         build_block(lambda thread: call())
+
+
+def test_a_compiled_launcher_takes_bare_addresses_for_its_pointers():
+    @flyc.kernel
+    def kernel(out: fx.Pointer):
+        out[1] = out[0] + 0.5
+
+    @flyc.jit
+    def launch(memory: fx.Tensor, out: fx.Pointer):
+        kernel(out).launch(grid=1, block=1)
+
+    memory = np.array([[1, 0], [7, 0]], np.float32)
+    compiled = flyc.compile(launch, memory, flyc.from_c_void_p(fx.Float32, memory.ctypes.data))
+    compiled(memory, memory[1].ctypes.data)
+    np.testing.assert_array_equal(memory, [[1, 1.5], [7, 7.5]])
+
+
+def test_reads_right_after_a_barrier_come_before_another_waves_write(monkeypatch):
+    """It is a race, but the reductions of upstream's softmax and norms have it, and waves that keep step survive it."""
+
+    def body(thread, out):
+        slot = shared(fx.Int32, 1)
+        for turn in fx.range_constexpr(2):
+            if thread == 0:
+                slot[0] = 10 + turn
+            fx.barrier()
+            out[turn, thread] = slot[0]
+
+    monkeypatch.delenv("FLYDSL_SANITIZE", raising=False)
+    out = np.zeros((2, 128), np.int32)
+    block_of(body, threads=128)(out, out, out)
+    np.testing.assert_array_equal(out, [[10] * 128, [11] * 128])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import ctypes
 import functools
 import operator
 import os
@@ -17,7 +18,8 @@ from flydsl.compiler.artifact import SETTINGS, Artifact, build
 from flydsl.compiler.binding import Call, signature_of
 from flydsl.compiler.decorated import Decorated
 from flydsl.compiler.guards import Guards
-from flydsl.compiler.jit_argument import JitArgumentRegistry
+from flydsl.compiler.jit_argument import JitArgumentRegistry, PointerArgument
+from flydsl.compiler.parameters import Address
 from flydsl.compiler.tracing import Traced, trace_launcher
 from flydsl.errors import located
 from flydsl.runtime import devices
@@ -110,10 +112,12 @@ class JitFunction(_Dispatching, Decorated):
         with located(f"launcher {self.func.__name__}"):
             return self._variant(self._take(args, kwargs), target).artifact
 
-    def _take(self, args: _Arguments, kwargs: Mapping[str, Any]) -> Call:
+    def _take(self, args: _Arguments, kwargs: Mapping[str, Any], pointers: Mapping[str, Any] | None = None) -> Call:
+        """`pointers` has the types of the parameters that may be given as bare addresses."""
         call = Call()
         for name, value in self.bind(args, kwargs).arguments.items():
-            call.add(name, value, self.annotations[name])
+            kind = pointers.get(name) if pointers and isinstance(value, (int, ctypes.c_void_p)) else None
+            call.add(name, value if kind is None else PointerArgument(kind, value), self.annotations[name])
         return call
 
     def _guards(self, call: Call) -> Guards | None:
@@ -169,6 +173,7 @@ class CompiledFunction(_Dispatching):
     def __init__(self, launcher: JitFunction, call: Call, artifact: Artifact, leading: _Arguments) -> None:
         self._launcher, self._leading, self.artifact = launcher, leading, artifact
         self._artifacts = {(artifact.target, *call.parameters.values()): artifact}
+        self._pointers = {name: each.type for name, each in call.parameters.items() if isinstance(each, Address)}
         self._enter_by(self._long_way)
 
     def _enter_by(self, entry: Callable[..., Any]) -> None:
@@ -177,7 +182,7 @@ class CompiledFunction(_Dispatching):
     def _long_way(self, /, *args: Any, **kwargs: Any) -> None:
         launcher = self._launcher
         with located(f"launcher {launcher.func.__name__}"):
-            call = launcher._take(args, kwargs)
+            call = launcher._take(args, kwargs, self._pointers)
             device = devices.choose(call.arrays, call.stream)
             key = (device.target, *call.parameters.values())
             if (artifact := self._artifacts.get(key)) is None:  # arguments of another kind need other code

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -58,6 +59,10 @@ class _Writer:
                 kind.attribute(name).equal()
             address, index = value.attribute("pointer").attribute("value"), next(self.slots)
             address.same_object() if address.example is None else address.integer(Slot(index))
+        elif isinstance(parameter, parameters.Address) and isinstance(value.example, (int, ctypes.c_void_p)):
+            if type(value.example) is not int:
+                raise NoShortcut
+            value.integer(Slot(next(self.slots)))
         elif isinstance(parameter, (parameters.Array, parameters.Address)):
             self.array(value, parameter)
         elif isinstance(parameter, parameters.Group):
