@@ -75,6 +75,7 @@ class Wine(Host):
         return wine.windows_path(path)
 
     def run(self, prefix: Path, program: str, *arguments: str, env: Mapping[str, str] | None = None) -> None:
+        wine.adapt(prefix)
         variables = {**wine.activation(prefix), **(env or {})}
         wine.check(self.name_of(self._find(prefix, program)), *arguments, env=variables)
 

@@ -118,9 +118,8 @@ def conda_build(recipe: str, variants: Mapping[str, object], env: Mapping[str, s
 def build_conda_packages(platform: str) -> None:
     print(f"Building the conda packages for {platform}", flush=True)
     (mlir,) = (package for package in pin.pinned()["default", platform] if package.name == "iree-base-compiler")
-    conda_build(
-        "recipe", {"target_platform": platform}, {"FLYDSL_MLIR_URL": mlir.url, "FLYDSL_MLIR_SHA256": mlir.sha256}
-    )
+    env = {"FLYDSL_MLIR_URL": mlir.url, "FLYDSL_MLIR_SHA256": mlir.sha256}
+    conda_build("recipe/meta.yaml", {"target_platform": platform}, env)
 
 
 def package(*, quick: bool) -> None:

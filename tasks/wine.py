@@ -72,6 +72,7 @@ def lay_out_environment(name: str = "default", prefix: Path = PREFIX) -> None:
         asyncio.run(rattler.install(records, prefix, platform=rattler.Platform("win-64"), show_progress=False))
         if wheels := [package for package in packages if package.build is None]:
             _install_wheels(wheels, prefix / "Lib" / "site-packages")
+        adapt(prefix)
 
 
 def _install_wheels(wheels: list[pin.Package], site_packages: Path) -> None:
@@ -82,6 +83,12 @@ def _install_wheels(wheels: list[pin.Package], site_packages: Path) -> None:
     run("uv", "pip", "install", *options, "--target", site_packages, "-r", requirements)
     editable = os.path.relpath(ROOT / "python", site_packages)
     (site_packages / "flydsl.pth").write_text(f"{editable}\n", encoding="utf-8")
+
+
+def adapt(prefix: Path) -> None:
+    """Keep a Python from CopyFile2, which `shutil.copy2` prefers and in which Wine 8 aborts."""
+    line = "import _winapi; vars(_winapi).pop('CopyFile2', None)\n"
+    (prefix / "Lib/site-packages/wine.pth").write_text(line, encoding="utf-8")
 
 
 def activation(prefix: Path) -> dict[str, str]:
