@@ -60,6 +60,7 @@ GUARDED = {
     "language value": ("V = fx.Int32(1)", "V", "V = fx.Int32(2)"),
     "layout": ("from flydsl.layout import Layout\nL = Layout(1, 1)", "L.shape", "L = Layout(2, 1)"),
     "variable of the environment": ("", "int(os.environ.get('FLYDSL_TEST_N', 1))", "os.environ['FLYDSL_TEST_N'] = '2'"),
+    "environment, imported in a function": ("def f():\n import os\n return getattr(os, 'environ')", "int(f()['FLYDSL_TEST_N'])", "os.environ['FLYDSL_TEST_N'] = '2'"),
     "getenv": ("from os import getenv", "int(getenv('FLYDSL_TEST_N', 1))", "os.environ['FLYDSL_TEST_N'] = '2'"),
 }  # fmt: skip
 # Each also has what `retrace_reason` must name.

@@ -149,6 +149,7 @@ class _Walk:
         self.seen: dict[int, Any] = {}
         self.waiting: deque[tuple[Any, str]] = deque()
         self.attributes: set[str] = set()
+        self.texts: set[str] = set()
         self.is_reflective = False
         self.constructed: set[type] = set()
         self.classes: set[type] = set()
@@ -240,6 +241,7 @@ class _Walk:
         guards, name = self.guards, function.__qualname__
         reads = reads_of(guards.attribute(function, "__code__"))
         self.attributes |= reads.attributes
+        self.texts |= reads.texts
         self.is_reflective |= not reads.attributes.isdisjoint(_REFLECTIVE_ATTRIBUTES)
         if "__class__" in reads.attributes:
             self.attributes |= _CONSTRUCTORS
@@ -287,10 +289,14 @@ class _Walk:
         name = module.__name__
         if name == "flydsl.utils.env":
             self.guards.environment()
-        elif not (_is_ours(name) or name.startswith("iree.")):
-            if not _is_pure(name, ""):
-                self.reach(self.guards.item(vars(module), "__getattr__"), f"{name}.__getattr__")
+        elif _is_standard(name) or _is_pure(name, ""):  # all of one would always hold something that is not pure
+            self.rounds.append(lambda: self.named(vars(module), vars(module).keys() & self.mentioned(), name))
+        elif not _is_ours(name):
+            self.reach(self.guards.item(vars(module), "__getattr__"), f"{name}.__getattr__")
             self.rounds.append(lambda: self.namespace(vars(module), name))
+
+    def mentioned(self) -> set[str]:
+        return self.attributes | self.texts if self.is_reflective else self.attributes
 
     def named(self, space: Mapping[str, Any], names: Iterable[str], owner: str) -> None:
         for name in names:

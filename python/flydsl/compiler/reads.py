@@ -38,6 +38,7 @@ class Reads(NamedTuple):
     variables: frozenset[Path]  # of enclosing functions
     imports: frozenset[tuple[str, Path]]  # a module as it is written, dots in front, and what is taken from it
     attributes: frozenset[str]  # the name of every attribute that is read, of whatever object
+    texts: frozenset[str]  # the strings that could be such a name
 
 
 def _instructions(code: CodeType) -> Iterator[tuple[int, int]]:
@@ -90,4 +91,6 @@ def reads_of(outermost: CodeType) -> Reads:
             elif operation in _MATCH:
                 attributes.add("__dict__")
     outside = frozenset(tuple(path) for path in variables if path[0] in outermost.co_freevars)
-    return Reads(frozenset(map(tuple, globals_)), outside, frozenset(imports), frozenset(attributes))
+    strings = (each for code in nested_code(outermost) for each in code.co_consts if type(each) is str)
+    texts = frozenset(filter(str.isidentifier, strings))
+    return Reads(frozenset(map(tuple, globals_)), outside, frozenset(imports), frozenset(attributes), texts)
