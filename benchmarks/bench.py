@@ -21,7 +21,7 @@ PEER = Path(os.environ.get("FLYDSL_PEER_PYTHON") or HERE.parent / ".pixi/envs/pe
 ARCHS = ("gfx942", "gfx1201")
 SOURCES = ("add", "swiglu", "transpose", "row_sum", "softmax", "layer_norm", "gemm", "attention")
 IN_TRITON = ("sources.add", "sources.softmax", "sources.gemm")
-PARTS = ("compile", "start", "call", "code", "kernels")
+PARTS = ("compile", "start", "call", "code", "kernels", "emulator")
 NO_CACHE = {"COMPILE_ONLY": "1", "FLYDSL_RUNTIME_ENABLE_CACHE": "0"}
 
 
@@ -175,10 +175,12 @@ def main():
     summary = report.summarise(results)
     if not options.json and results:
         print(report.text(results, summary), end="\n\n", flush=True)
-    if "kernels" in options.parts and not options.sources:
-        command = [sys.executable, HERE / "kernels.py", *["--json"] * options.json]
+    for part in ("kernels", "emulator"):
+        if part not in options.parts or options.sources:
+            continue
+        command = [sys.executable, HERE / f"{part}.py", *["--json"] * options.json]
         done = subprocess.run(command, stdout=subprocess.PIPE if options.json else None, check=False)
-        results["kernels"] = json.loads(done.stdout or "null") if options.json else None
+        results[part] = json.loads(done.stdout or "null") if options.json else None
     if options.json:
         print(json.dumps({"summary": summary, **results}, indent=2))
 

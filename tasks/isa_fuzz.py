@@ -13,7 +13,7 @@ FOLDER = BUILD / "fuzz"
 # Names every register, so that random instructions can too.
 KERNEL = """
 SHARED u32 tile[4096];
-KERNEL k(GLOBAL u32* data) {
+__attribute__((amdgpu_flat_work_group_size(128, 128))) KERNEL k(GLOBAL u32* data) {
   volatile u32 own[16];
   __asm__ volatile("" ::: "v255", "s95" ACCUMULATORS);
   for (u32 i = 0; i < 16; ++i) tile[THREAD + 128 * i] = own[i] = data[THREAD + i] / (i + data[0]);

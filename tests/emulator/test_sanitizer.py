@@ -159,6 +159,8 @@ def test_what_counts_as_a_race(statement, kind):
 
 POINTER = "s_load_dwordx2 s[2:3], s[0:1], 0\n s_waitcnt lgkmcnt(0)\n v_lshlrev_b32 v0, 2, v0\n"
 TWO_LOADS = POINTER + "global_load_dword v1, v0, s[2:3]\n global_load_dword v2, v0, s[2:3]\n"
+TWO_SCALAR_LOADS = "s_load_dword s2, s[0:1], 0\n s_load_dword s3, s[0:1], 4\n"  # which can finish in any order
+LOAD_TO_LDS = POINTER + "s_mov_b32 m0, 0\n global_load_lds_dword v0, s[2:3]\n"
 TWO_LDS_LOADS = POINTER + "ds_write_b32 v0, v0\n ds_read_b32 v1, v0\n ds_read_b32 v2, v0\n"
 
 
@@ -170,10 +172,10 @@ TWO_LDS_LOADS = POINTER + "ds_write_b32 v0, v0\n ds_read_b32 v1, v0\n ds_read_b3
         ("gfx1201", TWO_LOADS + "s_wait_loadcnt {}\n global_store_b32 v0, v1, s[2:3]", 1, 2),
         ("gfx1030", TWO_LDS_LOADS + "s_waitcnt lgkmcnt({})\n v_mov_b32 v3, v1", 1, 2),
         ("gfx1201", TWO_LDS_LOADS + "s_wait_dscnt {}\n v_mov_b32 v3, v2", 0, 1),
-        ("gfx942", "s_load_dword s2, s[0:1], 0\n s_load_dword s3, s[0:1], 4\n s_waitcnt lgkmcnt({})\n s_mov_b32 s4, s2", 0, 1),
-        ("gfx942", POINTER + "s_mov_b32 m0, 0\n global_load_lds_dword v0, s[2:3]\n s_waitcnt vmcnt({})\n ds_read_b32 v1, v0", 0, 1),
+        ("gfx942", TWO_SCALAR_LOADS + "s_waitcnt lgkmcnt({})\n s_mov_b32 s4, s2", 0, 1),
+        ("gfx942", LOAD_TO_LDS + "s_waitcnt vmcnt({})\n ds_read_b32 v1, v0", 0, 1),
     ],
-)  # fmt: skip
+)
 def test_a_use_before_the_wait(arch, code, enough, too_little):
     kinds = [kind_found(clang.assemble(code.format(count), arch, lds=256), arch) for count in (enough, too_little)]
     assert kinds == [None, "missing-wait"]

@@ -59,13 +59,16 @@ def cases():
         yield from (dot(arch, kind, shape=(16, 16, 32)) for kind in ("fp16", "bf16", "i8"))
     yield from (dot("gfx1201", a, b, (16, 16, 32)) for a, b in itertools.product(OCP, OCP))
     for size, (a, b) in itertools.product((16, 32), (("e4m3", "e5m2"), ("e2m1", "e2m1"), ("e4m3", "e2m1"))):
-        options = (("num_warps", 1), ("matrix_instr_nonkdim", size))
+        options = (("num_warps", 2), ("matrix_instr_nonkdim", size))
         types, constants = ("*u8", "*u8", "*fp32", "*u8", "*u8"), (("A", a), ("B", b))
         yield Case("scaled_dot", "gfx950", types, constants, options, f"v_mfma_scale_f32_{size}")
     for arch, kind, mnemonic in (
-        ("gfx942", "fp16", "v_mfma"), ("gfx950", "fp16", "ds_read_b64_tr_b16"), ("gfx950", "fp8e4nv", "ds_read_b64_tr_b8"),
-        ("gfx1100", "bf16", "v_wmma"), ("gfx1201", "fp16", "v_wmma"),
-    ):  # fmt: skip
+        ("gfx942", "fp16", "v_mfma"),
+        ("gfx950", "fp16", "ds_read_b64_tr_b16"),
+        ("gfx950", "fp8e4nv", "ds_read_b64_tr_b8"),
+        ("gfx1100", "bf16", "v_wmma"),
+        ("gfx1201", "fp16", "v_wmma"),
+    ):
         yield Case("gemm", arch, (f"*{kind}", f"*{kind}", "*fp32", "i32", "i32", "i32"), mnemonic=mnemonic)
     for arch in ("gfx90a", "gfx950", "gfx1100", "gfx1201"):
         yield Case("rows", arch, ("*fp32", "*fp32", "*fp32", "*i32", "*fp32", "i32"))

@@ -14,7 +14,8 @@ from support.peer import peer_python, run_peer
 HALVES = ("Float16", "BFloat16")
 ATOMS = {
     "gfx942": [
-        (16, 4, "Float32", "Float32"), (32, 2, "Float32", "Float32"), (16, 32, "Int8", "Int32"), (32, 16, "Int8", "Int32"),
+        (16, 4, "Float32", "Float32"), (32, 2, "Float32", "Float32"),
+        (16, 32, "Int8", "Int32"), (32, 16, "Int8", "Int32"),
         (16, 32, "Float8E4M3FNUZ", "Float32"), (32, 16, "Float8E4M3FNUZ", "Float32"),
         *((size, 256 // size, kind, "Float32") for size in (16, 32) for kind in HALVES),
     ],

@@ -1,18 +1,20 @@
 """Compares the emulator's decoder with llvm-objdump 22: lengths, mnemonics, operands and modifiers."""
 
 import ctypes
+import io
 import re
 import struct
 import tempfile
 from pathlib import Path
 
 import numpy as np
+from elftools.elf.elffile import ELFFile
 
 from flydsl.codeobject import read_kernels
 from flydsl.targets import get_target
 from support.emulator import clang, hip
 
-_LINE = re.compile(r"^\t(\S.*?)\s*// [0-9A-F]{12}: ((?:[0-9A-F]{8} ?)+)", re.MULTILINE)
+_LINE = re.compile(r"^\w+ <p\d+>:\n\t(\S.*?)\s*// [0-9A-F]{12}: ((?:[0-9A-F]{8} ?)+)", re.MULTILINE)
 _OURS = re.compile(r"(-?)(\|?)(?:([sva])\[(\d+):(\d+)\]|(0x\w+)|(\w+))(?:\.(\d+):(\d+))?\|?")
 _THEIRS = re.compile(r"(sext\(|neg\(|lit\()?(-(?![\d.]))?(\|?)([^|)]+?)(?:\.([lh]))?\|?\)?")
 _NAMED = {"vcc": (106, 107), "exec": (126, 127), "flat_scratch": (102, 103), "xnack_mask": (104, 105), "m0": (124, 124)}
@@ -20,7 +22,9 @@ _APERTURES = {"src_shared_base": 1 << 48, "src_private_base": 1 << 49}
 _SELECTS = {"DWORD": (0, 32), "WORD_0": (0, 16), "WORD_1": (16, 16), **{f"BYTE_{i}": (8 * i, 8) for i in range(4)}}
 _MEMORY = re.compile(r"(ds|flat|global|scratch|buffer)_|s_(buffer_)?(load|store|atomic)")
 # LLVM prints the operands of these in words, and those of the last few mean nothing to an emulator.
-_SYMBOLIC = re.compile(r"s_(wait|delay|sendmsg|[gs]etreg|set_gpr|version|clause|barrier|.*prefetch|atc|dcache|call)")
+_SYMBOLIC = re.compile(
+    r"s_(wait|sleep_|delay|sendmsg|[gs]etreg|set_gpr|version|clause|barrier|.*prefetch|atc|dcache|call)"
+)
 _LANE_PATTERN = re.compile(r"dpp8|quad_perm|row_|wave_")
 
 
@@ -111,6 +115,8 @@ def _difference(theirs, ours):
         return "the mnemonic"
     if _SYMBOLIC.match(name):
         return None
+    if name.startswith("v_dot") and _bits(modifiers.get("neg_lo")) & 4 and "iu" not in name:
+        operands[3] = f"neg({operands[3]})"
     our_modifiers = {key: int(value) for key, _, value in (word.partition("=") for word in words) if value}
     remaining = [word for word in words if "=" not in word]
     expected, in_memory = _expected_modifiers(name, modifiers, len(operands)), _MEMORY.match(name)
@@ -118,7 +124,7 @@ def _difference(theirs, ours):
         last = operands.pop()
         offset = int(modifiers.get("offset", "0"), 0) if last == "null" else int(last, 0)
         expected["immediate"] = offset if in_memory else (offset + 2**15) % 2**16 - 2**15
-    if re.match(r"s_\w+k_(co_)?i32", name):  # LLVM prints the 16 bits, which the hardware extends
+    if re.match(r"s_\w+k_(\w\w_)?i32", name):  # LLVM prints the 16 bits, which the hardware extends
         operands[-1] = str((int(operands[-1], 0) + 2**15) % 2**16 - 2**15)
     selects = [_SELECTS[modifiers[key]] for key in ("src0_sel", "src1_sel") if key in modifiers]
     first_source = len(operands) - len(selects) - name.startswith(("v_cndmask", "v_addc", "v_subb", "v_add_co_ci"))
@@ -142,29 +148,61 @@ def _difference(theirs, ours):
     return next((f"`{key}`" for key, value in expected.items() if our_modifiers.get(key, 0) != value), None)
 
 
-def _listing(code_object, arch, lanes):
+def decode(code, arch, lanes):
+    """Our (description, refusal) of each different instruction in some bytes, by its words."""
+    words = np.frombuffer(code, np.uint32)
+    answer = hip.library().emuDisassemble(arch.encode(), lanes, code, ctypes.c_size_t(len(words)))
+    decoded, at = {}, 0
+    for line in answer.decode().splitlines():
+        length, *rest = line.split("\t")
+        decoded[tuple(words[at : at + int(length)].tolist())] = rest
+        at += int(length)
+    return decoded
+
+
+def _spellings(words):
+    """Newer compilers put the constant 0 in the unused sources of VOP3, where LLVM 22.1.0 accepts only zero bits."""
+    yield words
+    for first_bit in (18, 9):
+        if words[0] >> 26 != 0b110101 or words[1] >> first_bit & 511 != 128:
+            return
+        words = (words[0], words[1] & ~(511 << first_bit), *words[2:])
+        yield words
+
+
+def _theirs(instructions, arch, lanes):
+    """LLVM's (text, length) of each instruction that it accepts. It has to find the length for itself."""
+    trials = [(words, spelling) for words in instructions for spelling in _spellings(words)]
+    entry = ".type p{0},@function\np{0}: .long {1}, 0, 0\n"
+    source = "".join(entry.format(i, ", ".join(map(str, words))) for i, (_, words) in enumerate(trials))
     features = ["+real-true16"] * (get_target(arch).family.generation >= 11) + ["+wavefrontsize64"] * (lanes == 64)
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "k.so")
-        path.write_bytes(code_object)
-        return clang.tool("llvm-objdump", "-d", f"--mcpu={arch}", f"--mattr={','.join(features)}", path)
+        path, chip = Path(folder, "k.o"), f"--mcpu={arch}"
+        clang.tool("llvm-mc", "-triple=amdgcn-amd-amdhsa", chip, "-filetype=obj", f"-o={path}", source=source)
+        lines = _LINE.findall(clang.tool("llvm-objdump", "-dz", chip, f"--mattr={','.join(features)}", path))
+    accepted = {}
+    for (words, _), (text, hexadecimal) in zip(trials, lines, strict=True):
+        if not re.search(r"^\.|/\*|[Ii]nvalid", text):
+            accepted.setdefault(words, (text, len(hexadecimal.split())))
+    return accepted
+
+
+def compare(decoded, arch, lanes):
+    """For each decoded instruction, yield LLVM's text (None if it refuses), ours, and how they differ (None if not)."""
+    accepted = _theirs(decoded, arch, lanes)
+    for words, (ours, refusal) in decoded.items():
+        text, length = accepted.get(words, (None, 0))
+        problem = refusal or ("the length" if length != len(words) else None)
+        parts = () if problem else zip(text.split(" :: "), ours.split(" :: "), strict=True)
+        yield text, ours, problem or next(filter(None, (_difference(*pair) for pair in parts)), None)
 
 
 def assert_decoder_agrees(code_object, arch):
     """Check every instruction of a code object, and return their mnemonics. Without llvm-objdump, skip the test."""
     (lanes,) = {kernel.wave_size for kernel in read_kernels(code_object).values()}
-    instructions = dict.fromkeys(_LINE.findall(_listing(code_object, arch, lanes)))
-    assert instructions, "llvm-objdump found no instruction"
-    problems, names = [], set()
-    for text, hexadecimal in instructions:
-        words = [int(word, 16) for word in hexadecimal.split()]
-        code = (ctypes.c_uint32 * (len(words) + 2))(*words)
-        answer = hip.library().emuDisassemble(arch.encode(), lanes, code, ctypes.c_size_t(len(code))).decode()
-        length, ours, refusal = answer.split("\n")[0].split("\t")
-        parts = zip(text.split(" :: "), ours.split(" :: "), strict=False)
-        problem = refusal or ("the length" if int(length) != len(words) else None)
-        if problem := problem or next(filter(None, (_difference(*pair) for pair in parts)), None):
-            problems.append(f"{problem}: LLVM reads `{text}`, we read `{ours}`")
-        names.update(part.split()[0] for part in ours.split(" :: ") if part)
+    decoded = decode(ELFFile(io.BytesIO(code_object)).get_section_by_name(".text").data(), arch, lanes)
+    assert decoded, "the code object has no instruction"
+    rows = list(compare(decoded, arch, lanes))
+    problems = [f"{problem}: LLVM reads `{text}`, we read `{ours}`" for text, ours, problem in rows if problem]
     assert not problems, f"{len(problems)} instructions for {arch} differ in\n" + "\n".join(problems[:8])
-    return names
+    return {part.split()[0] for _, ours, _ in rows for part in ours.split(" :: ")}

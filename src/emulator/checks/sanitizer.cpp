@@ -81,25 +81,51 @@ void Sanitizer::wait(const Wave& wave, Queue queue, u32 unfinished) {
 
 void Sanitizer::touch_lds(const Wave& wave, const Instruction& instruction, MemoryAccess::Kind kind, const u64* places,
                           u64 lanes, u32 bytes) {
-  const u32 mine = (wave.index + 1) * kEachByte;
   for (const u32 lane : Bits{lanes}) {
     const u32 begin = u32(places[lane] - address_of(group_.lds)), end = begin + bytes;
+    const bool whole_words = (begin | bytes) % 4 == 0;
     for (u32 word = begin & ~3u; word < end; word += 4) {
       Cell& cell = cells_[word / 4];
       if (cell.interval != interval_) cell.interval = interval_, cell.writers = cell.readers = 0;
+      if (whole_words && touch_quiet_word(wave, instruction, kind, word)) continue;
       const u32 first = std::max(word, begin), last = std::min(word + 4, end);
-      const u32 mask = u32(low_bits(8 * (last - first))) << 8 * (first - word);
-      // By far the most common case: a read of what an earlier interval wrote, and others have read already.
-      const bool settled = cell.written == ~0u && cell.writers == 0 && cell.ticket == 0;
-      if (kind == MemoryAccess::Load && settled && (cell.readers == mine || cell.readers == kSeveral * kEachByte))
-        continue;
-      touch({wave, instruction, kind, lane, first}, cell, mask);
+      touch({wave, instruction, kind, lane, first}, cell, u32(low_bits(8 * (last - first))) << 8 * (first - word));
     }
   }
 }
 
+// A short cut for nearly all accesses: to a word that nothing has written since the last barrier.
+inline bool Sanitizer::touch_quiet_word(const Wave& wave, const Instruction& instruction, MemoryAccess::Kind kind,
+                                        u32 offset) {
+  Cell& cell = cells_[offset / 4];
+  const u32 mine = (wave.index + 1) * kEachByte;
+  if (cell.writers != 0 || kind == MemoryAccess::Atomic) return false;
+  if (kind == MemoryAccess::Store) {
+    if (cell.readers != 0) return false;
+    cell.writers = mine;
+    note_write(wave, instruction, offset, ~0u);
+    return true;
+  }
+  if (cell.written != ~0u || cell.ticket != 0) return false;
+  if (cell.readers == mine || cell.readers == kSeveral * kEachByte) return true;
+  if (cell.readers != (cell.readers & 0xff) * kEachByte) return false;
+  const bool is_other = cell.readers != 0;
+  cell.reads[is_other] = {instruction.address, wave.index};
+  cell.readers = is_other ? kSeveral * kEachByte : mine;
+  return true;
+}
+
+inline void Sanitizer::note_write(const Wave& wave, const Instruction& instruction, u32 offset, u32 mask) {
+  Cell& cell = cells_[offset / 4];
+  cell.written |= mask;
+  cell.value = load<u32>(group_.lds + (offset & ~3u));
+  cell.write = {instruction.address, wave.index};
+  cell.ticket = instruction.to_lds ? scoreboards_[wave.index].issued[size_t(Queue::VectorMemory)] : 0;
+}
+
 void Sanitizer::touch(const Touch& access, Cell& cell, u32 mask) {
-  const u32 me = access.wave.index + 1, address = access.instruction.address;
+  const u32 me = access.wave.index + 1;
+  const Site here{access.instruction.address, access.wave.index};
   const bool writes = access.kind != MemoryAccess::Load, atomic = access.kind == MemoryAccess::Atomic;
   if (access.kind != MemoryAccess::Store) {
     if ((cell.written & mask) != mask) {
@@ -107,10 +133,11 @@ void Sanitizer::touch(const Touch& access, Cell& cell, u32 mask) {
                   text("a read of byte ", access.offset, " of LDS, which nothing has written"),
                   Json().add("offset", access.offset));
     }
-    if (cell.ticket != 0 && i32(cell.ticket - scoreboards_[cell.loader].finished[size_t(Queue::VectorMemory)]) > 0) {
+    if (cell.ticket != 0 &&
+        i32(cell.ticket - scoreboards_[cell.write.wave].finished[size_t(Queue::VectorMemory)]) > 0) {
       throw Fault(Status::LaunchFailure, "missing-wait", access.lane,
                   text("byte ", access.offset, " of LDS is read before the wait for the load that fills it"),
-                  Json().add("offset", access.offset).add("other_code_address", cell.write_address));
+                  Json().add("offset", access.offset).add("other_code_address", cell.write.address));
     }
     cell.ticket = 0;
   }
@@ -128,38 +155,28 @@ void Sanitizer::touch(const Touch& access, Cell& cell, u32 mask) {
     const bool by_others = writer != 0 && (writer & ~kAtomicFlag) != me;
     const bool by_atomics = writer != kSeveral && (writer & kAtomicFlag);
     if (!writes) {
-      if (by_others && writer != kSeveral) race(access, "writes", cell.last_writer, cell.write_address);
-      if (reader != 0 && reader != me) cell.read_addresses[1] = address, cell.other_reader = u8(me - 1);
+      if (by_others && writer != kSeveral) race(access, "writes", cell.write);
+      if (reader != 0 && reader != me) cell.reads[1] = here;
       set(cell.readers, reader == 0 || reader == me ? me : kSeveral);
     } else if (!atomic && by_others && !by_atomics && ((value ^ cell.value) & span) == 0) {
       set(cell.writers, kSeveral);
     } else {
-      if (by_others && !(atomic && by_atomics)) race(access, "writes", cell.last_writer, cell.write_address);
-      if (reader != 0 && reader != me) {
-        const bool first = cell.first_reader != me - 1;
-        race(access, "reads", first ? cell.first_reader : cell.other_reader, cell.read_addresses[!first]);
-      }
+      if (by_others && !(atomic && by_atomics)) race(access, "writes", cell.write);
+      if (reader != 0 && reader != me) race(access, "reads", cell.reads[cell.reads[0].wave == here.wave]);
       set(cell.writers, by_others ? kAtomics : atomic && writer != me ? me | kAtomicFlag : me);
     }
   }
 
-  if (!writes) {
-    if (unread) cell.read_addresses[0] = address, cell.first_reader = u8(me - 1);
-    return;
-  }
-  cell.written |= mask;
-  cell.value = value;
-  cell.write_address = address;
-  cell.last_writer = cell.loader = u8(me - 1);
-  cell.ticket = access.instruction.to_lds ? scoreboards_[me - 1].issued[size_t(Queue::VectorMemory)] : 0;
+  if (writes) note_write(access.wave, access.instruction, access.offset, mask);
+  if (!writes && unread) cell.reads[0] = here;
 }
 
-void Sanitizer::race(const Touch& access, const char* other_deed, u32 other_wave, u32 other_address) const {
+void Sanitizer::race(const Touch& access, const char* other_deed, Site other) const {
   throw Fault(Status::LaunchFailure, "lds-race", access.lane,
               text("a race on byte ", access.offset, " of LDS: wave ", access.wave.index,
-                   access.kind == MemoryAccess::Load ? " reads" : " writes", " it and wave ", other_wave, " ",
+                   access.kind == MemoryAccess::Load ? " reads" : " writes", " it and wave ", other.wave, " ",
                    other_deed, " it, with no barrier between them"),
-              Json().add("offset", access.offset).add("other_code_address", other_address));
+              Json().add("offset", access.offset).add("other_code_address", other.address));
 }
 
 void Sanitizer::open_barrier() {

@@ -33,16 +33,18 @@ class Sanitizer {
     std::array<PendingLoad, kVectorRegisters + kScalarRegisters> registers{};
   };
 
+  struct Site {
+    u32 address = 0, wave = 0;
+  };
   // The history of four bytes of LDS. `writers`, `readers` and `written` have a byte for each of them.
   struct Cell {
     u32 interval = 0;  // between barriers; `writers` and `readers` are about this one
     u32 writers = 0, readers = 0;
     u32 written = 0;
     u32 value = 0;
-    u32 write_address = 0;
-    std::array<u32, 2> read_addresses{};  // of the first wave to read, and of another
-    u32 ticket = 0;                       // of the load that writes it directly
-    u8 loader = 0, first_reader = 0, other_reader = 0, last_writer = 0;
+    u32 ticket = 0;  // of the load that writes it directly
+    Site write;
+    std::array<Site, 2> reads;  // of the first wave to read, and of another
   };
   struct Touch {
     const Wave& wave;
@@ -52,8 +54,10 @@ class Sanitizer {
   };
 
   void check_arrived(const Wave& wave, const Operand& operand) const;
+  bool touch_quiet_word(const Wave& wave, const Instruction& instruction, MemoryAccess::Kind kind, u32 offset);
+  void note_write(const Wave& wave, const Instruction& instruction, u32 offset, u32 mask);
   void touch(const Touch& access, Cell& cell, u32 mask);
-  [[noreturn]] void race(const Touch& access, const char* other_deed, u32 other_wave, u32 other_address) const;
+  [[noreturn]] void race(const Touch& access, const char* other_deed, Site other) const;
 
   const Group& group_;
   std::vector<Scoreboard> scoreboards_;

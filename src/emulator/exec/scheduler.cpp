@@ -62,11 +62,6 @@ KernelError locate(const Error& error, const Wave& wave, const Instruction* inst
           finding.finish()};
 }
 
-bool writes_lds(const Instruction& instruction) {
-  return instruction.format == Format::Ds && instruction.meaning &&
-         instruction.meaning->access.kind >= MemoryAccess::Store;
-}
-
 class Scheduler {
  public:
   Scheduler(const Dispatch& dispatch, Counts* counts)
@@ -89,12 +84,6 @@ class Scheduler {
       check_clock();
       for (u32 left = kSlice; left > 0 && wave.state == Wave::Running; --left) {
         instruction = &kernel.instruction_at(wave.pc);
-        // On a GPU, waves leave a barrier together. Existing kernels count on that: they read LDS right after one, and
-        // write the same place a little later. That is a race, which the sanitizer reports; here the reads go first.
-        if (wave.left_barrier && writes_lds(*instruction)) {
-          wave.left_barrier = false;
-          return;
-        }
         wave.pc += 4u * instruction->words;
         if (kWatched && wave.group->sanitizer) wave.group->sanitizer->before(wave, *instruction);
         if (kWatched && wave.group->counts) wave.group->counts->count(*instruction);
@@ -133,7 +122,7 @@ class Scheduler {
     }
     group.barrier_signals = 0;
     for (Wave& wave : group.waves) {
-      if (wave.state == Wave::AtBarrier) wave.state = Wave::Running, wave.left_barrier = true;
+      if (wave.state == Wave::AtBarrier) wave.state = Wave::Running;
     }
     return Progress::Busy;
   }

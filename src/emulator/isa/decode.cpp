@@ -145,8 +145,9 @@ Operand Decoder::vector(u32 reg, Type type, u32 count) {
 Operand Decoder::scalar(u32 code, Type type, u32 count) {
   if (type == Type::None || is_null(code)) return {.type = type};
   if (count == 0) count = registers(type);
-  if (code + count > kScalarRegisters || (generation_ == 9 && code == 125)) {
-    refuse(text("`", out_.name, "` names scalar registers that do not exist"));
+  const bool aligned = code % (count > 2 ? 4 : count) == 0;
+  if (!aligned || code + count > kScalarRegisters || (generation_ == 9 && code == 125)) {
+    refuse(text("`", out_.name, "` names scalar registers that it cannot use"));
     return {};
   }
   return {.kind = Operand::Scalar, .type = type, .count = u8(count), .reg = u16(code == 125 ? kM0 : code)};

@@ -54,6 +54,7 @@ void Decoder::decode_smem() {
   if (access.kind == MemoryAccess::Load || (access.kind == MemoryAccess::Atomic && bits(16, 1))) {
     out_.dst = scalar(bits(6, 7), Type::U32, count);
   }
+  refuse_if(generation_ == 12 && bits(56, 1), "scale_offset");
   out_.src[kBase] = scalar(2 * bits(0, 6), Type::U64, out_.meaning->registers[1]);
   if (generation_ > 9 || bits(17, 1)) {
     const u32 width = generation_ == 12 ? 24 : 21;
@@ -101,6 +102,8 @@ void Decoder::decode_flat() {
   out_.immediate =
       is_flat && generation_ < 12 ? read(layout.offset) : sign_extend(read(layout.offset), layout.offset.count);
 
+  refuse_if(generation_ == 12 && bits(48, 1), "scale_offset");
+  refuse_if(generation_ == 9 && !chip_.unified_registers() && bits(55, 1), "acc");
   const u32 base = read(layout.base);
   const bool has_base = !is_flat && base != 0x7f && !is_null(base);
   if (has_base) out_.src[kBase] = scalar(base, is_scratch ? Type::U32 : Type::U64);

@@ -374,6 +374,7 @@ void Decoder::decode_matrix_scales() {
   out_.name =
       out_.meaning->matrix.size == 16 ? "v_mfma_scale_f32_16x16x128_f8f6f4" : "v_mfma_scale_f32_32x32x64_f8f6f4";
   out_.words = 4;
+  out_.abid = 0;  // here it only says that there are scales
   out_.src[3] = scales[0];
   out_.src[4] = scales[1];
 }
