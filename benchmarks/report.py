@@ -19,13 +19,13 @@ class Row(NamedTuple):
 SCALES = {"ms": 1e3, "us": 1e6}
 ROWS = (
     Row("Cold compile, a process's first", "compile_first", "seconds", "ms", 1 / 1.5, 1.1),
-    Row("  in CPU time", "compile_first", "cpu_seconds", "ms"),
+    Row("  in CPU time", "compile_first", "cpu_seconds", "ms", 1 / 1.5, 1.1),
     Row("Cold compile, a later one", "compile_later", "seconds", "ms", 1 / 1.5, 1.1),
-    Row("  in CPU time", "compile_later", "cpu_seconds", "ms"),
+    Row("  in CPU time", "compile_later", "cpu_seconds", "ms", 1 / 1.5, 1.1),
     Row("First result, cache empty", "start_empty", "seconds", "ms", 1),
-    Row("  in CPU time", "start_empty", "cpu_seconds", "ms"),
+    Row("  in CPU time", "start_empty", "cpu_seconds", "ms", 1),
     Row("First result, cache warm", "start_warm", "seconds", "ms", 1 / 2),
-    Row("  in CPU time", "start_warm", "cpu_seconds", "ms"),
+    Row("  in CPU time", "start_warm", "cpu_seconds", "ms", 1 / 2),
     Row("Call of a flyc.compile result", "call", "compiled", "us", 1),
     Row("Ordinary call, against upstream's compiled", "call", "ordinary", "us", 2, against="compiled"),
     Row("Ordinary call", "call", "ordinary", "us"),

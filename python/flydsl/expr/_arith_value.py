@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from flydsl._mlir import ir, new_context
+from flydsl._mlir import ir
 from flydsl.expr import _semantics as semantics
 from flydsl.expr._semantics import OPERATORS, Operator
 from flydsl.expr.numeric import (
-    DTYPES,
+    BY_MLIR_CLASS,
     NO_TRUTH_VALUE,
     Boolean,
     Index,
@@ -198,6 +198,5 @@ def _apply(self: ArithValue, op: Operator, other: Any, reflected: bool) -> Any:
 
 semantics.define_operators(ArithValue, _apply)
 
-with new_context():
-    for _typeid in {dtype.ir_type.typeid for dtype in DTYPES}:
-        ir.register_value_caster(_typeid, replace=True)(ArithValue)
+for _kind in (ir.IntegerType, *BY_MLIR_CLASS):
+    ir.register_value_caster(_kind.static_typeid, replace=True)(ArithValue)

@@ -22,7 +22,7 @@ __all__ = [
 ]  # fmt: skip
 
 _BY_MLIR_NAME: dict[str, type[Numeric]] = {}
-_BY_MLIR_CLASS: dict[type, type[Numeric]] = {}
+BY_MLIR_CLASS: dict[Any, type[Numeric]] = {}
 _SLOT_TYPES = {
     (8, True): ctypes.c_int8, (16, True): ctypes.c_int16, (32, True): ctypes.c_int32, (64, True): ctypes.c_int64,
     (8, False): ctypes.c_uint8, (16, False): ctypes.c_uint16, (32, False): ctypes.c_uint32,
@@ -66,7 +66,7 @@ class NumericMeta(type):
         cls._make_type = staticmethod(make)
         first = _BY_MLIR_NAME.setdefault(cls.mlir_name, cls)  # type: ignore[arg-type]
         if mlir_class:
-            _BY_MLIR_CLASS[getattr(ir, mlir_class)] = first
+            BY_MLIR_CLASS[getattr(ir, mlir_class)] = first
 
     def __str__(cls) -> str:
         return cls.__name__
@@ -146,8 +146,8 @@ class Numeric(metaclass=NumericMeta):
     @staticmethod
     def from_ir_type(ir_type: ir.Type) -> type[Numeric]:
         kind = type(ir_type)  # printing a type is slow, so the common ones are told by their class
-        if kind in _BY_MLIR_CLASS:
-            return _BY_MLIR_CLASS[kind]
+        if kind in BY_MLIR_CLASS:
+            return BY_MLIR_CLASS[kind]
         name = f"i{ir_type.width}" if kind is ir.IntegerType and ir_type.is_signless else str(ir_type)
         found = _UNSIGNED.get(name[1:]) if name.startswith("ui") else _BY_MLIR_NAME.get(name.removeprefix("s"))
         if found is None:
