@@ -200,7 +200,9 @@ def summarise(counts):
         for name in ("instructions", "bytes")
     }
     conflicts = sum(each["ours"]["conflicts"] for each in counts)
-    return {**ratios, "conflicts": conflicts, "holds": max(ratios.values()) <= 1 and not conflicts}
+    fewest = [each["ours"]["bytes"] / min(tried["bytes"] for tried in each["tried"].values()) for each in counts]
+    others = {"conflicts": conflicts, "bytes_against_fewest": statistics.geometric_mean(fewest)}
+    return {**ratios, **others, "holds": max(ratios.values()) <= 1 and not conflicts}
 
 
 def text(counts, summary, times):
@@ -226,9 +228,9 @@ def text(counts, summary, times):
     means = (f"{summary['instructions']:.3f}", "", "", f"{summary['bytes']:.3f}", summary["conflicts"], "")
     rows.append(("Geometric mean", "", "", "", *means, "holds" if summary["holds"] else "FALLS SHORT"))
     timed = [(each["case"], each["gpu"], f"{each['ours']:.1f}", f"{each['triton']:.1f}") for each in times]
-    return f"{table(rows)}\n\n" + (
-        table([("Microseconds", "", "ours", "Triton"), *timed]) if timed else "No GPU, so no times."
-    )
+    note = f"Against the settings that move the fewest bytes, our bytes are {summary['bytes_against_fewest']:.3f}."
+    clock = table([("Microseconds", "", "ours", "Triton"), *timed]) if timed else "No GPU, so no times."
+    return f"{table(rows)}\n{note}\n\n{clock}"
 
 
 def main():

@@ -1,6 +1,7 @@
 """Building the packs, and running from them."""
 
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 from flydsl import aot, kernels
 from flydsl.compiler import artifact
 from flydsl.kernels import packs, tiles, variants
+from flydsl.runtime import native
 from flydsl.runtime.sanitizer import sanitize
 from flydsl.targets import TARGETS
 from support import no_compiler
@@ -55,6 +57,27 @@ def test_the_first_call_needs_no_compiler(folder):
     )
     assert answer[0] == "gfx1201.flypack"
     assert re.search("no kernel pack has softmax_f16 for gfx1201.*packs for: gfx1201.*flydsl-kernels-rdna4", answer[1])
+
+
+def test_the_way_to_a_gpu(folder, tmp_path):
+    """The HIP library is a copy of the emulator."""
+    original = native.library_path("emulator")
+    answer = no_compiler.evaluate(
+        """
+        from flydsl import kernels, runtime
+        from support.references import F16, check_attention, random
+
+        gpu, (q,) = runtime.gpus()[1], random(0, F16, (1, 2, 37, 64))
+        own, stream = runtime.DeviceArray.from_numpy(q, gpu), runtime.Stream(gpu)
+        result = kernels.attention(own, own, own, stream=stream)
+        check_attention(result.numpy(), q, q, q)
+        answer = [result.device.index, result.device.arch]
+        """,
+        FLYDSL_KERNEL_PACKS=folder,
+        FLYDSL_HIP_LIBRARY=shutil.copy(original, tmp_path / f"hip{original.suffix}"),
+        FLYDSL_EMULATOR_DEVICES="gfx1036,gfx1201",
+    )
+    assert answer == [1, "gfx1201"]
 
 
 def test_only_what_changed_is_rebuilt(folder, tmp_path, monkeypatch):
