@@ -80,13 +80,14 @@ class _Writer:
     def integer(self, kind, a, b, c):
         size, unsigned = _width(kind), "u" + kind[1:]
         wide = f"{kind[0]}64"
+        low_bits = 2**24 - 1 if size < 64 else 2**32 - 1  # clang 22 loses a mask of 24 bits in a 64-bit multiply-add
         divisor = f"({b} == 0 || {b} == ({kind})-1 ? 3 : {b})"
         forms = [f"{a} {operator} {b}" for operator in "++--**&|^"]
         forms += [f"{a} * {b} + {c}", f"{a} + {b} + {c}", f"({a} & {b}) | (~{a} & {c})", f"{a} ^ ~{b} ^ {c}"]
         forms += [f"({unsigned}){a} << ({b} & {size - 1})", f"{a} >> ({b} & {size - 1})", f"-{a}", f"~{a}"]
         forms += [f"{a} / {divisor}", f"{a} % {divisor}", f"{a} / {self.pick((3, 7, 10, 100))}"]
         forms += [f"({a} >> {self.random.randrange(size)}) & {2 ** self.random.randrange(1, 8) - 1}"]
-        forms += [f"({wide}){a} * {b} >> {min(size, 32)}", f"({a} & 0xffffff) * ({b} & 0xfff) + {c}"]
+        forms += [f"({wide}){a} * {b} >> {min(size, 32)}", f"({a} & {low_bits}) * ({b} & 0xfff) + {c}"]
         forms += [f"__builtin_elementwise_{name}({a}, {b})" for name in ("min", "max", "add_sat", "sub_sat")]
         forms += [f"__builtin_elementwise_min(__builtin_elementwise_max({a}, {b}), {c})"]
         forms += [f"__builtin_{name}g(({unsigned}){a}, {size})" for name in ("clz", "ctz")]
