@@ -1,5 +1,7 @@
 """Odd sizes, views, extreme values and far addresses, on the emulator."""
 
+import mmap
+
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
@@ -176,12 +178,12 @@ def spread():
     def make(array, axis):
         step = -(-(2**31) // (array.shape[axis] - 1) // 8) * 8 + array.size * 8
         try:
-            memory = np.zeros(step * (array.shape[axis] - 1) + array.size, array.dtype)
-        except MemoryError:
+            pages = mmap.mmap(-1, (step * (array.shape[axis] - 1) + array.size) * array.itemsize)
+        except OSError:
             pytest.skip("there is no 4 GiB of address space")
         strides = list(array.strides)
         strides[axis] = step * array.itemsize
-        view = as_strided(memory, array.shape, strides)
+        view = as_strided(np.frombuffer(pages, array.dtype), array.shape, strides)
         view[...] = array
         return view
 
