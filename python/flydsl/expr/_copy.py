@@ -69,7 +69,8 @@ def contiguous(pointer: Pointer, bits: int) -> Span:
 
 
 def _spans(atom: CopyAtom, tensor: Tensor, calls: int) -> Iterator[Span] | None:
-    width, bits, size = atom.op.bit_size, _bits(tensor), algebra.size(tensor._plain)
+    width, bits = atom.op.bit_size, _bits(tensor)
+    size: Any = algebra.size(tensor._plain)  # used only where `bits` shows that it is known
     if bits == calls * width and size % calls == 0:
         return (Span(tensor, call * size // calls, size // calls) for call in range(calls))
     if calls == 1:

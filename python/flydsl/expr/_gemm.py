@@ -22,7 +22,8 @@ def operand_lanes(atom: MmaAtom, operand: str) -> tuple[int, Any]:
     """How many elements of an operand a thread holds for one instruction, and their type."""
     index = "ABC".index(operand)
     layout = (atom.plan.tv_layout_a, atom.plan.tv_layout_b, atom.plan.tv_layout_c)[index]
-    return int(algebra.size(layout.modes[1])), atom.op.dtypes[index]
+    count: Any = algebra.size(layout.modes[1])
+    return count, atom.op.dtypes[index]
 
 
 def as_operand(atom: MmaAtom, operand: str, value: Any) -> Vector:
@@ -62,7 +63,7 @@ class _Fragment:
 
 def _extents(a: _Fragment, b: _Fragment, c: _Fragment, d: _Fragment) -> Place:
     shape = outermost(c.tensor._plain, "gemm").shape
-    m = algebra.size(shape[1]) if c.count > 1 and isinstance(shape, tuple) and len(shape) > 1 else 1
+    m: Any = algebra.size(shape[1]) if c.count > 1 and isinstance(shape, tuple) and len(shape) > 1 else 1
     n, k = c.count // m, a.count // m
     if (a.count, b.count, c.count, d.count) != (m * k, n * k, m * n, m * n):
         shapes = ", ".join(f"{name} is {each.tensor.shape}" for name, each in zip("abcd", (a, b, c, d), strict=True))

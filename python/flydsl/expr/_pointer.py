@@ -188,7 +188,7 @@ class Pointer(Handled):
     def __sub__(self, offset: Any) -> Pointer:
         return self.moved(integers.sub(0, as_entry(offset)))
 
-    def recast(self, dtype: type[Numeric], alignment: int | None = None) -> Pointer:
+    def recast(self, dtype: Any, alignment: int | None = None) -> Pointer:
         """The same address with another element type, which is taken to be aligned for it."""
         old, new = _unit(self.dtype), _unit(dtype)
         offset = integers.mul(self._offset, old // new) if old >= new else _divide(self._offset, new // old)

@@ -14,7 +14,7 @@ from flydsl.trace.state import current_target
 # The bits of s_waitcnt's operand that hold each counter, lowest first.
 _GFX9 = {"vmcnt": (*range(4), 14, 15), "lgkmcnt": range(8, 12), "expcnt": range(4, 7)}
 _GFX11 = {"vmcnt": range(10, 16), "lgkmcnt": range(4, 10), "expcnt": range(3)}
-_COUNTERS = {
+_COUNTERS: dict[Family, Any] = {
     **dict.fromkeys((CDNA1, CDNA2, CDNA3, CDNA4), _GFX9),
     RDNA2: {**_GFX9, "lgkmcnt": range(8, 14)},
     **dict.fromkeys((RDNA3, RDNA3_5, RDNA4), _GFX11),
