@@ -1,4 +1,10 @@
 cmake_minimum_required(VERSION 3.25)
+
+# Under pip, CXX defaults to Python's own. conda's adds a folder unquoted, which breaks if its path has a space.
+if(SKBUILD AND "$ENV{CXX}" MATCHES "^(.+) -B .*compiler_compat(.*)$")
+  set(ENV{CXX} "${CMAKE_MATCH_1}${CMAKE_MATCH_2}")
+endif()
+
 project(flydsl LANGUAGES CXX)
 
 # A toolchain file cannot set the link rule itself: project() overwrites it with the platform's.
