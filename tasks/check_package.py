@@ -26,7 +26,7 @@ import conda_tools
 import package
 import release
 from common import BUILD, NO_CACHE, PLATFORM, ROOT, TaskError, run, run_task
-from hosts import Host, Native, Wine
+from hosts import Host, Native, Wine, WineWithoutConda
 
 USER_SCRIPT = ROOT / "tests" / "package" / "use_flydsl.py"
 SCRIPT_FOLDER = BUILD / "user-script"  # the script, and the digests that it records in the workspace
@@ -138,7 +138,8 @@ def trials(only_python: str | None) -> list[Trial]:
         found += [
             trial("source without a compiler", without_a_compiler, "3.13"),
             trial("header from C", from_c),
-            trial("conda win-64 3.13 under Wine", from_channel, Wine(), "3.13", quick=True),
+            trial("conda win-64 3.13 under Wine", from_channel, Wine(), "3.13"),
+            trial("channel win-64 3.13 under Wine", from_channel, WineWithoutConda(), "3.13", quick=True),
             trial("wheel win-64 3.11 under Wine", from_wheel, Wine(), "3.11"),
             trial("wheel win-64 3.14 under Wine", from_wheel, Wine(), "3.14"),
         ]

@@ -1,9 +1,12 @@
 """The machines that packages are tried on: this one, and Windows under Wine. Neither sees the workspace's tools."""
 
+import asyncio
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
+
+import rattler
 
 import build
 import conda_tools
@@ -32,7 +35,8 @@ class Host(ABC):
 
     def make_venv(self, python: str, scratch: Path) -> Path:
         self.conda("create", scratch / "base", f"python={python}")
-        self.run(scratch / "base", "python", "-m", "venv", self.name_of(scratch / "venv"))
+        self.run(scratch / "base", "python", "-m", "venv", "--without-pip", self.name_of(scratch / "venv"))
+        self.run(scratch / "venv", "python", "-m", "ensurepip")  # apart, because Wine must adapt this prefix first
         return scratch / "venv"
 
     def _find(self, prefix: Path, program: str) -> Path:
@@ -84,3 +88,22 @@ class Wine(Host):
         wine.lay_out_environment("packaging", self.TOOLS)
         cache = {"CONDA_PKGS_DIRS": self.name_of(conda_tools.PACKAGE_CACHE / "wine")}
         self.run(self.TOOLS, "python", "-m", "conda", *arguments, env={**conda_tools.SETTINGS, **cache})
+
+
+class WineWithoutConda(Wine):
+    """Solves and installs from Linux with pixi's library, which is much quicker than conda under Wine."""
+
+    def __init__(self) -> None:
+        self.wanted: dict[Path, list[str]] = {}
+
+    def conda(self, action: str, prefix: Path, *packages: str) -> None:
+        async def install() -> None:
+            name, version = rattler.PackageName("__win"), rattler.Version("10")
+            windows = rattler.GenericVirtualPackage(name, version, rattler.BuildString("0"))
+            channels, subdirs = [CHANNEL.as_uri(), "conda-forge"], [self.platform, "noarch"]
+            records = await rattler.solve(channels, self.wanted[prefix], platforms=subdirs, virtual_packages=[windows])
+            await rattler.install(records, prefix, platform=rattler.Platform(self.platform), show_progress=False)
+
+        wine.install_windows()
+        self.wanted.setdefault(prefix, []).extend(packages)
+        asyncio.run(install())
