@@ -66,6 +66,8 @@ def _is_user_class(kind: Any) -> bool:
         return True
     if issubclass(kind, (type, ir.Value, BaseException)) or kind.__module__ == "builtins":
         return False
+    if kind.__module__ == "__main__":  # its file may be that of a notebook's or a test's runner
+        return True
     filename = getattr(sys.modules.get(kind.__module__), "__file__", None)
     return is_kernel_file(filename, kind.__module__) if filename else kind.__module__ not in sys.builtin_module_names
 
