@@ -208,6 +208,25 @@ def test_a_missing_atom_is_refused_with_the_targets_own(arch, operation, offer):
         make(operation, arch)
 
 
+@pytest.mark.parametrize("is_used", [False, True])
+def test_another_chips_atom_may_lie_unused_beside_a_working_one(run, is_used):
+    operations = [MFMA(32, 32, 8, BF16)]
+    ((a, b, c),), memory = problems(operations)
+
+    def body(thread, memory):
+        spare = fx.make_mma_atom(MFMA(32, 32, 16, BF16))
+        multiply(thread, memory, 0, operations[0])
+        if fx.const_expr(is_used):
+            fx.make_tiled_mma(spare, fx.make_layout((1, 1, 1), (0, 0, 0)))
+
+    if is_used:
+        with pytest.raises(ValueError, match=r"spare = .*\ngfx942 has no MFMA 32x32x16"):
+            run_block(run, body, memory, arch="gfx942")
+    else:
+        run_block(run, body, memory, arch="gfx942")
+        assert_products(operations, memory, [a @ b.T + c])
+
+
 def test_the_other_flavour_of_fp8_is_read_as_the_chips_own(run):
     native, named = [MFMA(16, 16, 32, FP8)], [MFMA(16, 16, 32, fx.Float8E4M3FNUZ)]
     ((a, b, c),), memory = problems(native)

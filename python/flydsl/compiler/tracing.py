@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import io
 import warnings
+from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from flydsl.compiler import effects, hints, host_program, parameters
 from flydsl.compiler.decorated import Decorated
 from flydsl.errors import CompileError, locate, located
 from flydsl.expr._handles import remove_handles
+from flydsl.expr._matrix_atoms import check_refused_atoms
 from flydsl.runtime.devices import compiling_for
 from flydsl.targets import Target
 from flydsl.trace.builder import create, place_of
@@ -24,6 +26,9 @@ from flydsl.trace.state import FASTMATH, TRACE, Function, Trace, setting
 TRACES_PER_CONTEXT = 32
 _SPARE_CONTEXTS: list[tuple[ir.Context, int]] = []  # each with the number of traces that it has served
 
+# A value does not keep its module alive. If a program holds on to one and uses it again, it gets an error, not a crash.
+_RECENT_MODULES: deque[ir.Module] = deque(maxlen=16)
+
 # What MLIR's verifier says, and what it means for someone who writes Python.
 _MEANINGS = {
     "does not dominate": (
@@ -31,7 +36,8 @@ _MEANINGS = {
         "followed: a global, or a variable of a function that encloses the kernel. Assign it to a local variable."
     ),
     "defined outside the region": (
-        "this uses a run-time value of the launcher, or of another kernel. Pass it to the kernel as an argument."
+        "this uses a run-time value of the launcher, of another kernel, or of an earlier call. Pass it to the kernel as "
+        "an argument, and keep none in a global or a cache."
     ),
 }
 
@@ -65,6 +71,30 @@ def _context() -> Iterator[None]:
         _SPARE_CONTEXTS.append((context, served + 1))
 
 
+@contextmanager
+def _untangled_on_failure(trace: Trace, host: ir.Module) -> Iterator[None]:
+    """A failed trace may use values across modules. Freeing the second of them would then write into the first."""
+    _RECENT_MODULES.extend((trace.module, host))
+    try:
+        yield
+    except BaseException:
+        for root in (trace.module.operation, host.operation, *trace.detached):
+            _drop_operands(root)
+        raise
+
+
+def _drop_operands(root: ir.Operation) -> None:
+    with ir.InsertionPoint.at_block_begin(root.regions[0].blocks[0]):
+        nothing = create("flydsl.pending", results=[ir.NoneType.get()]).result
+
+    def drop(operation: ir.Operation) -> ir.WalkResult:
+        for position in range(len(operation.operands)):
+            operation.operands[position] = nothing
+        return ir.WalkResult.ADVANCE
+
+    root.walk(drop)
+
+
 def _verify(operation: ir.Operation) -> None:
     try:
         operation.verify()
@@ -82,14 +112,17 @@ def _clean(trace: Trace, host: ir.Module) -> None:
         if (forgotten := call.unlaunched()) and (place := place_of(forgotten[1])):
             message = f"the kernel {forgotten[0]} is called but never launched. Add .launch(grid=..., block=...)."
             warnings.warn_explicit(message, UserWarning, *place)
+    check_refused_atoms(trace)
     remove_handles(trace)
     _verify(host.operation)
     _verify(trace.module.operation)
     for operation in reversed(trace.abandoned):
         operation.erase()
+    trace.detached.clear()
 
 
 def _translate(launcher: ir.Operation) -> bytes:
+    launcher = launcher.clone(ip=False).operation  # the passes free values that the program may still hold
     passmanager.PassManager.parse("func.func(canonicalize,cse)").run(launcher)
     try:
         return host_program.translate(launcher)
@@ -105,7 +138,11 @@ def trace_launcher(
     with _context(), ir.Location.unknown(), compiling_for(target), located(f"launcher {name}"):
         module, host = ir.Module.parse("gpu.module @kernels {}"), ir.Module.create()
         trace = Trace(target, compile_hints, module, module.body.operations[0].operation)
-        with setting(TRACE, trace), setting(FASTMATH, hints.fastmath(compile_hints)):
+        with (
+            setting(TRACE, trace),
+            setting(FASTMATH, hints.fastmath(compile_hints)),
+            _untangled_on_failure(trace, host),
+        ):
             with ir.InsertionPoint(host.body):
                 function = create("func.func", regions=1, sym_name=ir.StringAttr.get(name))
             entry = ir.Block.create_at_start(function.regions[0])
@@ -120,7 +157,7 @@ def trace_launcher(
             function.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(types, []))
             bound = inspect.BoundArguments(launcher.signature, values)  # type: ignore[arg-type]
             launcher.trace_body(Function(entry, is_kernel=False), bound, "func.return")
-        _clean(trace, host)
+            _clean(trace, host)
         for key, parameter in given.items():
             if isinstance(parameter, parameters.Array):
                 effects.check(parameter, entry.arguments[starts[key]], trace)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
+from flydsl.errors import CompileError, locate
 from flydsl.expr._atoms import Atom, Operation, Tiled, TypeOf, atom_of, planned, planned_type
 from flydsl.expr._entries import as_entry
 from flydsl.expr._handles import expect
@@ -15,6 +17,8 @@ from flydsl.expr.enum import MmaOperand
 from flydsl.expr.math import fma
 from flydsl.expr.numeric import Numeric, as_dtype, as_numeric
 from flydsl.layout import UNIVERSAL_FMA, tiling
+from flydsl.trace.builder import location, place_of
+from flydsl.trace.state import TRACE, Trace
 
 _OPERANDS: dict[MmaOperand, tiling.Operand] = {
     MmaOperand.A: "A",
@@ -77,10 +81,16 @@ class MmaAtomType(TypeOf):
 class MmaAtom(Atom):
     """One matrix instruction."""
 
-    plan: tiling.MmaAtomLayout
+    _plan: tiling.MmaAtomLayout | CompileError
 
     def __init__(self, value: Any) -> None:
         self.__dict__ = dict(expect(value, MmaAtom, "the argument").__dict__)
+
+    @property
+    def plan(self) -> tiling.MmaAtomLayout:
+        if isinstance(self._plan, CompileError):
+            raise self._plan
+        return self._plan
 
     type = property(MmaAtomType.of)
     shape_mnk = planned("shape_mnk")
@@ -93,11 +103,26 @@ def make_mma_atom(mma_op_type: Any) -> MmaAtom:
         raise TypeError(
             f"expected a matrix operation such as fx.rocdl.MFMA(16, 16, 16, fx.Float16), got {mma_op_type!r}."
         )
-    mma_op_type.require()
     atom = object.__new__(MmaAtom)
-    atom.op, atom.plan = mma_op_type, mma_op_type.plan()
-    atom.values = {name: as_numeric(value) for name, value in mma_op_type.fields.items()}
+    atom.op, atom.values = mma_op_type, {name: as_numeric(value) for name, value in mma_op_type.fields.items()}
+    try:
+        mma_op_type.require()
+    except CompileError as refusal:
+        if (trace := TRACE.get()) is None:
+            raise
+        # Existing kernels build another chip's atom and leave it aside. The error, with this line, waits for a use.
+        locate(refusal, place_of(location()))
+        trace.refused_atoms.append(refusal)
+        atom._plan = refusal
+    else:
+        atom._plan = mma_op_type.plan()
     return atom
+
+
+def check_refused_atoms(trace: Trace) -> None:
+    """An atom that the target lacks is forgiven only where other matrix instructions do the work."""
+    if trace.refused_atoms and not re.search(r"(rocdl|amdgcn)\.(mfma|wmma)\.", str(trace.module)):
+        raise trace.refused_atoms[0]
 
 
 def mma_atom_of(value: Any) -> MmaAtom:

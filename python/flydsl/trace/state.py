@@ -28,6 +28,7 @@ class Trace:
     kernel_calls: list[Any] = field(default_factory=list)
     # Operations of attempts that were given up. Python values may still point into them, so they go last.
     abandoned: list[ir.Operation] = field(default_factory=list)
+    detached: list[ir.Operation] = field(default_factory=list)  # those among them that are in no module
     # Why control flow left a variable without a value, for the error if it is read.
     unbound: dict[str, Exception] = field(default_factory=dict)
     lost: dict[int, Any] = field(default_factory=dict)  # the cells of those variables, by id
@@ -38,6 +39,7 @@ class Trace:
     widths: dict[ir.Type, int] = field(default_factory=dict)
     vector_types: dict[Hashable, ir.Type] = field(default_factory=dict)
     attributes: dict[str, ir.Attribute] = field(default_factory=dict)
+    refused_atoms: list[Exception] = field(default_factory=list)  # built, but missing on the target
     unroll_factor: int = 1
     nesting: int = 0
     escaped: Exception | None = None  # one that left a run-time branch or loop
