@@ -1,5 +1,6 @@
 """What control flow cannot do is an exception that names the user's line, the values and the cure."""
 
+import gc
 import inspect
 
 import pytest
@@ -177,3 +178,16 @@ def test_a_kernel_cannot_capture_a_value_of_its_launcher():
 
     with pytest.raises(CompileError, match="Pass it to the kernel as an argument"):
         launcher.build(3)
+
+
+def test_a_value_of_an_earlier_call_is_refused():
+    kept = []
+
+    def body(i):
+        kept.append(i * i)
+        return kept[0] + 1
+
+    lanes.trace(body)
+    gc.collect()
+    with pytest.raises(CompileError, match="earlier call"):
+        lanes.trace(body)

@@ -157,6 +157,7 @@ class KernelLauncher:
             kernel.trace_body(self._function, bound, "gpu.return")
         except BlockSizeNeeded:
             operation.detach_from_parent()
+            trace.detached.append(operation)
             trace.symbols.discard(self._symbol)
             raise
 

@@ -36,8 +36,8 @@ _MEANINGS = {
         "followed: a global, or a variable of a function that encloses the kernel. Assign it to a local variable."
     ),
     "defined outside the region": (
-        "this uses a run-time value of the launcher, of another kernel, or of an earlier call. Pass it to the kernel as "
-        "an argument, and keep none in a global or a cache."
+        "this uses a run-time value of the launcher, of another kernel, or of an earlier call. Pass it to the kernel "
+        "as an argument, and keep none in a global or a cache."
     ),
 }
 
