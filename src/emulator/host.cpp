@@ -100,7 +100,15 @@ bool has_wide_vectors() {
 
 bool copy_if_readable(void* to, const void* from, size_t bytes) {
 #ifdef _WIN32
-  return bytes == 0 || ReadProcessMemory(GetCurrentProcess(), from, to, bytes, nullptr);
+  const u8* begin = static_cast<const u8*>(from);
+  for (const u8* at = begin; at < begin + bytes;) {
+    MEMORY_BASIC_INFORMATION region;
+    if (!VirtualQuery(at, &region, sizeof region) || region.State != MEM_COMMIT) return false;
+    if (region.Protect & (PAGE_NOACCESS | PAGE_GUARD | PAGE_EXECUTE)) return false;
+    at = static_cast<const u8*>(region.BaseAddress) + region.RegionSize;
+  }
+  std::copy_n(begin, bytes, static_cast<u8*>(to));
+  return true;
 #else
   // The kernel answers a bad address with an error. Every pipe holds at least a page.
   int ends[2];

@@ -86,7 +86,7 @@ def compiled(pytestconfig):
         for case in CASES
     ]
     script = Path(hip.__file__).with_name("triton_kernels.py")
-    answers = run_peer(script, requests, env={"TRITON_CACHE_DIR": str(pytestconfig.cache.mkdir("triton"))})
+    answers = run_peer(script, requests, env={"TRITON_CACHE_DIR": str(pytestconfig.rootpath / "build" / "triton")})
     return dict(zip(CASES, answers, strict=True))
 
 

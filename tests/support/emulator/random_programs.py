@@ -136,6 +136,7 @@ class _Writer:
         vector = self.pick(VECTORS)
         kind, count = vector.split("x")
         a, b = (f"({vector}){{{', '.join(self.leaf(kind) for _ in range(int(count)))}}}" for _ in range(2))
+        a, b = (each.replace("sf16", "vf16") for each in (a, b))  # for RDNA 3.5, clang 22 can drop a uniform half
         forms = ["x + y", "x * y", "x - y", "-x"]
         if kind in INTEGERS:
             forms += ["x >> (y & 7)", "x << (y & 7)", "x ^ y", "__builtin_elementwise_max(x, y)"]
