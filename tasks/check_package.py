@@ -99,7 +99,7 @@ def without_a_compiler(python: str, scratch: Path) -> None:
     venv = Native().make_venv(python, scratch)
     (programs := scratch / "programs").mkdir()
     (programs / "uname").symlink_to(shutil.which("uname") or "uname")
-    command = [venv / "bin/python", "-m", "pip", "install", ROOT]
+    command = [str(venv / "bin/python"), "-m", "pip", "install", str(ROOT)]
     env = {**Native.outside_the_workspace(), "PATH": str(programs)}
     result = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
     if not result.returncode or "A wheel needs none" not in result.stderr or "Building CXX" in result.stderr:

@@ -90,7 +90,7 @@ def build_wheel(platform: str, staged: Path) -> None:
                 shutil.copy(file, source / f"LICENSE.{file.parent.name}.txt")
         with (source / "pyproject.toml").open("a", encoding="utf-8") as settings:
             settings.write(PREBUILT.format(tag=WHEEL_TAGS[platform]))
-        options = ["--wheel", "--no-create-gitignore", "--python", sys.executable, "--out-dir", WHEELS]
+        options = ["--wheel", "--no-create-gitignore", "--python", sys.executable, "--out-dir", str(WHEELS)]
         run("uv", "build", *options, env={**os.environ, "SOURCE_DATE_EPOCH": WHEEL_DATE}, cwd=source)
     with zipfile.ZipFile(wheel_of(platform)) as wheel:
         wheel.extractall(staged / "wheel")

@@ -16,6 +16,7 @@ import urllib.error
 import urllib.request
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from filelock import FileLock
@@ -88,7 +89,7 @@ class Folder:
 
     def _add_to_index(self, subdir: str) -> None:
         file = self.path / subdir / "repodata.json"
-        empty = {"info": {"subdir": subdir}, "packages": {}, "repodata_version": 1}
+        empty: dict[str, Any] = {"info": {"subdir": subdir}, "packages": {}, "repodata_version": 1}
         index = json.loads(file.read_bytes()) if file.exists() else empty
         ours = {p.file.name: p.record for p in self.content.packages if p.file.parent.name == subdir}
         index["packages.conda"] = index.get("packages.conda", {}) | ours
