@@ -62,6 +62,11 @@ KernelError locate(const Error& error, const Wave& wave, const Instruction* inst
           finding.finish()};
 }
 
+bool writes_lds(const Instruction& instruction) {
+  return instruction.format == Format::Ds && instruction.meaning &&
+         instruction.meaning->access.kind >= MemoryAccess::Store;
+}
+
 class Scheduler {
  public:
   Scheduler(const Dispatch& dispatch, Counts* counts)
@@ -76,7 +81,7 @@ class Scheduler {
  private:
   enum class Progress { Busy, Waiting, Done };
 
-  template <bool kWatched>
+  template <bool kWatched, bool kUntilLdsWrite = false>
   void run_slice(Wave& wave) {
     const Kernel& kernel = dispatch_.kernel;
     const Instruction* instruction = nullptr;
@@ -84,6 +89,7 @@ class Scheduler {
       check_clock();
       for (u32 left = kSlice; left > 0 && wave.state == Wave::Running; --left) {
         instruction = &kernel.instruction_at(wave.pc);
+        if (kUntilLdsWrite && writes_lds(*instruction)) return;
         wave.pc += 4u * instruction->words;
         if (kWatched && wave.group->sanitizer) wave.group->sanitizer->before(wave, *instruction);
         if (kWatched && wave.group->counts) wave.group->counts->count(*instruction);
@@ -123,6 +129,11 @@ class Scheduler {
     group.barrier_signals = 0;
     for (Wave& wave : group.waves) {
       if (wave.state == Wave::AtBarrier) wave.state = Wave::Running;
+    }
+    // On a GPU, waves leave a barrier together. Existing kernels count on that: they read LDS right after one, and
+    // write the same place a little later. That is a race, which the sanitizer reports; here the reads go first.
+    for (Wave& wave : group.waves) {
+      group.sanitizer || group.counts ? run_slice<true, true>(wave) : run_slice<false, true>(wave);
     }
     return Progress::Busy;
   }
