@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any, NoReturn
 
 _FEATURES = {
@@ -37,7 +36,7 @@ def tensor_wait(count: int = 0) -> None:
     rocdl.s_wait_tensorcnt(count)
 
 
-def __getattr__(name: str) -> Callable[..., NoReturn]:
+def __getattr__(name: str) -> Any:
     if name not in REASONS:
         raise AttributeError(f"{name!r} is not supported, like the rest of TDM, clusters, ktrace and external bitcode.")
 

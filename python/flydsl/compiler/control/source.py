@@ -59,6 +59,10 @@ def _parse_lines(lines: Sequence[str], first: int, last: int) -> ast.stmt | None
     return node.body[0] if nested and isinstance(node, ast.If) else node
 
 
+def _first_line(node: ast.FunctionDef) -> int:
+    return node.decorator_list[0].lineno if node.decorator_list else node.lineno
+
+
 def parse_function(code: CodeType, lines: Sequence[str]) -> ast.FunctionDef | None:
     first = code.co_firstlineno
     if first > len(lines) or code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
@@ -73,5 +77,5 @@ def parse_function(code: CodeType, lines: Sequence[str]) -> ast.FunctionDef | No
             nodes = (node for node in ast.walk(ast.parse("".join(lines))) if isinstance(node, ast.FunctionDef))
         except SyntaxError:
             return None
-        found = next((node for node in nodes if (node.decorator_list or [node])[0].lineno == first), None)
+        found = next((node for node in nodes if _first_line(node) == first), None)
     return found if isinstance(found, ast.FunctionDef) and found.name == code.co_name else None

@@ -22,7 +22,7 @@ def _child_fields(kind: Any) -> tuple[str, ...]:
 
 def own_nodes(roots: Iterable[ast.AST], stop: tuple[type, ...] = SCOPES) -> Iterator[Any]:
     """The nodes below some roots. Those of the `stop` kinds are given, but not entered."""
-    stack = list(roots)
+    stack: list[Any] = list(roots)
     while stack:
         node = stack.pop()
         yield node
