@@ -127,7 +127,7 @@ def _difference(theirs, ours):
     if re.match(r"s_\w+k_(\w\w_)?i32", name):  # LLVM prints the 16 bits, which the hardware extends
         operands[-1] = str((int(operands[-1], 0) + 2**15) % 2**16 - 2**15)
     selects = [_SELECTS[modifiers[key]] for key in ("src0_sel", "src1_sel") if key in modifiers]
-    first_source = len(operands) - len(selects) - name.startswith(("v_cndmask", "v_addc", "v_subb", "v_add_co_ci"))
+    first_source = len(operands) - len(selects) - bool(re.match(r"v_(cndmask|addc|subb|\w+_co_ci)", name))
     selects = dict(enumerate(selects, first_source)) | {0: _SELECTS.get(modifiers.get("dst_sel"))}
     destination, position = remaining[:1], 0
     for index, operand in enumerate(operands):
@@ -160,19 +160,24 @@ def decode(code, arch, lanes):
     return decoded
 
 
-def _spellings(words):
+def _spellings(words, arch, lanes):
     """Newer compilers put the constant 0 in the unused sources of VOP3, where LLVM 22.1.0 accepts only zero bits."""
     yield words
     for first_bit in (18, 9):
         if words[0] >> 26 != 0b110101 or words[1] >> first_bit & 511 != 128:
             return
-        words = (words[0], words[1] & ~(511 << first_bit), *words[2:])
+        given, words = words, (words[0], words[1] & ~(511 << first_bit), *words[2:])
+        if (
+            decode(np.uint32(given).tobytes(), arch, lanes)[given]
+            != decode(np.uint32(words).tobytes(), arch, lanes)[words]
+        ):
+            return  # the source is used after all
         yield words
 
 
 def _theirs(instructions, arch, lanes):
     """LLVM's (text, length) of each instruction that it accepts. It has to find the length for itself."""
-    trials = [(words, spelling) for words in instructions for spelling in _spellings(words)]
+    trials = [(words, spelling) for words in instructions for spelling in _spellings(words, arch, lanes)]
     entry = ".type p{0},@function\np{0}: .long {1}, 0, 0\n"
     source = "".join(entry.format(i, ", ".join(map(str, words))) for i, (_, words) in enumerate(trials))
     features = ["+real-true16"] * (get_target(arch).family.generation >= 11) + ["+wavefrontsize64"] * (lanes == 64)
