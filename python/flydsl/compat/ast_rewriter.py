@@ -51,7 +51,8 @@ class ReplaceIfWithDispatch:
         def arm(function: Callable[..., Any] | None) -> Callable[[], None] | None:
             def run() -> None:
                 assert function is not None
-                if names or getattr(getattr(function, "__code__", None), "co_argcount", 0):
+                code = getattr(function, "__code__", None)
+                if names or (code is not None and code.co_argcount):
                     state[:] = _updated(names, state, function(names, *state))
                 else:
                     function()

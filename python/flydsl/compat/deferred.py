@@ -33,7 +33,8 @@ def tensor_wait(count: int = 0) -> None:
     """Wait until at most `count` of gfx1250's tensor transfers are under way."""
     from flydsl.expr import rocdl
 
-    rocdl.s_wait_tensorcnt(count)
+    wait: Any = rocdl.s_wait_tensorcnt
+    wait(count)
 
 
 def __getattr__(name: str) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import inspect
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, is_dataclass
 from numbers import Number
 from types import FunctionType, MethodType
@@ -31,7 +31,7 @@ def _is_a(annotation: Any, kind: type) -> bool:
     return isinstance(annotation, type) and issubclass(annotation, kind)
 
 
-def signature_of(value: Any) -> Hashable:
+def signature_of(value: Any) -> Any:
     """Equal for two static values only if they are alike in type as well: 1, 1.0 and True differ."""
     if isinstance(value, (tuple, list)):
         return (type(value), *map(signature_of, value))
@@ -106,7 +106,7 @@ class Call:
 
     def _scalar(self, name: str, value: Any, annotation: Any) -> Parameter:
         own: Any = type(value) if isinstance(value, Numeric) else literal_dtype(value) or literal_dtype(bool(value))
-        dtype = annotation if _is_a(annotation, Numeric) and hasattr(annotation, "width") else own
+        dtype: Any = annotation if _is_a(annotation, Numeric) and hasattr(annotation, "width") else own
         dtype = literal_dtype(0.0) if annotation is float else dtype
         number = value.value if isinstance(value, Numeric) else value
         if dtype.width > 64:

@@ -21,6 +21,8 @@ from flydsl.trace.state import FUNCTION, Function, current_trace, setting
 
 
 class Decorated:
+    func: Any  # the plain function
+
     def __init__(self, func: Callable[..., Any]) -> None:
         if isinstance(func, Decorated):
             func = func.func

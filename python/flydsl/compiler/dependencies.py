@@ -62,7 +62,8 @@ _IMPURE_NAMES = (
     *("ctypes.CDLL", "ctypes.PyDLL", "inspect.stack", "inspect.currentframe"),
 )
 # Instances of these packages' classes cannot be changed, or not in a way that code depends on.
-_STEADY = ("flydsl.layout", "flydsl.targets", "iree.", "nanobind.", "typing.", "re.", "fractions.", "decimal.")
+_STEADY: tuple[str, ...] = ("flydsl.layout", "flydsl.targets", "iree.", "nanobind.")
+_STEADY += ("typing.", "re.", "fractions.", "decimal.")
 _STEADY += ("dataclasses.", "logging.", "numpy.dtypes.", "numpy.ufunc", "numpy._ArrayFunctionDispatcher", "torch.dtype")
 _STEADY += (
     "_struct.",

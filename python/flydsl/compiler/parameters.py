@@ -32,7 +32,7 @@ class Parameter:
 class Static(Parameter):
     """A Python value that is compiled in."""
 
-    signature: Hashable
+    signature: Any  # hashable
     value: Any = field(compare=False)
 
     def receive(self, supply: Supply) -> Any:

@@ -155,7 +155,7 @@ def trace_launcher(
                     )
             types = [argument.type for argument in entry.arguments]
             function.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(types, []))
-            bound = inspect.BoundArguments(launcher.signature, values)  # type: ignore[arg-type]
+            bound = inspect.BoundArguments(launcher.signature, values)
             launcher.trace_body(Function(entry, is_kernel=False), bound, "func.return")
             _clean(trace, host)
         for key, parameter in given.items():

@@ -27,7 +27,7 @@ def own_nodes(roots: Iterable[ast.AST], stop: tuple[type, ...] = SCOPES) -> Iter
         node = stack.pop()
         yield node
         if not isinstance(node, stop):
-            for name in _child_fields(type(node)):
+            for name in _child_fields(node.__class__):
                 child = getattr(node, name, None)
                 if type(child) is list:
                     stack += [each for each in child if isinstance(each, ast.AST)]

@@ -173,7 +173,7 @@ class WaveCollective:
     _members: ClassVar[Mapping[str, str]]  # the name of each member's function
     _is_batched: ClassVar[bool]
 
-    def __class_getitem__(cls, params: Any) -> Any:
+    def __class_getitem__(cls: Any, params: Any) -> Any:
         params = params if isinstance(params, tuple) else (params,)
         if len(params) not in ((3,) if cls._is_batched else (1, 2)):
             raise TypeError(f"write {cls.__name__}[dtype, width{', items_per_thread' * cls._is_batched}].")

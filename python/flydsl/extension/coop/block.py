@@ -62,7 +62,7 @@ class _BlockCollective:
     SharedStorage: ClassVar[Any]
     _only_shuffles: ClassVar[bool] = False
 
-    def __class_getitem__(cls, params: Any) -> Any:
+    def __class_getitem__(cls: Any, params: Any) -> Any:
         if not isinstance(params, tuple) or len(params) not in (2, 3):
             raise TypeError(f"write {cls.__name__}[dtype, block_size] or {cls.__name__}[dtype, block_size, algorithm].")
         dtype, size, algorithm = (*params, None)[:3]
