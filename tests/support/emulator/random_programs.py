@@ -136,7 +136,8 @@ class _Writer:
         vector = self.pick(VECTORS)
         kind, count = vector.split("x")
         a, b = (f"({vector}){{{', '.join(self.leaf(kind) for _ in range(int(count)))}}}" for _ in range(2))
-        a, b = (each.replace("sf16", "vf16") for each in (a, b))  # for RDNA 3.5, clang 22 can drop a uniform half
+        if _width(kind) == 16:  # for RDNA 3, clang 22 can leave a uniform half of a packed register unset
+            a, b = (each.replace(f"s{kind}", f"v{kind}") for each in (a, b))
         forms = ["x + y", "x * y", "x - y", "-x"]
         if kind in INTEGERS:
             forms += ["x >> (y & 7)", "x << (y & 7)", "x ^ y", "__builtin_elementwise_max(x, y)"]
