@@ -9,6 +9,9 @@ from flydsl import runtime
 SETTINGS = ("ARCH", "COMPILE_ONLY", "FLYDSL_GPU_ARCH", "FLYDSL_DUMP_IR", "FLYDSL_RUNTIME_ENABLE_CACHE")
 
 
+collect_ignore = ["support"]  # some of it imports only in the peer environment
+
+
 def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="run the tests that take `run` on this machine's GPUs")
 

@@ -25,6 +25,7 @@ def test_the_code_runs(page, tmp_path):
 
 
 def test_links_lead_to_files():
-    links = [(page, link) for page, text in PAGES.items() for link in re.findall(r"\]\((?!\w+:)([^)#]+)", text)]
+    prose = {page: re.sub(r"(?s)```.*?```|`[^`\n]*`", "", text) for page, text in PAGES.items()}
+    links = [(page, link) for page, text in prose.items() for link in re.findall(r"\]\((?!\w+:)([^)#]+)", text)]
     assert links
     assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []

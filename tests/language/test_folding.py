@@ -69,5 +69,6 @@ def test_generated_expressions(run, seed, arch):
     for at, each in enumerate(expressions):
         values = [each([fx.Int64(number) for number in row]) for row in columns.T]
         assert all(value.is_static() for value in values)
-        expected[at] = np.array([[value.value] for value in values], values[0].dtype.numpy_dtype or np.float32)
+        dtype = fx.Float32 if values[0].dtype is fx.BFloat16 else values[0].dtype
+        expected[at] = np.array([[value.value] for value in values], dtype.numpy_dtype)
     assert_same(evaluate(run, body, *columns, arch=arch), expected)
