@@ -9,7 +9,7 @@ from flydsl import runtime
 SETTINGS = ("ARCH", "COMPILE_ONLY", "FLYDSL_GPU_ARCH", "FLYDSL_DUMP_IR", "FLYDSL_RUNTIME_ENABLE_CACHE")
 
 
-collect_ignore = ["support"]  # some of it imports only in the peer environment
+collect_ignore = ["support", "cli/torch_cases.py"]  # these import torch or Triton, and other tests run them
 
 
 def pytest_addoption(parser):
