@@ -15,12 +15,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from rattler.package_streaming import extract
+
 import build
 import conda_tools
 import licences
 import pin
 import wine
-from common import BUILD, DIST, NO_CACHE, PLATFORM, ROOT, commit, remove_folder, run, run_task
+from common import BUILD, DIST, NO_CACHE, PLATFORM, ROOT, TaskError, commit, remove_folder, run, run_task
 from flydsl.targets import TARGETS
 from release import CHANNEL, COMMIT, QUICK, WHEELS
 
@@ -122,6 +124,18 @@ def build_conda_packages(platform: str) -> None:
     conda_build("recipe/meta.yaml", {"target_platform": platform}, env)
 
 
+def build_pack_packages() -> None:
+    print("Building the conda packages of the kernel packs", flush=True)
+    conda_build("recipe/kernels/meta.yaml", {"pack": [f"{name}_" for name in pack_packages()]})
+    for name, facts in pack_packages().items():
+        (file,) = CHANNEL.glob(f"noarch/{name}-[0-9]*.conda")
+        with tempfile.TemporaryDirectory() as folder:
+            extract(file, Path(folder))
+            held = {pack.stem for pack in Path(folder).glob("site-packages/**/*.flypack")}
+        if held != set(facts["archs"]):
+            raise TaskError(f"{file.name} should hold packs for {facts['archs']}, but has {sorted(held)}.")
+
+
 def package(*, quick: bool) -> None:
     start, source = time.monotonic(), commit() + (QUICK if quick else "")
     COMMIT.unlink(missing_ok=True)
@@ -133,8 +147,7 @@ def package(*, quick: bool) -> None:
         stage_libraries(platform, staged)
         build_wheel(platform, staged)
         build_conda_packages(platform)
-    print("Building the conda packages of the kernel packs", flush=True)
-    conda_build("recipe/kernels/meta.yaml", {"pack": list(pack_packages())})
+    build_pack_packages()
     COMMIT.write_text(source, encoding="utf-8")
     for file in sorted([*WHEELS.glob("*.whl"), *CHANNEL.glob("*/*.conda")]):
         print(f"{file.stat().st_size / 1e6:7.1f} MB  {file.relative_to(DIST.parent).as_posix()}")
