@@ -10,7 +10,7 @@ import flydsl.expr as fx
 from flydsl._mlir import ir
 from flydsl._mlir.dialects import scf
 from flydsl.compiler.kernel_function import CompilationContext
-from flydsl.runtime import LaunchError
+from flydsl.runtime import LaunchError, synchronize
 
 
 @flyc.kernel
@@ -165,3 +165,14 @@ def test_a_kernel_needs_a_launcher_and_a_launch():
 def test_a_kernel_returns_nothing():
     with pytest.raises(TypeError, match="Store it in a tensor"):
         launching(flyc.kernel(lambda out: 1)).build(ints())
+
+
+def test_a_launcher_prints_each_calls_values(run, capfd):
+    @flyc.jit
+    def launcher(count, scale):
+        for step in range(count):
+            fx.printf("step {} of {}", step * scale, count)
+
+    run(launcher, 2, 1.5)
+    synchronize()
+    assert capfd.readouterr().out.splitlines() == ["step 0.00 of 2", "step 1.50 of 2"]

@@ -14,6 +14,7 @@ from typing import Any
 from flydsl._mlir import ir, new_context, passmanager
 from flydsl.compiler import effects, hints, host_program, parameters
 from flydsl.compiler.decorated import Decorated
+from flydsl.compiler.host_printing import move_prints_to_kernels
 from flydsl.errors import CompileError, locate, located
 from flydsl.expr._handles import remove_handles
 from flydsl.expr._matrix_atoms import check_refused_atoms
@@ -158,6 +159,7 @@ def trace_launcher(
             bound = inspect.BoundArguments(launcher.signature, values)
             launcher.trace_body(Function(entry, is_kernel=False), bound, "func.return")
             _clean(trace, host)
+            move_prints_to_kernels(function, trace)
         for key, parameter in given.items():
             if isinstance(parameter, parameters.Array):
                 effects.check(parameter, entry.arguments[starts[key]], trace)
