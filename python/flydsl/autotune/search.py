@@ -80,9 +80,10 @@ class Search:
                     results.append((config, self._measure(config)))
         finally:
             self._apply(self.restorers)
-        reasons = [f"{config}: {type(error).__name__}: {error}" for config, error in self.failures.items()]
+        failures = {config: self.failures[config] for config in configs if config in self.failures}  # in their order
+        reasons = [f"{config}: {type(error).__name__}: {error}" for config, error in failures.items()]
         if not results:
-            cause = next(iter(self.failures.values()))
+            cause = next(iter(failures.values()))
             raise RuntimeError("\n".join([f"every Config of {self.tuner.name} failed:", *reasons])) from cause
         for reason in reasons:
             say(f"skipped {reason}")
