@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import re
 from typing import Any
 
 __all__ = ["AtomicOp", "AtomicOrdering", "SyncScope"]
@@ -69,13 +70,14 @@ class AtomicOp(_Keyword):
 
 
 class AtomicOrdering(enum.Enum):
-    NotAtomic = "not_atomic"
-    Unordered = "unordered"
-    Monotonic = "monotonic"
-    Acquire = "acquire"
-    Release = "release"
-    AcqRel = "acq_rel"
-    SeqCst = "seq_cst"
+    """A member's value is its name as LLVM's dialect spells it, such as `acq_rel`."""
+
+    @staticmethod
+    def _generate_next_value_(name: str, start: int, count: int, last_values: list[Any]) -> str:
+        return re.sub(r"\B(?=[A-Z])", "_", name).lower()
+
+    NotAtomic, Unordered, Monotonic = enum.auto(), enum.auto(), enum.auto()
+    Acquire, Release, AcqRel, SeqCst = enum.auto(), enum.auto(), enum.auto(), enum.auto()
 
 
 class SyncScope:

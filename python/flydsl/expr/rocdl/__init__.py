@@ -59,14 +59,9 @@ from flydsl.expr.rocdl._waits import (
 class SyncScope:
     """Who must see an atomic or a fence. A scope that ends in `OneAs` orders only the address space that is touched."""
 
-    Agent = "agent"
-    Workgroup = "workgroup"
-    Wavefront = "wavefront"
-    OneAs = "one-as"
-    AgentOneAs = "agent-one-as"
-    WorkgroupOneAs = "workgroup-one-as"
-    WavefrontOneAs = "wavefront-one-as"
-    SingleThreadOneAs = "singlethread-one-as"
+    Agent, Workgroup, Wavefront, OneAs = "agent", "workgroup", "wavefront", "one-as"
+    AgentOneAs, WorkgroupOneAs = f"{Agent}-{OneAs}", f"{Workgroup}-{OneAs}"
+    WavefrontOneAs, SingleThreadOneAs = f"{Wavefront}-{OneAs}", f"singlethread-{OneAs}"
 
 
 def __getattr__(name: str) -> Any:
