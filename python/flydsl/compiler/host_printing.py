@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from flydsl._mlir import ir
 from flydsl.compiler.host_program import emit_launch
-from flydsl.trace.builder import create, emit, int_type
+from flydsl.trace.builder import create, emit, int_type, new_kernel
 from flydsl.trace.state import Trace
 
 
@@ -19,11 +19,7 @@ def move_prints_to_kernels(launcher: ir.Operation, trace: Trace) -> None:
     launcher.walk(collect)
     for operation in prints:
         name, values = trace.new_symbol("print"), list(operation.operands)
-        types = [value.type for value in values]
-        with ir.InsertionPoint(trace.gpu_module_body):
-            signature = ir.TypeAttr.get(ir.FunctionType.get(types, []))
-            kernel = create("gpu.func", regions=1, sym_name=f'"{name}"', function_type=signature, kernel="unit")
-        body = ir.Block.create_at_start(kernel.regions[0], types, [operation.location] * len(types))
+        _, body = new_kernel(trace, name, [value.type for value in values])
         with ir.InsertionPoint(body):
             create("gpu.printf", list(body.arguments), format=operation.attributes["format"])
             create("gpu.return")

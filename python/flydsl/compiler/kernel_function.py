@@ -17,7 +17,7 @@ from flydsl.errors import located
 from flydsl.expr._annotations import Constexpr, Stream
 from flydsl.expr._skeleton import Node, Skeleton, describe, is_run_time, unify
 from flydsl.expr.numeric import Int32, Int64, Numeric, as_numeric, literal_dtype
-from flydsl.trace.builder import create, location
+from flydsl.trace.builder import location, new_kernel
 from flydsl.trace.state import FUNCTION, BlockSizeNeeded, Function, current_trace
 
 __all__ = ["CompilationContext", "KernelFunction", "KernelLauncher", "kernel"]
@@ -137,15 +137,9 @@ class KernelLauncher:
     def _write(self, block_size: tuple[int, ...] | None, *, may_come: bool = False) -> None:
         kernel, trace = self._kernel, self._trace
         self._symbol = trace.new_symbol(re.sub(r"[^A-Za-z0-9_.$]", "_", self._name))
-        types = [value.type for value in self._operands]
-        with ir.InsertionPoint(trace.gpu_module_body):
-            signature = ir.TypeAttr.get(ir.FunctionType.get(types, []))
-            operation = create(
-                "gpu.func", regions=1, sym_name=f'"{self._symbol}"', function_type=signature, kernel="unit"
-            )
+        operation, entry = new_kernel(trace, self._symbol, [value.type for value in self._operands])
         self._operation, self._block_size = operation, block_size
         trace.abandoned.append(operation)  # until it is launched
-        entry = ir.Block.create_at_start(operation.regions[0], types, [operation.location] * len(types))
         self._function = Function(entry, True, block_size, may_come)
         for name, value in (kernel_attributes(trace.hints) | self._attributes).items():
             operation.attributes[name] = value

@@ -7,7 +7,7 @@ from typing import Any
 
 from flydsl._mlir import ir
 from flydsl.errors import user_frame
-from flydsl.trace.state import FASTMATH, FUNCTION, TRACE, Function
+from flydsl.trace.state import FASTMATH, FUNCTION, TRACE, Function, Trace
 
 
 def location() -> ir.Location:
@@ -90,6 +90,14 @@ def _dominates(definition: ir.Operation, point: ir.InsertionPoint) -> bool:
             return False
         block = anchor.block
     return anchor is None or definition.is_before_in_block(anchor)
+
+
+def new_kernel(trace: Trace, symbol: str, types: list[ir.Type]) -> tuple[ir.Operation, ir.Block]:
+    """Add an empty `gpu.func` to the trace's module. Return it and its entry block."""
+    with ir.InsertionPoint(trace.gpu_module_body):
+        signature = ir.TypeAttr.get(ir.FunctionType.get(types, []))
+        kernel = create("gpu.func", regions=1, sym_name=f'"{symbol}"', function_type=signature, kernel="unit")
+    return kernel, ir.Block.create_at_start(kernel.regions[0], types, [kernel.location] * len(types))
 
 
 def prologue(function: Function) -> ir.InsertionPoint:
