@@ -56,6 +56,7 @@ def test_a_sitecustomize_of_the_users_still_runs(tmp_path):
         ([], "name a script"),
         (["--arch", "gfx1", "x.py"], "unknown GPU target 'gfx1'. Use one of: gfx908"),
         (["--arch", "gfx1250", "x.py"], "the emulator cannot run gfx1250"),
+        (["--gpus", "0", "x.py"], "give a number from 1 to 64"),
         (["no such file.py"], "no such file.py"),
     ],
 )
@@ -112,6 +113,7 @@ def test_programs_that_use_torchs_gpu():
     done = emulate(
         "--arch",
         "gfx1100",
+        "--gpus=2",
         "-m",
         "pytest",
         "-q",

@@ -29,7 +29,7 @@ def integers(count=4):
 
 def test_the_device_is_the_emulated_one():
     properties = torch.cuda.get_device_properties(integers().device)
-    assert (torch.cuda.is_available(), torch.cuda.device_count(), torch.cuda.current_device()) == (True, 1, 0)
+    assert (torch.cuda.is_available(), torch.cuda.device_count(), torch.cuda.current_device()) == (True, 2, 0)
     assert (properties.gcnArchName, properties.warp_size, torch.cuda.get_device_capability()) == (
         "gfx1100",
         32,
@@ -37,8 +37,30 @@ def test_the_device_is_the_emulated_one():
     )
     assert properties.multi_processor_count > 0
     assert torch.version.hip
-    with pytest.raises(RuntimeError, match="there is no cuda:1"):
-        torch.zeros(1, device="cuda:1")
+    with pytest.raises(RuntimeError, match=r"there is no cuda:2.*--gpus 3"):
+        torch.zeros(1, device="cuda:2")
+
+
+def test_a_tensor_stays_on_its_gpu(tmp_path):
+    first = integers()
+    second = first.to("cuda:1")
+    torch.save(second, tmp_path / "second.pt")
+    derived = [second + 1, second[1:], torch.empty_like(second), first.to(second), torch.load(tmp_path / "second.pt")]
+    assert [str(each.device) for each in derived] == ["cuda:1"] * 5
+    second += 1
+    assert (first.tolist(), first.get_device(), second.cuda().get_device()) == ([0] * 4, 0, 0)
+    assert second.to(1) is second
+
+
+def test_each_gpu_has_a_current_stream():
+    with torch.cuda.device(1):
+        assert (integers().get_device(), torch.cuda.current_device()) == (1, 1)
+        stream = torch.cuda.Stream()
+    assert (stream.device.index, torch.cuda.current_device()) == (1, 0)
+    with torch.cuda.stream(stream):
+        assert (torch.cuda.current_stream(), torch.cuda.current_device()) == (stream, 1)
+        assert torch.cuda.current_stream(0) == torch.cuda.default_stream(0) != torch.cuda.default_stream(1)
+    assert (torch.cuda.current_stream(1), torch.cuda.current_device()) == (torch.cuda.default_stream(1), 0)
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,12 @@ def _architectures(names: str) -> list[str]:
         raise argparse.ArgumentTypeError(str(error)) from None
 
 
+def _count(text: str) -> int:
+    if not (text.isdecimal() and 1 <= int(text) <= 64):
+        raise argparse.ArgumentTypeError(f"give a number from 1 to 64, not {text!r}")
+    return int(text)
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] (SCRIPT | -m MODULE | -c CODE) [arguments ...]"
     parser.add_argument(
@@ -28,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=devices.requested_arch() or DEFAULT_ARCH,
         help="an architecture; or several with commas, `families` or `all`, for one run each (default: %(default)s)",
     )
+    parser.add_argument("--gpus", type=_count, metavar="N", help="how many GPUs torch shows (default: 1)")
     parser.add_argument("--sanitize", action="store_true", help="turn every check of the emulator on")
     parser.add_argument("--profile", action="store_true", help="print what each launch did, as counts")
     parser.add_argument("-m", nargs=argparse.REMAINDER, help="run a module, as `python -m` does")
@@ -54,7 +61,8 @@ def run(options: argparse.Namespace) -> int:
     if not words:
         options.refuse("name a script, or a module after -m")
     runs = {
-        arch: emulate.environment(arch, sanitize=options.sanitize, profile=options.profile) for arch in options.arch
+        arch: emulate.environment(arch, sanitize=options.sanitize, profile=options.profile, gpus=options.gpus)
+        for arch in options.arch
     }
     if len(runs) == 1:
         (variables,) = runs.values()

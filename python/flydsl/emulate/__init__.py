@@ -26,8 +26,8 @@ def emulated_targets(names: str) -> list[str]:
     return list(dict.fromkeys(target.arch for target in chosen))
 
 
-def environment(arch: str, *, sanitize: bool = False, profile: bool = False) -> dict[str, str]:
-    """The variables under which Python, and every Python that it starts, has the emulated `arch` as its only GPU."""
+def environment(arch: str, *, sanitize: bool = False, profile: bool = False, gpus: int | None = None) -> dict[str, str]:
+    """The variables under which Python, and every Python that it starts, has only emulated GPUs of `arch`."""
     inherited = [
         entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry not in ("", str(_STARTUP))
     ]
@@ -40,6 +40,8 @@ def environment(arch: str, *, sanitize: bool = False, profile: bool = False) -> 
     }
     if variables.get("ARCH", "").startswith("gfx"):
         variables["ARCH"] = arch
+    if gpus:
+        variables["FLYDSL_EMULATE_GPUS"] = str(gpus)
     if sanitize:
         variables["FLYDSL_SANITIZE"] = "1"
     if profile:

@@ -53,7 +53,7 @@ class _Recorder(TorchDispatchMode):
     def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, graph = kwargs or {}, captures.get(streams.current_stream().cuda_stream)
         only_looks = operator.is_view or torch.Tag.inplace_view in operator.tags
-        if graph is None or not tensors.call.on_gpu or only_looks:
+        if graph is None or tensors.call.gpu is None or only_looks:
             return operator(*args, **kwargs)
         streams.refuse_in_capture(f"{operator}, which waits for a value,", _needs_values(operator, args))
         results = _results_for_now(operator, args, kwargs)

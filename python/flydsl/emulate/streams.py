@@ -10,16 +10,24 @@ from typing import Any
 
 import torch
 
-from flydsl.emulate.tensors import CPU, GPU, is_gpu
+from flydsl.emulate.tensors import CPU, GPUS, call, named_gpu
 
 # The graph that each stream is being captured into, by the stream's handle.
 captures: dict[int, Any] = {}
 _handles = itertools.count(0xE000, 16)
 
 
-def check_device(device: Any) -> None:
-    if device is not None and not (type(device) is int and device < 0) and not is_gpu(device):
+def check_device(device: Any) -> Any:
+    """Return the GPU that an argument of torch.cuda names. None and a negative number mean the current one."""
+    if device is None or (type(device) is int and device < 0):
+        return call.current_gpu
+    if not (gpu := named_gpu(device)):
         raise ValueError(f"expected a cuda device, not {device}")
+    return gpu
+
+
+def set_device(device: Any) -> None:
+    call.current_gpu = check_device(device)
 
 
 def refuse_in_capture(what: str, capturing: object) -> None:
@@ -28,17 +36,18 @@ def refuse_in_capture(what: str, capturing: object) -> None:
 
 
 class Stream(torch.Stream):
-    device, device_index = GPU, 0
+    device, device_index = GPUS[0], 0  # torch's own cannot be assigned
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         return super().__new__(cls, CPU)
 
     def __init__(self, device: Any = None, priority: int = 0) -> None:
-        check_device(device)
+        self.device = check_device(device)
+        self.device_index = self.device.index
         self.cuda_stream, self.priority = next(_handles), priority
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Stream) and other.cuda_stream == self.cuda_stream
+        return isinstance(other, Stream) and (other.device, other.cuda_stream) == (self.device, self.cuda_stream)
 
     def __ne__(self, other: object) -> bool:
         return not self == other
@@ -50,13 +59,13 @@ class Stream(torch.Stream):
         return f"<emulated torch.cuda.Stream {self.cuda_stream:#x}>"
 
     def __enter__(self) -> Stream:
-        _thread.entered += (current_stream(),)
+        _thread.entered.append((current_stream(self.device), current_stream()))
         set_stream(self)
         return self
 
     def __exit__(self, *_: object) -> None:
-        set_stream(_thread.entered[-1])
-        _thread.entered = _thread.entered[:-1]
+        for stream in _thread.entered.pop():
+            set_stream(stream)
 
     def query(self) -> bool:
         self.synchronize()
@@ -86,7 +95,7 @@ class ExternalStream(Stream):
 class Event(torch.Event):
     """Its times are this machine's clock."""
 
-    device = GPU
+    device = GPUS[0]
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         return super().__new__(cls, CPU)
@@ -102,7 +111,8 @@ class Event(torch.Event):
         self._time = time.perf_counter()
 
     def record(self, stream: Stream | None = None) -> None:
-        self._graph = captures.get((stream or current_stream()).cuda_stream)
+        stream = stream or current_stream()
+        self.device, self._graph = stream.device, captures.get(stream.cuda_stream)
         if self._graph is None:
             self._stamp()
         else:
@@ -127,29 +137,29 @@ class Event(torch.Event):
         return (end_event._time - self._time) * 1000
 
 
-_DEFAULT = ExternalStream(0)
+_DEFAULTS = [ExternalStream(0, gpu) for gpu in GPUS]
 
 
 class _Thread(threading.local):
-    stream: Stream = _DEFAULT
-    entered: tuple[Stream, ...] = ()  # what each open `with` goes back to
+    def __init__(self) -> None:
+        self.streams: list[Stream] = [*_DEFAULTS]  # the current one of each GPU
+        self.entered: list[tuple[Stream, Stream]] = []  # what each open `with` goes back to
 
 
 _thread = _Thread()
 
 
 def default_stream(device: Any = None) -> Stream:
-    check_device(device)
-    return _DEFAULT
+    return _DEFAULTS[check_device(device).index]
 
 
 def current_stream(device: Any = None) -> Stream:
-    check_device(device)
-    return _thread.stream
+    return _thread.streams[check_device(device).index]
 
 
 def set_stream(stream: Stream | None) -> None:
-    _thread.stream = stream or _thread.stream
+    if stream is not None:
+        call.current_gpu, _thread.streams[stream.device_index] = stream.device, stream
 
 
 class StreamContext(ContextDecorator):

@@ -1,7 +1,7 @@
 """Makes CPU tensors pass for "cuda" tensors.
 
-Such a tensor is an ordinary one whose storage bears a mark. A torch function mode turns requests for the GPU into
-requests for the CPU, hands the mark on from operands to results, and answers the questions about a tensor's device.
+Such a tensor is an ordinary one whose storage bears a GPU's number. A torch function mode turns requests for a GPU into
+requests for the CPU, hands that mark on from operands to results, and answers the questions about a tensor's device.
 """
 
 from __future__ import annotations
@@ -17,18 +17,20 @@ from torch.utils._device import DeviceContext, _device_constructors
 
 from flydsl.emulate import profiling
 from flydsl.runtime import arrays
+from flydsl.runtime.device import get_rocm_device_count
 from flydsl.runtime.sharing import SharedRange
 
 Tensor = torch.Tensor
-GPU, CPU = torch.device("cuda", 0), torch.device("cpu")
+CPU = torch.device("cpu")
+GPUS = [torch.device("cuda", index) for index in range(get_rocm_device_count())]
 unpretended = torch._C.DisableTorchFunction  # in this block, tensors are seen as what they are
 
 _MARK, _SHARED = "_flydsl_on_gpu", "_flydsl_shared"  # attributes of a storage, so they live as long as its memory
-_ANSWERS = {
-    Tensor.device.__get__: GPU,
-    Tensor.is_cuda.__get__: True,
-    Tensor.is_cpu.__get__: False,
-    Tensor.get_device: 0,
+_ANSWERS: dict[Any, Callable[[Any], object]] = {
+    Tensor.device.__get__: lambda gpu: gpu,
+    Tensor.is_cuda.__get__: lambda gpu: True,
+    Tensor.is_cpu.__get__: lambda gpu: False,
+    Tensor.get_device: lambda gpu: gpu.index,
 }
 _tensor_address, _storage_address = Tensor.data_ptr, torch.UntypedStorage.data_ptr
 _NAMING_DEVICES = (torch.device, torch._C._nn._parse_to)
@@ -38,20 +40,25 @@ _WRAPPING = (torch.as_tensor, torch.asarray)  # their result may be their argume
 
 
 class _Call(threading.local):
-    on_gpu = False  # whether the torch function that is running on this thread would run on the GPU
+    current_gpu = GPUS[0]  # what "cuda" means on this thread
+    gpu: Any = None  # where the torch function that is running on this thread would run, if on a GPU
     describing = False  # whether the runtime is reading an array argument
 
 
 call = _Call()
 
 
-def is_gpu(device: Any) -> bool:
-    """Whether a `device` argument names the GPU. There is only one."""
+def named_gpu(device: Any) -> Any:
+    """The GPU that a `device` argument names, or None."""
     with unpretended():
         device = torch.device("cuda", device) if type(device) is int else torch.device(device)
-    if device.type == "cuda" and device.index:
-        raise RuntimeError(f"invalid device ordinal: `flydsl emulate` shows one GPU, so there is no {device}")
-    return bool(device.type == "cuda")
+    if device.type != "cuda":
+        return None
+    if device.index is not None and device.index >= len(GPUS):
+        raise RuntimeError(
+            f"invalid device ordinal: there is no {device}. `flydsl emulate --gpus {device.index + 1}` would show it."
+        )
+    return call.current_gpu if device.index is None else GPUS[device.index]
 
 
 def tensors_in(value: Any) -> Iterator[Any]:
@@ -68,15 +75,20 @@ def _storages(value: Any) -> list[Any]:
         return [tensor.untyped_storage() for tensor in tensors_in(value) if torch._C._has_storage(tensor)]
 
 
-def on_gpu(value: Any) -> bool:
-    return any(hasattr(storage, _MARK) for storage in _storages(value))
+def _first_mark(storages: list[Any]) -> Any:
+    return next((GPUS[getattr(storage, _MARK)] for storage in storages if hasattr(storage, _MARK)), None)
 
 
-def _placed(value: Any, but: Any = ()) -> Any:
+def gpu_of(value: Any) -> Any:
+    """The GPU of the first tensor in `value` that is on one, or None."""
+    return _first_mark(_storages(value))
+
+
+def _placed(value: Any, gpu: Any, but: Any = ()) -> Any:
     """Mark the tensors in `value`, except those with a storage in `but`."""
     for storage in _storages(value):
         if all(storage is not other for other in but):
-            setattr(storage, _MARK, True)
+            setattr(storage, _MARK, gpu.index)
         if hasattr(storage, _SHARED):
             _share(storage)  # it may have been resized
     return value
@@ -89,11 +101,11 @@ def _share(storage: Any) -> None:
 
 
 def _move(tensor: Any, device: Any, dtype: Any = None, copy: bool = False, memory_format: Any = None) -> Any:
-    was_on_gpu = on_gpu(tensor)
-    to_gpu = was_on_gpu if device is None else is_gpu(device)
-    options = {"copy": copy or to_gpu != was_on_gpu, "memory_format": memory_format or torch.preserve_format}
+    from_gpu = gpu_of(tensor)
+    to_gpu = from_gpu if device is None else named_gpu(device)
+    options = {"copy": copy or to_gpu is not from_gpu, "memory_format": memory_format or torch.preserve_format}
     moved = tensor.to(CPU if to_gpu else device, dtype, **options)
-    return _placed(moved) if to_gpu else moved
+    return _placed(moved, to_gpu) if to_gpu else moved
 
 
 def _to(tensor: Any, /, *args: Any, copy: bool = False, **kwargs: Any) -> Any:
@@ -101,7 +113,7 @@ def _to(tensor: Any, /, *args: Any, copy: bool = False, **kwargs: Any) -> Any:
     if [type(each) for each in args[-2:]] == [bool, bool]:  # non_blocking and copy
         args, copy = args[:-1], args[-1]
     if args and isinstance(args[0], Tensor):
-        args = (GPU if on_gpu(args[0]) else args[0].device, args[0].dtype, *args[1:])
+        args = (gpu_of(args[0]) or args[0].device, args[0].dtype, *args[1:])
     elif args and type(args[0]) is int:
         args = (f"cuda:{args[0]}", *args[1:])
     elif type(kwargs.get("device")) is int:
@@ -111,14 +123,14 @@ def _to(tensor: Any, /, *args: Any, copy: bool = False, **kwargs: Any) -> Any:
 
 
 def _cuda(tensor: Any, device: Any = None, non_blocking: bool = False, **options: Any) -> Any:
-    return _move(tensor, GPU if device is None else device, **options)
+    return _move(tensor, "cuda" if device is None else device, **options)
 
 
 def _host_only(method: Callable[..., Any], tensor: Any, *args: Any, **kwargs: Any) -> Any:
-    if not on_gpu(tensor):
+    if not (gpu := gpu_of(tensor)):
         return method(tensor, *args, **kwargs)
     if not kwargs.get("force"):
-        raise TypeError("a cuda:0 tensor cannot become a NumPy array. Copy it to the host first, with `.cpu()`.")
+        raise TypeError(f"a {gpu} tensor cannot become a NumPy array. Copy it to the host first, with `.cpu()`.")
     return method(tensor.clone(), *args, **kwargs)
 
 
@@ -144,29 +156,29 @@ def _run(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any
     if function in _NAMING_DEVICES:
         return function(*((f"cuda:{args[0]}", *args[1:]) if args and type(args[0]) is int else args), **kwargs)
     operands = _storages((args, kwargs))
-    from_gpu = to_gpu = any(hasattr(storage, _MARK) for storage in operands)
+    from_gpu = to_gpu = _first_mark(operands)
     if from_gpu and function in _ANSWERS:
-        return _ANSWERS[function]
+        return _ANSWERS[function](from_gpu)
     special = _SPECIAL.get(function)
-    if special is None and kwargs.get("device") is not None and (to_gpu := is_gpu(kwargs["device"])):
+    if special is None and kwargs.get("device") is not None and (to_gpu := named_gpu(kwargs["device"])):
         kwargs = {**kwargs, "device": CPU}
     if kwargs.get("pin_memory"):
         kwargs = {**kwargs, "pin_memory": False}
 
-    outer, call.on_gpu = call.on_gpu, call.on_gpu or from_gpu or to_gpu
+    outer, call.gpu = call.gpu, to_gpu or from_gpu or call.gpu
     try:
         if special is not None:
             return special(*args, **kwargs)
-        with profiling.operation(function, to_gpu):
+        with profiling.operation(function, to_gpu is not None):
             if to_gpu and _has_narrow_factors(function, args, kwargs):
                 result = function(args[0].float(), args[1].float()).to(args[0].dtype)
             else:
                 result = function(*args, **kwargs)
-        if function in _WRAPPING and from_gpu != to_gpu:
+        if function in _WRAPPING and from_gpu is not to_gpu:
             result = result.clone()
     finally:
-        call.on_gpu = outer
-    return _placed(result, but=operands) if to_gpu else result
+        call.gpu = outer
+    return _placed(result, to_gpu, but=operands) if to_gpu else result
 
 
 class _Pretence(TorchFunctionMode):
@@ -221,23 +233,30 @@ def _pretend_in_callbacks() -> None:
         start(thread)
 
     def backward(node: Any, *gradients: Any) -> Any:
-        return pretending(apply, node, *(_placed(gradients) if call.on_gpu else gradients))
+        for gradient in gradients:
+            if call.gpu and not gpu_of(gradient):
+                _placed(gradient, call.gpu)
+        return pretending(apply, node, *gradients)
 
     threading.Thread.start = start_thread  # type: ignore[method-assign,assignment]
     torch.autograd.function.BackwardCFunction.apply = backward
 
 
+def _location(storage: Any) -> str | None:
+    return f"cuda:{getattr(storage, _MARK)}" if hasattr(storage, _MARK) else None
+
+
 def _restore(storage: Any, location: str) -> Any:
     if not location.startswith("cuda"):
         return None
-    setattr(storage, _MARK, True)
+    setattr(storage, _MARK, named_gpu(location).index)
     return storage
 
 
 def install() -> None:
     DeviceContext.__torch_function__ = _default_device
     arrays.decorate_torch_reader(_reading_truly)
-    torch.serialization.register_package(0, lambda storage: "cuda:0" if hasattr(storage, _MARK) else None, _restore)
+    torch.serialization.register_package(0, _location, _restore)
     _share_on_request()
     _pretend_in_callbacks()
     _Pretence().__enter__()

@@ -1,9 +1,8 @@
-"""Puts one emulated GPU behind `torch.cuda`."""
+"""Puts emulated GPUs behind `torch.cuda`."""
 
 from __future__ import annotations
 
 import collections
-import contextlib
 import functools
 from collections.abc import Callable
 from types import SimpleNamespace
@@ -21,7 +20,7 @@ NOMINAL_L2 = 4 << 20
 HIP_VERSION = "7.1.0"  # programs tell a ROCm build of torch by its having one
 
 _STREAMS = """
-    Stream ExternalStream Event StreamContext current_stream default_stream set_stream synchronize
+    Stream ExternalStream Event StreamContext current_stream default_stream set_stream set_device synchronize
     is_current_stream_capturing
 """
 _WITHOUT_EFFECT = """
@@ -53,10 +52,16 @@ def get_device_properties(device: Any = None) -> SimpleNamespace:
     )
 
 
-class _DeviceContext(contextlib.nullcontext):
+class _DeviceContext:
     def __init__(self, device: Any) -> None:
-        check_device(device)
-        super().__init__()
+        self.idx, self.prev_idx = check_device(device).index, -1
+
+    def __enter__(self) -> None:
+        self.prev_idx = tensors.call.current_gpu.index
+        streams.set_device(self.idx)
+
+    def __exit__(self, *_: object) -> None:
+        streams.set_device(self.prev_idx)
 
 
 class _GeneratorType(type(torch._C.Generator)):  # type: ignore[misc]
@@ -68,7 +73,7 @@ class Generator(torch._C.Generator, metaclass=_GeneratorType):
     """The CPU's generator, whichever device is asked for."""
 
     def __new__(cls, device: Any = "cpu") -> Any:
-        return torch._C.Generator(tensors.CPU if tensors.is_gpu(device) else device)
+        return torch._C.Generator(tensors.CPU if tensors.named_gpu(device) else device)
 
 
 def _constant(value: object) -> Callable[..., object]:
@@ -96,10 +101,9 @@ def _replacements() -> dict[str, object]:
         **dict.fromkeys(("manual_seed", "manual_seed_all"), _seed),
         "stream": streams.StreamContext,
         "device": _DeviceContext,
-        "device_of": lambda tensor: contextlib.nullcontext(),
-        "set_device": check_device,
-        "device_count": _constant(1),
-        "current_device": _constant(0),
+        "device_of": lambda tensor: _DeviceContext(tensors.gpu_of(tensor)),
+        "device_count": _constant(len(tensors.GPUS)),
+        "current_device": lambda: tensors.call.current_gpu.index,
         "get_device_properties": get_device_properties,
         "get_device_name": lambda device=None: get_device_properties(device).name,
         "get_device_capability": lambda device=None: ((p := get_device_properties(device)).major, p.minor),

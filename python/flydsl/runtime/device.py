@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from flydsl.runtime import devices
 from flydsl.targets import TARGETS, Family
 
@@ -39,8 +41,8 @@ def get_warp_size(arch: str | None = None) -> int:
 
 
 def get_rocm_device_count() -> int:
-    """The GPUs that HIP shows. `flydsl emulate` shows one."""
-    return 1 if devices.emulating() else len(devices.gpus())
+    """The GPUs that HIP shows. `flydsl emulate` shows one, or as many as its `--gpus` says."""
+    return int(os.environ.get("FLYDSL_EMULATE_GPUS", "1")) if devices.emulating() else len(devices.gpus())
 
 
 def check_smem_capacity(allocated_bytes: int, arch: str | None = None) -> None:
