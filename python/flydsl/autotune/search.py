@@ -77,7 +77,7 @@ class Search:
         try:
             for config in _with_progress("measuring", left, len(left)) if left else ():
                 with self._failing(config):
-                    results.append((config, self._measure(config)))
+                    results.append((config, self.tuner._bench_one(self, config)))
         finally:
             self._apply(self.restorers)
         failures = {config: self.failures[config] for config in configs if config in self.failures}  # in their order
@@ -126,7 +126,7 @@ class Search:
         if writers and not self.device.emulated:
             self.device.synchronize()
 
-    def _measure(self, config: Config) -> float:
+    def measure(self, config: Config) -> float:
         tuner, kwargs = self.tuner, self.kwargs | config.all_kwargs()
 
         def prepare() -> None:
@@ -149,7 +149,8 @@ class Search:
                 with tuner.validate_hook(self.named | kwargs):
                     call()
             if tuner._do_bench is not None:
-                return tuner._do_bench(prepare_and_call, warmup=tuner.warmup, rep=tuner.rep)
+                with timing.as_torchs_stream(self.device, stream_among(self.named)):
+                    return tuner._do_bench(prepare_and_call, warmup=tuner.warmup, rep=tuner.rep)
             if self.is_counted:
                 prepare()
                 return timing.counted_cost(call)

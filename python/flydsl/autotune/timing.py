@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from flydsl.runtime import Device, Event, devices
+from flydsl.runtime.handles import stream_handle
 from flydsl.runtime.profile import profile
 
 
@@ -14,6 +16,16 @@ def _torchs_stream(device: Device) -> Any:
     torch = sys.modules.get("torch")
     is_used = torch is not None and not device.emulated and torch.cuda.is_initialized()
     return torch.cuda.current_stream(device.index) if torch and is_used else None
+
+
+def as_torchs_stream(device: Device, stream: Any) -> contextlib.AbstractContextManager[object]:
+    """Make `stream` torch's current one, which is where a user's timer records its events."""
+    torch = sys.modules.get("torch")
+    is_on_host = device.emulated and not devices.emulating()
+    if torch is None or stream is ... or is_on_host or not torch.cuda.is_available():
+        return contextlib.nullcontext()
+    handle, cuda = stream_handle(stream), torch.cuda
+    return cuda.stream(cuda.ExternalStream(handle, device.index) if handle else cuda.default_stream(device.index))
 
 
 def _quantile(ordered: Sequence[float], fraction: float) -> float:

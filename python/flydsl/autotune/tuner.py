@@ -199,6 +199,10 @@ class Autotuner:
         self._remember(key, best)
         return best
 
+    def _bench_one(self, search: Search, config: Config) -> float:
+        """Test suites replace a method of this name to see whether a search takes place."""
+        return search.measure(config)
+
     def _run_config(self, config: Config, args: _Arguments, kwargs: dict[str, Any]) -> Any:
         named = self._named(args, kwargs) if self.reset_to_zero else {}
         for name in self.reset_to_zero:
