@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from flydsl import aot, kernels
+from flydsl._mlir import ir
 from flydsl.compiler import artifact
 from flydsl.kernels import packs, tiles, variants
 from flydsl.runtime import native
@@ -118,3 +119,13 @@ def test_describe_gives_the_assembly_for_any_target():
 def test_the_manual_lists_every_variant():
     text = (Path(__file__).parents[2] / "docs" / "kernels.md").read_text(encoding="utf-8")
     assert set(re.findall(r"`(\w+_(?:f16|bf16|f32)\w*)`", text)) == set(variants.VARIANTS)
+
+
+def test_a_pack_is_the_same_from_any_checkout(tmp_path, monkeypatch):
+    monkeypatch.setattr(packs, "VARIANTS", {"rope_f32_f32": variants.VARIANTS["rope_f32_f32"]})
+    (here,) = packs.build([TARGET], tmp_path / "here")
+    in_file = ir.Location.file
+    monkeypatch.setattr(ir.Location, "file", lambda name, *place: in_file(f"elsewhere/{name}", *place))
+    assert b"elsewhere" in variants.VARIANTS["rope_f32_f32"].specialised().trace(TARGET).kernels
+    (there,) = packs.build([TARGET], tmp_path / "there")
+    assert here.read_bytes() == there.read_bytes()

@@ -40,8 +40,9 @@ def _compile(name: str, old: dict[Target, aot.Library]) -> dict[Target, Entry]:
     """One variant for some targets of a family. One trace serves them all, as the kernels ask only for the family."""
     chosen = VARIANTS[name].specialised()
     traced, entries = chosen.trace(next(iter(old))), {}
+    text = traced.source_ir  # unlike the bytecode, it names no file, so a pack is the same from any checkout
     for target, pack in old.items():
-        origin = cache.key(traced.kernels or b"", traced.host_program, target.arch, *traced.llvm_options)
+        origin = cache.key(text, traced.host_program, target.arch, *traced.llvm_options)
         code = pack.entries[name].codes.get(target.arch) if name in pack else None
         if code is None or code.origin != origin:
             code = Code(
