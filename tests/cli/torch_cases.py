@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 
+from flydsl.autotune import Config, autotune
 from flydsl.runtime import LaunchError, arrays, devices, stream_handle
 from flydsl.runtime.sanitizer import KernelFault
 from support import launchers
@@ -36,6 +37,7 @@ def test_the_device_is_the_emulated_one():
         (11, 0),
     )
     assert properties.multi_processor_count > 0
+    assert torch.cuda.get_device_name() == devices.emulator().name
     assert torch.version.hip
     with pytest.raises(RuntimeError, match=r"there is no cuda:2.*--gpus 3"):
         torch.zeros(1, device="cuda:2")
@@ -50,6 +52,19 @@ def test_a_tensor_stays_on_its_gpu(tmp_path):
     second += 1
     assert (first.tolist(), first.get_device(), second.cuda().get_device()) == ([0] * 4, 0, 0)
     assert second.to(1) is second
+
+
+def test_a_tuners_own_timer_runs_on_the_calls_stream(tmp_path, monkeypatch):
+    monkeypatch.setenv("FLYDSL_AUTOTUNE_CACHE_DIR", str(tmp_path))
+    stream, seen = torch.cuda.Stream(), []
+
+    def timer(call, warmup, rep):
+        seen.append(torch.cuda.current_stream())
+        return 1.0
+
+    autotune([Config(n=1), Config(n=2)], key=[], do_bench=timer)(lambda n, stream: None)(stream=stream.cuda_stream)
+    assert seen == [stream, stream]
+    assert torch.cuda.current_stream() == torch.cuda.default_stream()
 
 
 def test_each_gpu_has_a_current_stream():

@@ -35,7 +35,7 @@ def get_device_properties(device: Any = None) -> SimpleNamespace:
     emulator = devices.emulator()
     digits, family, info = emulator.arch.removeprefix("gfx"), emulator.target.family, emulator.info
     return SimpleNamespace(
-        name=f"FlyDSL emulator {emulator.arch}",
+        name=emulator.name,
         gcnArchName=emulator.arch,
         major=int(digits[:-2]),
         minor=int(digits[-2], 16),
