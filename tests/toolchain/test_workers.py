@@ -170,6 +170,43 @@ def test_llvm_options_reach_their_own_worker_only(workers):
     assert len(workers) == 2
 
 
+@pytest.mark.parametrize("has_compiled", [False, True])
+def test_a_worker_without_options_takes_them_on(workers, has_compiled):
+    text = module(kernel(args="%a: i32, %b: i32"))
+    build(text) if has_compiled else toolchain.prestart()
+    (first,) = workers
+    assert "kernarg_preload_length 2" in build(text, llvm_options=["amdgpu-kernarg-preload-count=2"]).assembly
+    assert workers == {first}
+
+
+@pytest.mark.parametrize("is_noticed", [True, False])
+def test_an_idle_worker_leaves_and_is_replaced(workers, monkeypatch, is_noticed):
+    with monkeypatch.context() as patch:
+        patch.setattr(pool, "IDLE_SECONDS", 0.01)
+        toolchain.prestart()
+    (first,) = workers
+    assert first.process.wait(PATIENCE) == 0
+    assert not Path(first.scratch).exists()
+    if not is_noticed:  # as when it leaves just as a request is sent
+        monkeypatch.setattr(first, "is_usable", lambda: True)
+    assert info(build(module(kernel()))).name == "k"
+
+
+def test_importing_the_compiler_starts_a_worker_unless_the_cache_is_newer(tmp_path):
+    text = """
+        import flydsl.compiler as flyc
+        from flydsl.toolchain import pool
+        print(len(pool.shared().workers))
+        """
+    settings = {"FLYDSL_RUNTIME_CACHE_DIR": str(tmp_path / "cache"), "FLYDSL_RUNTIME_ENABLE_CACHE": "1"}
+    assert run_python(text, tmp_path, **settings).strip() == "1"
+    tally = tmp_path / "cache" / "objects" / "flydsl.tally"
+    tally.parent.mkdir(parents=True)
+    tally.touch()
+    os.utime(tally, (time.time() + 3600,) * 2)
+    assert run_python(text, tmp_path, **settings).strip() == "0"
+
+
 def test_an_unknown_llvm_option_is_an_exception():
     with pytest.raises(ToolchainError, match=r"(?s)kernel `k` for gfx942.*--no-such-thing.*`llvm_options`"):
         build(module(kernel()), llvm_options=["--no-such-thing"])

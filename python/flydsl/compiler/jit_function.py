@@ -12,8 +12,7 @@ import threading
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple
 
-from flydsl import toolchain
-from flydsl.compiler import cache, dependencies, hints, shortcuts
+from flydsl.compiler import dependencies, head_start, hints, shortcuts
 from flydsl.compiler.artifact import SETTINGS, Artifact, build
 from flydsl.compiler.binding import Call, signature_of
 from flydsl.compiler.decorated import Decorated
@@ -140,8 +139,8 @@ class JitFunction(_Dispatching, Decorated):
         known = self._variants.get(key, ())
         variant = next((each for each in known if each.guards and each.guards.hold()), None)
         if variant is None:
-            if not self._artifacts and not cache.is_newer_than(self.func.__code__.co_filename):
-                toolchain.prestart(hints.llvm_options(given))
+            if not self._artifacts:
+                head_start.for_source(self.func.__code__.co_filename, hints.llvm_options(given))
             with _TRACING, collector_paused():
                 guards = self._guards(call)  # first, since a trace can change what it has read
                 self.trace_count += 1

@@ -54,8 +54,8 @@ def compile_module(
         raise TypeError(f"target must be a Target, as from flydsl.targets.get_target('gfx942'), not {target!r}")
     source = mlir.encode(errors="backslashreplace") if isinstance(mlir, str) else mlir
     options = _pool_key(llvm_options)
-    request = Request(source, target.arch, target.family.wave_size, target.family.fp8, listings, line_table)
-    outcome = pool.shared().run(options, request._asdict())
+    request = Request(source, target.arch, target.family.wave_size, target.family.fp8, listings, line_table, options)
+    outcome = pool.shared().run(request)
     # LLVM can report an error, in its log alone, and still hand over an object.
     if "compiled" in outcome.reply and not reports_error(outcome.log):
         return Compiled(**outcome.reply["compiled"], lines=outcome.reply["lines"], log=outcome.log)
@@ -63,4 +63,4 @@ def compile_module(
         raise explain(outcome, target)
     # LLVM names no line, so ask again.
     inquiry = request._replace(listings=False, line_table=True, complaint=outcome.log)
-    raise explain(outcome, target, pool.shared().run(options, inquiry._asdict()))
+    raise explain(outcome, target, pool.shared().run(inquiry))

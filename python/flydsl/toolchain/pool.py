@@ -1,4 +1,4 @@
-"""The parent's side of the workers. LLVM takes options once in a process, so each worker serves one set of them."""
+"""The parent's side of the workers. LLVM takes options once in a process, so a worker keeps the first that it gets."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ Options = tuple[str, ...]
 SPARE_WORKERS = 2  # idle workers kept beyond one for each processor, for programs that switch between options
 KEPT_PYTHON_VARIABLES = ("PYTHONHOME", "PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX")
 POLL_SECONDS = 0.002
+IDLE_SECONDS = 120.0  # after which a worker leaves, since most programs compile only while they start
 # LLVM frees and takes back much memory. Keeping it in the process saves about a twentieth of a compile.
 MALLOC_TUNING = {"top_pad": 16 << 20, "mmap_threshold": 32 << 20, "hugetlb": 1, "tcache_count": 4096}
 
@@ -45,8 +46,8 @@ def _await_data(descriptor: int) -> None:
 class Worker:
     """One process. It exits when its standard input closes, as that does when this process ends in any way."""
 
-    def __init__(self, options: Options) -> None:
-        self.options = options
+    def __init__(self) -> None:
+        self.options: Options = ()
         provider_root = package_folder().parents[1]
         self.scratch = tempfile.mkdtemp(prefix="flydsl-")
         self.log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115  (it lives as long as the process)
@@ -59,7 +60,7 @@ class Worker:
         script = Path(__file__).absolute().parent / "worker" / "start.py"
         try:
             self.process = subprocess.Popen(
-                [sys.executable, "-S", script, provider_root.absolute(), self.scratch, *options],
+                [sys.executable, "-S", script, provider_root.absolute(), self.scratch, str(IDLE_SECONDS)],
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -117,8 +118,8 @@ class Pool:
         self.workers: set[Worker] = set()
         self.idle: list[Worker] = []  # the longest unused first
 
-    def _start(self, options: Options) -> Worker:
-        worker = Worker(options)
+    def _start(self) -> Worker:
+        worker = Worker()
         self.workers.add(worker)
         return worker
 
@@ -134,10 +135,12 @@ class Pool:
             for worker in self.idle[::-1]:
                 if not worker.is_usable():
                     self._retire(worker)
-                elif worker.options == options:
-                    self.idle.remove(worker)
-                    return worker
-            return self._start(options)
+            able = [each for wanted in ((), options) for each in self.idle if each.options == wanted]
+            if able:
+                self.idle.remove(able[-1])
+            worker = able[-1] if able else self._start()
+            worker.options = options
+            return worker
 
     def _rest(self, worker: Worker) -> None:
         with self.lock:
@@ -147,15 +150,20 @@ class Pool:
 
     def prestart(self, options: Options) -> None:
         with self.lock:
-            if not any(worker.options == options for worker in self.workers):
-                self._rest(self._start(options))
+            if not any(worker.options in ((), options) and worker.is_usable() for worker in self.workers):
+                self._rest(self._start())
 
-    def run(self, options: Options, request: wire.Message) -> Outcome:
+    def run(self, request: wire.Request) -> Outcome:
+        outcome = self._run_once(request)
+        has_just_left = outcome.exit_status == 0 and not outcome.reply
+        return self._run_once(request) if has_just_left else outcome
+
+    def _run_once(self, request: wire.Request) -> Outcome:
         with self.slots:
-            worker = self._take(options)
+            worker = self._take(request.llvm_options)
             outcome = None
             try:
-                outcome = worker.ask(request)
+                outcome = worker.ask(request._asdict())
             finally:
                 # After Ctrl-C the worker still owes its answer, which the next caller must not get.
                 if outcome is None or outcome.exit_status is not None:

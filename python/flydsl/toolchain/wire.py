@@ -26,6 +26,7 @@ class Request(NamedTuple):
     fp8: str | None
     listings: bool = False
     line_table: bool = False
+    llvm_options: tuple[str, ...] = ()
     complaint: str = ""  # what LLVM printed about this source before: find the operations that it means
 
 

@@ -65,19 +65,19 @@ def _closing_leak() -> Iterator[None]:
 
 
 class Backend:
-    def __init__(self, scratch: str, options: list[str]) -> None:
+    def __init__(self, scratch: str) -> None:
         self.scratch = Path(scratch)
-        self.pending_options = options
+        self.is_warm = self.has_options = False
         self.session: Any = None
         self.compiles = 0
 
     def warm_up(self) -> None:
-        options, self.pending_options = self.pending_options, []
         self.answer(lambda _: None, WARM_UP)
-        self.pending_options = options
 
     def answer(self, report: Callable[[Message], None], request: Request) -> Message:
         """Compile one module. What the parent must know even if this process dies goes to `report` first."""
+        if request.llvm_options and not self.is_warm:  # several `amdgpu-*` options exist only after a first compile
+            self.warm_up()
         self._renew_session()
         diagnostics: list[locations.Diagnostic] = []
 
@@ -113,9 +113,9 @@ class Backend:
         report({"kernels": symbols.kernel_names(kernels)})
         if request.complaint and (suspects := blame.suspects(kernels, request.complaint)):
             return {"suspects": suspects}
-        if self.pending_options:  # an unknown one ends the process
-            ctypes_dl._initializeGlobalCL("llvm", *self.pending_options)
-            self.pending_options = []
+        if request.llvm_options and not self.has_options:  # an unknown one ends the process
+            ctypes_dl._initializeGlobalCL("llvm", *request.llvm_options)
+            self.has_options = True
         hides_types = source.startswith(BYTECODE_MAGIC) or _TYPE_ALIAS.search(source)
         text = str(module) if hides_types else source.decode(errors="replace")
 
@@ -136,6 +136,7 @@ class Backend:
                 blame.refuse_unlowered(shell.operation)
                 raise
         compiled["code_object"] = bytes(memoryview(body(shell.body.operations[0]).operations[0].attributes["data"]))
+        self.is_warm = True
         return {"compiled": compiled}
 
     @contextlib.contextmanager

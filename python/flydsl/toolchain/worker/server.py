@@ -1,4 +1,4 @@
-"""Answers the parent's requests, and ends the process when the parent has gone."""
+"""Answers the parent's requests, and ends the process when the parent has gone or has long asked nothing."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ def _crash_quietly() -> None:
     os.environ["LLVM_DISABLE_SYMBOLIZATION"] = "1"
 
 
-def serve(scratch: str, options: list[str]) -> None:
+def serve(scratch: str, idle_seconds: float) -> None:
     incoming, outgoing = _take_pipes()
     _crash_quietly()
     os.chdir(scratch)
@@ -73,9 +73,10 @@ def serve(scratch: str, options: list[str]) -> None:
 
     gc.freeze()
     gc.enable()
-    backend = Backend(scratch, options)
-    # Several `amdgpu-*` options exist only after a first compile.
-    if options or requests.empty():
+    backend = Backend(scratch)
+    if requests.empty():
         backend.warm_up()
-    while True:
-        report({**backend.answer(report, wire.Request(**requests.get())), "done": True})
+    with contextlib.suppress(queue.Empty):
+        while True:
+            report({**backend.answer(report, wire.Request(**requests.get(timeout=idle_seconds))), "done": True})
+    _leave(scratch)

@@ -1,4 +1,4 @@
-"""A worker's entry point, run by path: `python -S start.py PROVIDER_ROOT SCRATCH [LLVM_OPTION ...]`.
+"""A worker's entry point, run by path: `python -S start.py PROVIDER_ROOT SCRATCH IDLE_SECONDS`.
 
 It sees the standard library, the parent's copy of flydsl and the parent's copy of the provider, and nothing else.
 """
@@ -24,7 +24,7 @@ def _warn(message: str, **keywords: object) -> None:
 
 def main() -> None:
     gc.disable()  # until the imports are done
-    provider_root, scratch, *options = sys.argv[1:]
+    provider_root, scratch, idle_seconds = sys.argv[1:]
     here = sys.path.pop(0)
     sys.path.append(provider_root)
     # A new process waits for these imports, and compiling needs none of them.
@@ -37,7 +37,7 @@ def main() -> None:
 
     from flydsl.toolchain.worker.server import serve
 
-    serve(scratch, options)
+    serve(scratch, float(idle_seconds))
 
 
 if __name__ == "__main__":
