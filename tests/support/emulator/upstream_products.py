@@ -1,7 +1,11 @@
-"""Runs under the peer's Python. Upstream FlyDSL multiplies the given matrices with one atom, on our emulator."""
+"""Runs under the peer's Python. Upstream FlyDSL multiplies the given matrices with one atom, on our emulator.
+
+A and B come as the codes of their elements. Upstream's layouts say which of them each lane holds, and in what order.
+"""
 
 import ctypes
 import json
+import re
 import sys
 
 import torch
@@ -9,43 +13,77 @@ import torch
 import flydsl.compiler as flyc
 import flydsl.expr as fx
 
-TORCH_TYPES = {
-    "Float32": "float32", "Float16": "float16", "BFloat16": "bfloat16", "Int8": "int8", "Int32": "int32",
-    "Float8E4M3FN": "float8_e4m3fn", "Float8E4M3FNUZ": "float8_e4m3fnuz", "Float8E5M2": "float8_e5m2",
-}  # fmt: skip
+
+def in_registers(codes, element, unit):
+    """A lane's codes side by side, from the lowest bit."""
+    words = [fx.Int32(0)] * -(-codes.numel * element.width // 32)
+    for index in range(codes.numel):
+        word, shift = divmod(index * element.width, 32)
+        words[word] = words[word] | codes[index] << shift
+        if shift + element.width > 32:
+            words[word + 1] = words[word + 1] | codes[index] >> 32 - shift
+    values = fx.Vector.from_elements(words, fx.Int32)
+    if unit != "MFMA_Scale":
+        values = values.bitcast(fx.Int8 if element.width == 8 else element)
+    registers = fx.make_rmem_tensor(values.numel, values.dtype)
+    registers.store(values)
+    return registers
 
 
-@flyc.kernel
-def product_kernel(
-    a: fx.Tensor, b: fx.Tensor, c: fx.Tensor, tiled_mma: fx.TiledMma, size: fx.Constexpr[int], k: fx.Constexpr[int]
-):
-    mma = tiled_mma.get_slice(fx.thread_idx.x)
-    left = fx.make_view(fx.get_iter(a), fx.make_layout((size, k), (k, 1)))
-    right = fx.make_view(fx.get_iter(b), fx.make_layout((size, k), (k, 1)))
-    out = fx.make_view(fx.get_iter(c), fx.make_layout((size, size), (size, 1)))
-    part_a, part_b, total = mma.make_fragment_A(left), mma.make_fragment_B(right), mma.make_fragment_C(out)
-    part_a.store(mma.partition_A(left).load())
-    part_b.store(mma.partition_B(right).load())
-    total.store(mma.partition_C(out).load())
-    fx.gemm(mma, total, part_a, part_b, total)
-    mma.partition_C(out).store(total.load())
+def operation(unit, size, k, left, right, signs):
+    if unit == "MFMA_Scale":
+        return fx.rocdl.cdna4.MFMA_Scale(size, size, k, left, right)
+    if unit == "MFMA":
+        return fx.rocdl.MFMA(size, size, k, left, fx.Int32 if signs else fx.Float32)
+    if signs:
+        return fx.rocdl.WMMA(size, size, k, left, fx.Int32, sign_a=signs[0], sign_b=signs[1])
+    return fx.rocdl.WMMA(size, size, k, left, fx.Float32, elem_ty_b=right)
 
 
-def multiply(unit, size, k, element, result, matrices):
+def multiply_in_lanes(a, b, c, unit, size, k, left, right, signs):
+    atom = fx.make_mma_atom(operation(unit, size, k, left, right, signs))
+    mma = fx.make_tiled_mma(atom, fx.make_layout((1, 1, 1), (0, 0, 0))).get_slice(fx.thread_idx.x)
+    a, b, c = (
+        fx.make_view(fx.get_iter(matrix), fx.make_layout((size, width), (width, 1)))
+        for matrix, width in ((a, k), (b, k), (c, size))
+    )
+    addend = mma.partition_C(c).load()
+    total = fx.make_rmem_tensor(addend.numel, addend.dtype)
+    total.store(addend)
+    if unit == "MFMA_Scale":  # by 4 and by 1/2
+        atom = atom.set_value("scale_a", fx.Int32(129)).set_value("scale_b", fx.Int32(126))
+    factors = in_registers(mma.partition_A(a).load(), left, unit), in_registers(mma.partition_B(b).load(), right, unit)
+    fx.mma_atom_call(atom, total, *factors, total)
+    mma.partition_C(c).store(total.load())
+
+
+def code_object(compiled):
+    """It is a string in the IR, where a backslash starts two hexadecimal digits or a second backslash."""
+    text = re.search(r'"(\\7FELF[^"]*)"', compiled._keepalive.ir)[1]
+    return re.sub(r"\\(\\|..)", lambda found: "\\" if found[1] == "\\" else chr(int(found[1], 16)), text).encode(
+        "latin-1"
+    )
+
+
+def multiply(unit, size, k, left, right, signs, matrices):
+    atom = unit, size, k, getattr(fx, left), getattr(fx, right), signs and tuple(signs)
+
+    @flyc.kernel
+    def product_kernel(a: fx.Tensor, b: fx.Tensor, c: fx.Tensor):
+        multiply_in_lanes(a, b, c, *atom)
+
     @flyc.jit
     def product(a: fx.Tensor, b: fx.Tensor, c: fx.Tensor):
-        signs = {"sign_a": True, "sign_b": True} if (unit, element) == ("WMMA", "Int8") else {}
-        operation = getattr(fx.rocdl, unit)(size, size, k, getattr(fx, element), getattr(fx, result), **signs)
-        tiled_mma = fx.make_tiled_mma(fx.make_mma_atom(operation), fx.make_layout((1, 1, 1), (0, 0, 0)))
-        product_kernel(a, b, c, tiled_mma, size, k).launch(grid=(1, 1, 1), block=(32 if unit == "WMMA" else 64, 1, 1))
+        product_kernel(a, b, c).launch(grid=(1, 1, 1), block=(32 if unit == "WMMA" else 64, 1, 1))
 
-    kinds = (getattr(torch, TORCH_TYPES[name]) for name in (element, element, result))
-    tensors = [torch.tensor(matrix).float().to(kind) for matrix, kind in zip(matrices, kinds, strict=True)]
+    kinds = torch.int32, torch.int32, torch.int32 if signs else torch.float32
+    tensors = [torch.tensor(matrix).to(kind) for matrix, kind in zip(matrices, kinds, strict=True)]
     for tensor in tensors:
         assert hip.hipHostRegister(ctypes.c_void_p(tensor.data_ptr()), ctypes.c_size_t(tensor.nbytes), 0) == 0
-    product(*tensors)
+    compiled = flyc.compile(product, *tensors)
+    compiled(*tensors)  # upstream's `compile` has not run it
     assert hip.hipDeviceSynchronize() == 0
-    return tensors[2].double().tolist()
+    return {"result": tensors[2].tolist(), "image": code_object(compiled).hex()}
 
 
 if __name__ == "__main__":
