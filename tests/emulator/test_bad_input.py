@@ -4,11 +4,15 @@ import ctypes
 import mmap
 import os
 import signal
+import subprocess
+import sys
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from support import stand_in
 from support.emulator import clang, hip, kernels
 
 ARCH = "gfx1100"
@@ -121,3 +125,19 @@ def test_ctrl_c_stops_an_endless_kernel(monkeypatch):
         signal.signal(signal.SIGINT, before)
     assert interrupts == [signal.SIGINT]
     assert (fill(image) == 3).all()
+
+
+def test_ctrl_c_in_a_launcher_is_a_keyboard_interrupt():
+    done = subprocess.run(
+        [sys.executable, Path(hip.__file__).with_name("interrupted.py")],
+        env=stand_in.environment(FLYDSL_EMULATOR_TIMEOUT=600),
+        input="",
+        capture_output=True,
+        encoding="utf-8",
+        timeout=120,
+        check=False,
+        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),  # which gives it a console of its own
+    )
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.startswith("interrupted")
+    assert done.stdout.endswith("counted to 3\n")
