@@ -21,7 +21,8 @@ PEER = Path(os.environ.get("FLYDSL_PEER_PYTHON") or HERE.parent / ".pixi/envs/pe
 ARCHS = ("gfx942", "gfx1201")
 SOURCES = ("add", "swiglu", "transpose", "row_sum", "softmax", "layer_norm", "gemm", "attention")
 IN_TRITON = ("sources.add", "sources.softmax", "sources.gemm")
-PARTS = ("compile", "start", "call", "code", "kernels", "emulator")
+SCRIPTS = ("tracing", "kernels", "emulator")  # the parts that are programs of their own
+PARTS = ("compile", "start", "call", "code", *SCRIPTS)
 NO_CACHE = {"COMPILE_ONLY": "1", "FLYDSL_RUNTIME_ENABLE_CACHE": "0"}
 
 
@@ -175,14 +176,18 @@ def main():
     summary = report.summarise(results)
     if not options.json and results:
         print(report.text(results, summary), end="\n\n", flush=True)
-    for part in ("kernels", "emulator"):
+    failed = []
+    for part in SCRIPTS:
         if part not in options.parts or options.sources:
             continue
         command = [sys.executable, HERE / f"{part}.py", *["--json"] * options.json]
         done = subprocess.run(command, stdout=subprocess.PIPE if options.json else None, check=False)
         results[part] = json.loads(done.stdout or "null") if options.json else None
+        failed += [part] * bool(done.returncode)
     if options.json:
         print(json.dumps({"summary": summary, **results}, indent=2))
+    if failed:
+        sys.exit(f"error: these parts failed: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,8 @@ import pytest
 
 import flydsl.compiler as flyc
 import flydsl.expr as fx
+from flydsl._mlir import ir
+from flydsl._mlir.dialects import scf
 from support import lanes
 
 Point = namedtuple("Point", "x y")
@@ -315,3 +317,18 @@ def test_a_launch_in_a_loop_that_is_traced_twice_gives_one_kernel():
             scale = scale * 0.5
 
     assert len(launcher.build(3).kernels) == 1
+
+
+@pytest.mark.parametrize("between", [0, 20])
+def test_a_region_that_is_filled_late_shares_nothing_that_follows_it(run, between):
+    def body(i):
+        branch = scf.IfOp((i >= 0).ir_value(), [fx.Int32.ir_type], has_else=True)
+        total = i + 12345
+        for _ in fx.range_constexpr(between):
+            total = total + i
+        for block in (branch.then_block, branch.else_block):
+            with ir.InsertionPoint(block):
+                scf.YieldOp([(i + 12345).ir_value()])
+        return total + branch.result
+
+    assert lanes.results(run, body) == [(2 + between) * i + 2 * 12345 for i in range(lanes.THREADS)]

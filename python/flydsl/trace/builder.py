@@ -2,12 +2,28 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Callable, Hashable, Sequence
+from types import CodeType
 from typing import Any
 
 from flydsl._mlir import ir
 from flydsl.errors import user_frame
 from flydsl.trace.state import FASTMATH, FUNCTION, TRACE, Function, Trace
+
+_NEAR_END = 8
+
+
+class _Lines(dict[int, ir.Location]):
+    """A function's locations by bytecode offset. `frame.f_lineno` would read its whole table each time."""
+
+    def __init__(self, code: CodeType) -> None:
+        self.code = code  # which keeps its id taken
+        _, self.ends, self.numbers = zip(*code.co_lines(), strict=True)
+
+    def __missing__(self, offset: int) -> ir.Location:
+        line = self.numbers[bisect_right(self.ends, offset)] or self.code.co_firstlineno
+        return self.setdefault(offset, ir.Location.file(self.code.co_filename, line, 0))
 
 
 def location() -> ir.Location:
@@ -17,11 +33,8 @@ def location() -> ir.Location:
     trace = TRACE.get()
     known = {} if trace is None else trace.locations
     code = frame.f_code
-    # Python finds a frame's line by reading the function's table from its start. The entry keeps the id taken.
-    found = known.get(place := (id(code), frame.f_lasti))
-    if found is None:
-        found = known[place] = (ir.Location.file(code.co_filename, frame.f_lineno, 0), code)
-    return found[0]
+    lines = known.get(id(code)) or known.setdefault(id(code), _Lines(code))
+    return lines[frame.f_lasti]
 
 
 def place_of(where: ir.Location) -> tuple[str, int] | None:
@@ -89,7 +102,13 @@ def _dominates(definition: ir.Operation, point: ir.InsertionPoint) -> bool:
         if anchor.name.endswith((".func", ".module")):
             return False
         block = anchor.block
-    return anchor is None or definition.is_before_in_block(anchor)
+    # MLIR numbers a whole block anew to compare two of its operations. Nearly always, the anchor is about the last.
+    later = anchor
+    for _ in range(_NEAR_END):
+        if later is None or later == definition:
+            return later is None
+        later = ir.InsertionPoint.after(later).ref_operation
+    return definition.is_before_in_block(anchor)
 
 
 def new_kernel(trace: Trace, symbol: str, types: list[ir.Type]) -> tuple[ir.Operation, ir.Block]:

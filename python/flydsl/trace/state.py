@@ -6,7 +6,6 @@ from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from types import CodeType
 from typing import Any, TypeVar
 
 from flydsl._mlir import ir
@@ -35,7 +34,7 @@ class Trace:
     # What each handle that was given out, and its `!fly.*` type, stands for.
     handles: dict[ir.Value, Any] = field(default_factory=dict)
     opaque_types: dict[str, Any] = field(default_factory=dict)
-    locations: dict[Hashable, tuple[ir.Location, CodeType]] = field(default_factory=dict)
+    locations: dict[int, dict[int, ir.Location]] = field(default_factory=dict)  # by a code object's id, and offset
     widths: dict[ir.Type, int] = field(default_factory=dict)
     vector_types: dict[Hashable, ir.Type] = field(default_factory=dict)
     attributes: dict[str, ir.Attribute] = field(default_factory=dict)

@@ -6,6 +6,8 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import compress, count
+from operator import is_not
 from types import CellType, FunctionType, MemberDescriptorType, MethodType
 from typing import Any
 
@@ -17,6 +19,7 @@ from flydsl.trace.state import current_function, current_trace
 
 UNBOUND: Any = type("Unbound", (), {"__repr__": lambda self: "nothing"})()
 _PLAIN = (int, float, str, type(None), type, ir.Value, Numeric)
+_SHORT = 8
 
 
 @dataclass
@@ -132,9 +135,12 @@ class State:
         elif isinstance(value, (list, deque, tuple, dict)):
             if not isinstance(value, tuple):
                 self._containers.append((value, value.copy(), name))
-            for part in value.values() if isinstance(value, dict) else value:
-                if not isinstance(part, _PLAIN):
-                    self._visit(part, f"{name}[...]")
+            parts = value.values() if isinstance(value, dict) else value
+            # Each branch of an unrolled loop comes here, so no Python runs for each number of a long list.
+            if len(parts) < _SHORT or not all(issubclass(kind, _PLAIN) for kind in set(map(type, parts))):
+                for part in parts:
+                    if not isinstance(part, _PLAIN):
+                        self._visit(part, f"{name}[...]")
         elif isinstance(value, MethodType):
             self._visit((value.__self__, value.__func__), name)
         elif isinstance(value, partial):
@@ -160,7 +166,7 @@ class State:
             if isinstance(holder, dict):
                 keys = [key for key in {**before, **holder} if before.get(key, UNBOUND) is not holder.get(key, UNBOUND)]
             elif len(holder) == len(before):
-                keys = [index for index, old in enumerate(before) if holder[index] is not old]
+                keys = list(compress(count(), map(is_not, holder, before)))
             else:
                 raise TypeError(
                     f"the list `{name}` has {len(before)} elements before this run-time {construct} and {len(holder)} "
