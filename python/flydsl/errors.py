@@ -8,6 +8,7 @@ import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from os.path import normcase, sep
 from pathlib import Path
 from traceback import walk_stack, walk_tb
 from types import FrameType
@@ -21,16 +22,21 @@ class CompileError(RuntimeError):
     """A program that is valid Python but cannot become GPU code."""
 
 
+def _is_in(path: Path, folder: Path) -> bool:
+    """As `is_relative_to`, which would take several milliseconds of a first trace."""
+    return normcase(path).startswith(normcase(folder) + sep)
+
+
 @cache
 def is_user_file(filename: str) -> bool:
     """Whether the code in a file is somebody's kernel, rather than ours, MLIR's or Python's."""
     path = Path(filename)
-    if path.is_relative_to(_PACKAGE) or filename.startswith("<frozen "):
-        return path.is_relative_to(_LIBRARY_KERNELS)
+    if _is_in(path, _PACKAGE) or filename.startswith("<frozen "):
+        return _is_in(path, _LIBRARY_KERNELS)
     if "site-packages" in path.parts or "dist-packages" in path.parts:
         bindings = sys.modules.get("flydsl._mlir.ir")
-        return bindings is None or not path.is_relative_to(Path(str(bindings.__file__)).parent)
-    return not path.is_relative_to(_STDLIB)
+        return bindings is None or not _is_in(path, Path(str(bindings.__file__)).parent)
+    return not _is_in(path, _STDLIB)
 
 
 def user_frame() -> FrameType | None:

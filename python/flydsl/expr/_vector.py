@@ -23,7 +23,7 @@ from flydsl.expr.numeric import (
     operand_type,
     scalar_dtype,
 )
-from flydsl.trace.builder import create, emit, fastmath_attribute, int_type, is_building, vector_type
+from flydsl.trace.builder import create, emit, fastmath_attribute, int_type, is_building, pure, vector_type
 from flydsl.trace.state import TRACE
 
 Shape = tuple[Any, ...]
@@ -125,7 +125,7 @@ def reinterpret(value: ir.Value, kind: ir.Type) -> Any:
         value = emit("vector.broadcast", (value,), vector_type(1, value.type))
     wanted = kind if to_vector else vector_type(1, kind)
     if value.type != wanted:
-        value = emit("vector.bitcast", (value,), wanted)
+        value = pure("vector.bitcast", (value,), wanted)
     return value if to_vector else extract_lane(value, 0)
 
 

@@ -7,13 +7,14 @@ and `$stopN` that its loop is over. The form `for i, state in range(..., init=..
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from flydsl.compiler.control.syntax import LOOPS, SCOPES, assign, at, flow_call, literal, name_at, own_nodes
+from flydsl.compiler.control.syntax import LOOPS, SCOPES, assign, at, flow_call, literal, name_at
 
 _JUMPS = (ast.Return, ast.Break, ast.Continue)
+_BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
 
 
 @dataclass
@@ -44,7 +45,13 @@ def _always_jumps(block: Sequence[ast.stmt]) -> bool:
 
 
 def _statements(block: Sequence[ast.AST], stop: tuple[type, ...] = ()) -> list[Any]:
-    return list(own_nodes(block, (*SCOPES, ast.expr, *stop)))
+    """The statements of a function in a block, at any depth. Those of the `stop` kinds are not entered."""
+    found, stop = list(block), (*SCOPES, *stop)
+    for node in found:
+        if not isinstance(node, stop):
+            for field in _BLOCKS:
+                found += getattr(node, field, ())
+    return found
 
 
 def _jumps(block: Sequence[ast.stmt]) -> set[type]:
@@ -58,15 +65,13 @@ def _jumps(block: Sequence[ast.stmt]) -> set[type]:
     return kinds
 
 
-def can_lower(nodes: Sequence[Any]) -> bool:
+def can_lower(nodes: Mapping[type, list[Any]]) -> bool:
     """A true generator stays as it is, and so does a function that jumps out of a `finally`."""
-    yields = {node for node in nodes if isinstance(node, (ast.Yield, ast.YieldFrom))}
-    for node in nodes:
-        if isinstance(node, ast.Try) and _jumps(node.finalbody):
-            return False
-        if yields and initial_state(node) is not None:
+    yields = {*nodes[ast.Yield], *nodes[ast.YieldFrom]}
+    for node in nodes[ast.For] if yields else ():
+        if initial_state(node) is not None:
             yields -= {each.value for each in _statements(node.body) if isinstance(each, (ast.Expr, ast.Assign))}
-    return not yields
+    return not yields and not any(_jumps(node.finalbody) for node in nodes[ast.Try])
 
 
 class _Lowering:
@@ -78,10 +83,9 @@ class _Lowering:
     def block(self, block: list[ast.stmt]) -> list[ast.stmt]:
         done: list[ast.stmt] = []
         for index, node in enumerate(block):
-            rest = block[index + 1 :]
             if isinstance(node, _JUMPS):
                 return done + self.jump(node)
-            if not isinstance(node, (ast.Expr, ast.Assign)) and _jumps([node]) and rest:
+            if not isinstance(node, (ast.Expr, ast.Assign)) and _jumps([node]) and (rest := block[index + 1 :]):
                 if isinstance(node, ast.If) and _always_jumps(node.body) != _always_jumps(node.orelse):
                     (node.orelse if _always_jumps(node.body) else node.body).extend(rest)
                     return done + self.statement(node)

@@ -6,7 +6,7 @@ The new names start with `$`, so that they cannot meet the user's.
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from flydsl.compiler.control import syntax
@@ -30,24 +30,33 @@ def _thunk(node: ast.expr) -> ast.expr:
     return at(node, ast.Lambda(syntax.parameters(node), node))
 
 
-class _Rewriter(ast.NodeTransformer):
-    """Rewrites the body of one function."""
+class _Rewriter:
+    """Rewrites the body of one function, as an `ast.NodeTransformer` would in twice the time."""
 
-    def __init__(self, function: ast.FunctionDef) -> None:
-        nodes = list(own_nodes(function.body))
-        self.globals = {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
-        self.nonlocals = {name for node in nodes if isinstance(node, ast.Nonlocal) for name in node.names}
-        scopes = [node for node in nodes if isinstance(node, syntax.SCOPES)]
-        self.captured = syntax.read(scopes) if any(isinstance(node, syntax.LOOPS) for node in nodes) else set()
+    def __init__(self, function: ast.FunctionDef, nodes: Mapping[type, list[Any]]) -> None:
+        self.globals = {name for node in nodes[ast.Global] for name in node.names}
+        self.nonlocals = {name for node in nodes[ast.Nonlocal] for name in node.names}
+        has_loops = nodes[ast.While] or any(is_range(node.iter) for node in nodes[ast.For])
+        self.captured = syntax.read(node for kind in syntax.SCOPES for node in nodes[kind]) if has_loops else set()
         self.shared: set[str] = set()
         positional = [*function.args.posonlyargs, *function.args.args]
         self.first_parameter = positional[0].arg if positional else None
 
-    def block(self, block: Sequence[ast.stmt]) -> list[ast.stmt]:
-        done: list[ast.stmt] = []
+    def visit(self, node: Any) -> Any:
+        return _VISITORS.get(type(node), _Rewriter.generic_visit)(self, node)
+
+    def generic_visit(self, node: Any) -> Any:
+        for name in syntax.child_fields(type(node)):
+            child = getattr(node, name, None)
+            if child and type(child) not in (ast.Name, ast.Constant):
+                setattr(node, name, self.block(child) if type(child) is list else self.visit(child))
+        return node
+
+    def block(self, block: Sequence[Any]) -> list[Any]:
+        done: list[Any] = []
         for node in block:
             new = self.visit(node)
-            done += new if isinstance(new, list) else [new]
+            done += new if type(new) is list else [new]
         return done
 
     def declarations(self, place: ast.AST, nonlocals: set[str], globals_: set[str]) -> list[ast.stmt]:
@@ -179,19 +188,20 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
 
-def can_rewrite(function: ast.FunctionDef) -> bool:
-    nodes = list(own_nodes(function.body))
-    calls = (node for node in nodes if isinstance(node, ast.Call) and isinstance(node.func, ast.Name))
-    reads_frame = any(called_name(call) in ("locals", "eval", "exec") and len(call.args) < 2 for call in calls)
-    return not reads_frame and can_lower(nodes)
+_VISITORS = {getattr(ast, name[6:]): method for name, method in vars(_Rewriter).items() if name.startswith("visit_")}
+
+
+def _reads_frame(call: ast.Call) -> bool:
+    return getattr(call.func, "id", None) in ("locals", "eval", "exec") and len(call.args) < 2
 
 
 def rewrite_function(function: ast.FunctionDef) -> bool:
     """Rewrite a function, and those nested in it, in place. One that cannot be rewritten stays plain Python."""
-    if not can_rewrite(function):
+    nodes = syntax.by_kind(own_nodes(function.body))
+    if any(map(_reads_frame, nodes[ast.Call])) or not can_lower(nodes):
         return False
+    rewriter = _Rewriter(function, nodes)
     lower_jumps(function)
-    rewriter = _Rewriter(function)
     body = rewriter.block(function.body)
     # An annotation without a value makes a name local, so that the nested functions can share it.
     local = sorted(rewriter.shared - rewriter.nonlocals)

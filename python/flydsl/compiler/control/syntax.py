@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ast
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 _N = TypeVar("_N", bound=ast.AST)
@@ -12,44 +13,52 @@ _N = TypeVar("_N", bound=ast.AST)
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 LOOPS = (ast.For, ast.While)
+_NAMED = {ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.ExceptHandler, ast.MatchAs, ast.MatchStar}
 
 
 @functools.cache
-def _child_fields(kind: Any) -> tuple[str, ...]:
-    leaves = ("ctx", "id", "attr", "op", "ops", "type_comment")
-    return () if kind is ast.Constant else tuple(name for name in kind._fields if name not in leaves)
+def child_fields(kind: Any) -> tuple[str, ...]:
+    """The fields that can hold a statement or an expression. A list in one may also hold None or a name."""
+    leaves = ("ctx", "id", "attr", "op", "ops", "type_comment", "arg")
+    has_none = kind is ast.Constant or not issubclass(kind, ast.AST)
+    return () if has_none else tuple(name for name in kind._fields if name not in leaves)
 
 
-def own_nodes(roots: Iterable[ast.AST], stop: tuple[type, ...] = SCOPES) -> Iterator[Any]:
-    """The nodes below some roots. Those of the `stop` kinds are given, but not entered."""
-    stack: list[Any] = list(roots)
-    while stack:
-        node = stack.pop()
-        yield node
-        if not isinstance(node, stop):
-            for name in _child_fields(node.__class__):
+def own_nodes(roots: Iterable[ast.AST], stop: tuple[type, ...] = SCOPES) -> list[Any]:
+    """The nodes below some roots, among plain values. Those of the `stop` kinds are given, but not entered."""
+    found: list[Any] = list(roots)
+    for node in found:
+        if (fields := child_fields(kind := type(node))) and kind not in stop:
+            for name in fields:
                 child = getattr(node, name, None)
                 if type(child) is list:
-                    stack += [each for each in child if isinstance(each, ast.AST)]
-                elif isinstance(child, ast.AST):
-                    stack.append(child)
+                    found += child
+                elif child is not None:
+                    found.append(child)
+    return found
+
+
+def by_kind(nodes: Iterable[Any]) -> dict[type, list[Any]]:
+    groups = defaultdict(list)
+    for node in nodes:
+        groups[type(node)].append(node)
+    return groups
 
 
 def bound_by(node: Any) -> str | None:
     """The name that a node binds, if any."""
-    if isinstance(node, ast.Name):
-        return None if isinstance(node.ctx, ast.Load) else node.id
-    if isinstance(node, ast.alias):
+    kind = type(node)
+    if kind is ast.Name:
+        return None if type(node.ctx) is ast.Load else node.id
+    if kind is ast.alias:
         return node.asname or node.name.partition(".")[0]
-    if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.ExceptHandler, ast.MatchAs)):
-        return node.name
-    return node.name if isinstance(node, ast.MatchStar) else node.rest if isinstance(node, ast.MatchMapping) else None
+    return node.name if kind in _NAMED else node.rest if kind is ast.MatchMapping else None
 
 
 def assigned(roots: Iterable[ast.AST]) -> set[str]:
     names = set()
     for node in own_nodes(roots, (*SCOPES, *_COMPREHENSIONS)):
-        if isinstance(node, _COMPREHENSIONS):
+        if type(node) in _COMPREHENSIONS:
             names |= assigned(each.target for each in ast.walk(node) if isinstance(each, ast.NamedExpr))
         elif name := bound_by(node):
             names.add(name)
