@@ -16,7 +16,6 @@ from support.emulator import hip
 
 DTYPES = {
     "f64": np.float64, "f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16, "i32": np.int32, "i8": np.int8,
-    "f8E5M2": ml_dtypes.float8_e5m2,
 }  # fmt: skip
 
 
@@ -52,7 +51,6 @@ CASES = [
       for arch in ("gfx90a", "gfx942") for size in (16, 32)
       for result, k, element in (("f32", 1, "f32"), ("f32", 4, "f16"), ("f32", 4, "bf16"), ("i32", 4, "i8"))),
     *(Case(arch, "MFMA", "f64", 4, 4, 4, "f64") for arch in ("gfx90a", "gfx942")),
-    *(Case("gfx950", "MFMA", "f32", size, 2048 // size, 1, "f8E5M2") for size in (16, 32)),
 ]  # fmt: skip
 
 

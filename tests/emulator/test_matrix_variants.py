@@ -70,6 +70,15 @@ def test_the_blocks_of_an_mfma_sum_to_the_deeper_product(size):
     np.testing.assert_array_equal(sum(np.split(apart, blocks, 1)), together)
 
 
+@pytest.mark.parametrize("size", [16, 32])
+def test_so_do_those_of_two_brain_floats_in_a_lane(size):
+    values, blocks, count = operands("gfx908", 2).astype(ml_dtypes.bfloat16), 64 // size, size * size // 64
+    call = f"mfma_f32_{size}x{size}x{{}}bf16(BITS(VECTOR(i16, 2), a), BITS(VECTOR(i16, 2), b), c, 0, 0, 0)"
+    apart = multiply("gfx908", call.format(2), np.float32, blocks * count, *values)
+    together = multiply("gfx908", call.format(2 * blocks), np.float32, count, *values)
+    np.testing.assert_array_equal(sum(np.split(apart, blocks, 1)), together)
+
+
 def test_scaled_mfma_of_six_bits():
     values, results = operands("gfx950", 32).astype(np.float32), []
     for dtype, code in FORMAT_CODES.items():

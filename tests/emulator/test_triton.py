@@ -52,8 +52,10 @@ def cases():
             yield from (dot(arch, a, b, shape[:2] + (32,)) for a, b in itertools.product(kinds, kinds))
         if arch == "gfx942":
             yield dot(arch, "fp32", shape=shape, precision="tf32")
-    for shape in ((4, 64, 64), (64, 4, 64)):
-        yield from (dot("gfx942", kind, shape=shape) for kind in ("fp32", "fp16", "bf16", "i8"))
+    for arch, shape in (("gfx908", (4, 64, 64)), ("gfx942", (4, 64, 64)), ("gfx942", (64, 4, 64))):
+        yield from (dot(arch, kind, shape=shape) for kind in ("fp32", "fp16", "bf16", "i8"))
+    yield dot("gfx90a", "bf16", shape=(4, 64, 64))
+    yield from (dot("gfx950", *OCP, shape=(size, size, 2048 // size)) for size in (16, 32))
     yield from (dot(arch, "fp64", shape=(16, 16, 16)) for arch in ("gfx90a", "gfx942"))
     for arch in ("gfx1100", "gfx1201"):
         yield from (dot(arch, kind, shape=(16, 16, 32)) for kind in ("fp16", "bf16", "i8"))

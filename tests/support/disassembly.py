@@ -161,10 +161,10 @@ def decode(code, arch, lanes):
 
 
 def _spellings(words, arch, lanes):
-    """Newer compilers put the constant 0 in the unused sources of VOP3, where LLVM 22.1.0 accepts only zero bits."""
+    """Newer compilers put the constant 0 in unused sources of VOP3 and VOP3P, where LLVM 22.1.0 wants zero bits."""
     yield words
     for first_bit in (18, 9):
-        if words[0] >> 26 != 0b110101 or words[1] >> first_bit & 511 != 128:
+        if words[0] >> 26 not in (0b110101, 0b110011) or words[1] >> first_bit & 511 != 128:
             return
         given, words = words, (words[0], words[1] & ~(511 << first_bit), *words[2:])
         if (
