@@ -176,3 +176,22 @@ def test_a_launcher_prints_each_calls_values(run, capfd):
     run(launcher, 2, 1.5)
     synchronize()
     assert capfd.readouterr().out.splitlines() == ["step 0.00 of 2", "step 1.50 of 2"]
+
+
+@pytest.mark.parametrize("has_barrier", [False, True])
+def test_a_loop_of_unknown_length_is_unrolled_only_without_a_barrier(has_barrier):
+    @flyc.kernel
+    def kernel(x: fx.Tensor, count: fx.Int32):
+        total = fx.Float32(0)
+        for i in range(count):
+            total = total + x[i]
+            if has_barrier:
+                fx.barrier()
+        x[fx.thread_idx.x] = total
+
+    @flyc.jit
+    def launcher(x: fx.Tensor, count: fx.Int32):
+        kernel(x, count).launch(grid=1, block=256)
+
+    additions = launcher.build(np.zeros(256, np.float32), 3, arch="gfx942").llvm_ir.count("fadd")
+    assert (additions == 1) == has_barrier

@@ -67,6 +67,7 @@ class Function:
     block_size_may_come: bool = False
     shared_values: dict[Hashable, tuple[Any, ir.InsertionPoint]] = field(default_factory=dict)
     shared_allocator: Any = None
+    barriers: int = 0  # traced so far
     prologue: ir.Block | None = None  # what goes to the top of `entry` in the end; inserting there is slow
     # The ids of the variables that it found in enclosing scopes. They belong to compile time.
     outside: frozenset[int] = frozenset()

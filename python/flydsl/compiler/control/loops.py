@@ -14,9 +14,11 @@ from flydsl.errors import CompileError
 from flydsl.expr._skeleton import Mismatch, Node, Skeleton, describe, is_run_time, unify
 from flydsl.expr.numeric import Numeric, literal_dtype
 from flydsl.trace.builder import create
-from flydsl.trace.state import current_trace
+from flydsl.trace.state import current_function, current_trace
 
 _MOST_ATTEMPTS = 12
+# Passes that a barrier parts cannot overlap. Unrolling them for an unknown count only triples the code.
+_NO_RUN_TIME_UNROLLING = {"llvm.loop_annotation": "#llvm.loop_annotation<unroll = <runtimeDisable = true>>"}
 
 
 @dataclass(frozen=True)
@@ -148,8 +150,11 @@ def _close(block: ir.Block, skeletons: dict[Slot, Skeleton], ends: dict[Slot, No
 
 def trace_for(bounds: Sequence[ir.Value], run: Callable[[Any], None], function: Any, names: Names) -> None:
     """Count from the first bound up to the second, in steps of the third."""
+    owner = current_function("a run-time loop")
+    barriers = owner.barriers
     body = trace_body(run, [function], names, [bounds[0].type], ())
-    loop = create("scf.for", (*bounds, *body.initial), [value.type for value in body.initial], regions=1)
+    notes = _NO_RUN_TIME_UNROLLING if owner.barriers > barriers else {}
+    loop = create("scf.for", (*bounds, *body.initial), [value.type for value in body.initial], 1, **notes)
     body.finish(loop.regions[0], loop)
 
 
