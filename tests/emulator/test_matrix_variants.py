@@ -1,4 +1,4 @@
-"""Matrix instructions that Triton never emits give what a sibling gives, whose layout test_triton.py has pinned."""
+"""Rare matrix instructions give what a sibling gives, whose layout test_triton.py has pinned."""
 
 import ml_dtypes
 import numpy as np

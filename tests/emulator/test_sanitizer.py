@@ -9,6 +9,7 @@ import pytest
 import flydsl.compiler as flyc
 import flydsl.expr as fx
 from flydsl import runtime
+from flydsl._mlir.dialects import llvm
 from flydsl.runtime.sanitizer import KernelFault, sanitize
 from support.emulator import clang, hip
 
@@ -50,6 +51,16 @@ def rotate_twice(x: fx.Tensor, out: fx.Tensor, distance: fx.Int32, careful: fx.I
     out[row, i] = tile[(i + 64) % THREADS]
 
 
+@flyc.kernel
+def read_by_hand(x: fx.Tensor, out: fx.Tensor, first: fx.Int32, second: fx.Int32):
+    tile, row, i = shared_floats(), fx.block_idx.x, fx.thread_idx.x
+    tile[i] = x[row, i]
+    fx.barrier()
+    read = [(4 * i).ir_value()], "ds_read_b32 $0, $1", "=v,v"
+    value = llvm.inline_asm(fx.Float32.ir_type, *read, has_side_effects=True)  # the load
+    out[row, i] = fx.Float32(value) + 1  # the early use
+
+
 def launcher(kernel):
     @flyc.jit
     def launch(x: fx.Tensor, out: fx.Tensor, first: fx.Int32, second: fx.Int32):
@@ -58,7 +69,7 @@ def launcher(kernel):
     return launch
 
 
-LAUNCHERS = {kernel: launcher(kernel) for kernel in (shifted_copy, reverse, rotate_twice)}
+LAUNCHERS = {kernel: launcher(kernel) for kernel in (shifted_copy, reverse, rotate_twice, read_by_hand)}
 X = np.arange(3 * THREADS, dtype=np.float32).reshape(3, THREADS)
 
 
@@ -130,6 +141,12 @@ def test_a_race_names_both_lines(arch):
 def test_lds_out_of_bounds(arch):
     fault = finding(rotate_twice, arch, 1, 1)
     assert (fault.kind, fault.thread, fault.place) == ("lds-out-of-bounds", (127, 0, 0), place("the racing write"))
+
+
+@on_each_generation
+def test_a_missing_wait_names_the_use_and_the_load(arch):
+    fault = finding(read_by_hand, arch, 0, 0)
+    assert (fault.kind, fault.place, fault.other_place) == ("missing-wait", place("the early use"), place("the load"))
 
 
 def kind_found(image, arch, **sizes):
