@@ -211,6 +211,11 @@ flydsl_status flydsl_executable_plan(flydsl_executable* executable, const uint64
   });
 }
 
+flydsl_status flydsl_executable_occupancy(flydsl_executable* executable, flydsl_device* device, const uint64_t* slots,
+                                          size_t slot_count, int* blocks) {
+  return guarded([&] { *blocks = unwrap(executable).occupancy(unwrap(device), {slots, slot_count}); });
+}
+
 flydsl_status flydsl_run(flydsl_executable* executable, flydsl_device* device, const uint64_t* slots,
                          size_t slot_count) {
   return guarded([&] { unwrap(executable).run(unwrap(device), {slots, slot_count}); });

@@ -1,5 +1,6 @@
 #include "executable.h"
 
+#include <climits>
 #include <cstring>
 #include <utility>
 
@@ -193,6 +194,25 @@ void Executable::submit(Device& device, Plan& plan) {
 void Executable::load(Device& device) {
   check_architecture(device);
   if (!program_.sites.empty()) loaded_on(device);
+}
+
+int Executable::occupancy(Device& device, std::span<const uint64_t> slots) {
+  check_architecture(device);
+  const auto ask = device.driver.api().hipModuleOccupancyMaxActiveBlocksPerMultiprocessor;
+  if (ask == nullptr) fail(FLYDSL_DEVICE_ERROR, device.driver.path(), " cannot tell an occupancy. Update HIP.");
+  Plan plan(program_, slots);
+  if (plan.launches().empty()) fail(FLYDSL_BAD_LAUNCH, "these arguments launch no kernel, so there is no occupancy");
+  int fewest = INT_MAX;
+  for (const Launch& launch : plan.launches()) {
+    check_limits(device, launch);
+    void* function = loaded_on(device).functions[launch.site];
+    const auto threads = static_cast<int>(launch.block[0] * launch.block[1] * launch.block[2]);
+    const CurrentDevice current(device);
+    int blocks = 0;
+    device.driver.check(ask(&blocks, function, threads, static_cast<size_t>(launch.shared_bytes)), "finding occupancy");
+    fewest = std::min(fewest, blocks);
+  }
+  return fewest;
 }
 
 void Executable::run(Device& device, std::span<const uint64_t> slots) {

@@ -18,6 +18,7 @@ class Executable {
   const Program& program() const { return program_; }
 
   void load(Device& device);
+  int occupancy(Device& device, std::span<const uint64_t> slots);
   void run(Device& device, std::span<const uint64_t> slots);
   void emulate(Device& device, std::span<const uint64_t> slots, std::span<const flydsl_host_range> ranges);
 

@@ -59,11 +59,12 @@ static_assert(offsetof(DeviceProperties, gcn_arch_name) == 1160);
   ROW(int, hipMemsetAsync, void*, int, size_t, void*)
 
 // Null where the library lacks them. Only our emulator has the `emu` functions.
-#define FLYDSL_HIP_OPTIONAL(ROW)                               \
-  ROW(int, hipStreamGetDevice, void*, int*)                    \
-  ROW(int, emuAddDevice, const char*, int*)                    \
-  ROW(int, emuRegisterMemory, void*, size_t, int, const char*) \
-  ROW(int, emuUnregisterMemory, void*, size_t)                 \
+#define FLYDSL_HIP_OPTIONAL(ROW)                                                         \
+  ROW(int, hipStreamGetDevice, void*, int*)                                              \
+  ROW(int, hipModuleOccupancyMaxActiveBlocksPerMultiprocessor, int*, void*, int, size_t) \
+  ROW(int, emuAddDevice, const char*, int*)                                              \
+  ROW(int, emuRegisterMemory, void*, size_t, int, const char*)                           \
+  ROW(int, emuUnregisterMemory, void*, size_t)                                           \
   ROW(const char*, emuLastError, void)
 
 struct Api {

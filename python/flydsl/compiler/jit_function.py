@@ -10,6 +10,7 @@ import operator
 import os
 import threading
 from collections.abc import Callable, Hashable, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from flydsl.compiler import dependencies, head_start, hints, shortcuts
@@ -171,6 +172,8 @@ class CompiledFunction(_Dispatching):
 
     def __init__(self, launcher: JitFunction, call: Call, artifact: Artifact, leading: _Arguments) -> None:
         self._launcher, self._leading, self.artifact = launcher, leading, artifact
+        self._parameters, self._slots = call.parameters, call.slots
+        self._device = devices.choose(call.arrays, call.stream)
         self._artifacts = {(artifact.target, *call.parameters.values()): artifact}
         self._pointers = {name: each.type for name, each in call.parameters.items() if isinstance(each, Address)}
         self._enter_by(self._long_way)
@@ -194,12 +197,16 @@ class CompiledFunction(_Dispatching):
                     self._enter_by(self._add(pattern, self._long_way))
 
     def export_to_c(self, file_path: str, file_name: str, function_prefix: str = "") -> None:
-        raise NotImplementedError(
-            "export_to_c is not supported. Take .artifact.code_object and .artifact.host_program."
-        )
+        """Write a C header and an object file that launch this code through HIP alone."""
+        from flydsl.aot import c
+
+        with located(f"launcher {self._launcher.func.__name__}"):
+            c.export(self.artifact, self._parameters, Path(file_path), file_name, function_prefix or file_name)
 
     def max_blocks_per_cu(self) -> int:
-        raise NotImplementedError("max_blocks_per_cu is not supported. See registers and LDS in .artifact.kernels.")
+        """How many blocks a compute unit holds at once, for the first call's launch. Of several, the least counts."""
+        with located(f"launcher {self._launcher.func.__name__}"):
+            return self.artifact.executable.resident_blocks(self._device, self._slots)
 
 
 class _Compile:

@@ -1,11 +1,13 @@
-"""Writes host programs, in the format that src/runtime/program.cpp reads and docs/runtime.md defines."""
+"""Writes and reads host programs, in the format that src/runtime/program.cpp reads and docs/runtime.md defines."""
 
 from __future__ import annotations
 
+import io
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntFlag
+from typing import NamedTuple
 
 MAGIC = b"FLYH"
 VERSION = 1
@@ -123,3 +125,44 @@ class Assembler:
             (_INSTRUCTION.pack(*fields) for fields in self._instructions),
         )
         return MAGIC + _u32(VERSION) + _u32(self._argument_count) + b"".join(map(_counted, sections))
+
+
+class Instruction(NamedTuple):
+    opcode: str
+    kind: int
+    detail: int
+    result: int
+    a: int
+    b: int
+    c: int
+
+
+class Site(NamedTuple):
+    kernel: str
+    settings: list[Operand]
+    arguments: list[Argument]
+
+
+class Program(NamedTuple):
+    registers: list[int]  # their first values
+    strings: list[str]
+    sites: list[Site]
+    instructions: list[Instruction]
+
+
+def read(data: bytes) -> Program:
+    """Take apart what an `Assembler` wrote. Only the runtime checks a program that may be damaged."""
+    take = io.BytesIO(data[len(MAGIC) + 8 :]).read
+
+    def number(size: int = 4) -> int:
+        return int.from_bytes(take(size), "little")
+
+    def site() -> Site:
+        kernel, settings = strings[number()], [(number(1), number()) for _ in range(8)]
+        return Site(kernel, settings, [(number(1), [number() for _ in range(number())]) for _ in range(number())])
+
+    registers = [number(8) for _ in range(number())]
+    strings = [take(number()).decode() for _ in range(number())]
+    sites = [site() for _ in range(number())]
+    rows = _INSTRUCTION.iter_unpack(take(number() * _INSTRUCTION.size))
+    return Program(registers, strings, sites, [Instruction(OPCODES[opcode], *rest) for opcode, *rest in rows])

@@ -109,6 +109,12 @@ class Executable:
         native.call("executable_plan", self.handle, self.pack(slots), len(slots), native.LaunchVisitor(visit), None)
         return launches
 
+    def resident_blocks(self, device: Device, slots: Sequence[int]) -> int:
+        """The blocks that HIP says a multiprocessor can hold, for the launch of `run` that allows the fewest."""
+        return native.query(
+            ctypes.c_int, "executable_occupancy", self.handle, device.handle, self.pack(slots), len(slots)
+        )
+
     def run(self, device: Device, slots: Sequence[int], arrays: Sequence[ArrayView] = ()) -> None:
         """Run the launcher, with the bit pattern of each argument in `slots`.
 

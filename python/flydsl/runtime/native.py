@@ -93,6 +93,7 @@ PARAMETERS = {
     "executable_destroy": "p",
     "executable_load": "pp",
     "executable_plan": "ppnpp",
+    "executable_occupancy": "pppnp",
     "run": "pppn",
     "emulate": "pppnpn",
 }

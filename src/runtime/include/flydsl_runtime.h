@@ -154,6 +154,10 @@ FLYDSL_API flydsl_status flydsl_executable_plan(flydsl_executable* executable, c
                                                 void (*visit)(const flydsl_launch* launch, void* context),
                                                 void* context);
 
+/* The blocks that a multiprocessor can hold at once, for the launch that allows the fewest. Launches nothing. */
+FLYDSL_API flydsl_status flydsl_executable_occupancy(flydsl_executable* executable, flydsl_device* device,
+                                                     const uint64_t* slots, size_t slot_count, int* blocks);
+
 /* Runs the host program with one slot for each argument, checks every launch that it asks for, and only then queues
  * them. Allocates no device memory and waits for nothing. `slots` may be null if there is none. */
 FLYDSL_API flydsl_status flydsl_run(flydsl_executable* executable, flydsl_device* device, const uint64_t* slots,
