@@ -156,6 +156,33 @@ def test_a_buffer_that_cannot_span_its_tensor_is_warned_of():
         launch.build(stretched(5 << 30, 1), np.zeros(1))
 
 
+@pytest.mark.parametrize("arch", ["gfx942", "gfx1201"])
+def test_a_launcher_can_make_a_buffer_for_its_kernel(run, arch):
+    @flyc.kernel
+    def gather(x: fx.Tensor, out: fx.Tensor):
+        out[fx.thread_idx.x] = x[fx.thread_idx.x]
+
+    @flyc.jit
+    def launch(x: fx.Tensor, out: fx.Tensor, count: fx.Int32):
+        buffer = fx.rocdl.make_buffer_tensor(x, max_size=False)
+        if count < 5:
+            buffer = fx.rocdl.make_buffer_tensor(x, num_records_bytes=fx.Int64(count) * 4)
+        gather(buffer, fx.rocdl.make_buffer_tensor(out)).launch(grid=1, block=8)
+
+    for count in (3, 5):
+        run(launch, np.arange(1, 6, dtype=np.int32), out := np.full(8, -1, np.int32), count, arch=arch)
+        assert out.tolist() == [*range(1, count + 1)] + [0] * (8 - count)
+
+
+def test_a_launcher_cannot_read_a_buffer():
+    @flyc.jit
+    def launch(x: fx.Tensor):
+        fx.rocdl.make_buffer_tensor(x)[0]
+
+    with pytest.raises(RuntimeError, match="reading or writing a buffer works only inside a @kernel"):
+        launch.build(np.zeros(1))
+
+
 def taking(annotation):
     @flyc.jit
     def launch(value: annotation, out: fx.Tensor):

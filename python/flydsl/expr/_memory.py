@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
+from flydsl._mlir import ir
 from flydsl.expr._handles import behind, expect
 from flydsl.expr._pointer import BUFFER, Pointer, PointerType, llvm_pointer_type
 from flydsl.expr._shared_memory import static_shared
@@ -14,7 +16,7 @@ from flydsl.expr.enum import AddressSpace
 from flydsl.expr.numeric import Int16, Int32, Int64
 from flydsl.layout import Layout
 from flydsl.trace.builder import intrinsic
-from flydsl.trace.state import current_kernel
+from flydsl.trace.state import current_function
 
 
 def memref_load(memref: Any, indices: Any) -> Any:
@@ -49,12 +51,31 @@ def to_llvm_ptr(ptr: Any) -> Any:
     return expect(ptr, Pointer, "the argument of to_llvm_ptr").llvm_ptr
 
 
+@dataclass(frozen=True, eq=False)
+class _Fields:
+    """A buffer descriptor in a launcher. The kernel that it is passed to puts it together."""
+
+    parts: Sequence[Any]
+
+    def __parts__(self) -> tuple[None, Sequence[Any]]:
+        return None, self.parts
+
+    def __assemble__(self, parts: Sequence[Any]) -> Any:
+        is_argument = ir.InsertionPoint.current.block.owner.operation.name == "gpu.func"
+        return _Fields(parts).descriptor() if is_argument else _Fields(parts)
+
+    def descriptor(self) -> Any:
+        address, *numbers = self.parts
+        operands = [address, *(number.ir_value() for number in numbers)]
+        return intrinsic("llvm.amdgcn.make.buffer.rsrc", operands, llvm_pointer_type(BUFFER))
+
+
 def buffer_descriptor(base: Any, stride: Any, num_records: Any, flags: Any) -> Any:
     """The four words that buffer instructions take, as an `!llvm.ptr<8>`."""
-    current_kernel("a buffer descriptor")
+    is_kernel = current_function("a buffer descriptor").is_kernel
     address = base.llvm_ptr if isinstance(base := behind(base), Pointer) else base
-    operands = [address, Int16(stride).ir_value(), Int64(num_records).ir_value(), Int32(flags).ir_value()]
-    return intrinsic("llvm.amdgcn.make.buffer.rsrc", operands, llvm_pointer_type(BUFFER))
+    fields = _Fields((address, Int16(stride), Int64(num_records), Int32(flags)))
+    return fields.descriptor() if is_kernel else fields
 
 
 def make_ptr(result_type: Any, args: Sequence[Any], *, dict_attrs: Any = None) -> Pointer:

@@ -17,6 +17,7 @@ from flydsl.expr.enum import AddressSpace, Space, TargetAddressSpace, address_sp
 from flydsl.expr.numeric import Boolean, Index, Int32, Int64, Numeric, NumericMeta, Uint8, Uint32, as_dtype
 from flydsl.layout import Dynamic, integers
 from flydsl.trace.builder import create, element_of, emit, i32, int_type, intrinsic, pure, vector_type, with_element
+from flydsl.trace.state import current_kernel
 
 BUFFER = TargetAddressSpace.BufferDesc
 LLVM_SPACES: dict[Space, int] = {
@@ -215,6 +216,7 @@ class Pointer(Handled):
 
     def buffer_operands(self, access: Access) -> list[ir.Value]:
         """The descriptor, the offset of each lane and the offset that all share."""
+        current_kernel("reading or writing a buffer")
         return [self._base, entry_value(self._byte_offset(), 32), entry_value(access.scalar_offset, 32)]
 
     def load(self, dtype: Any = None) -> Any:

@@ -14,7 +14,7 @@ from flydsl.expr._vector import Vector, bits_type, reinterpret
 from flydsl.expr.enum import AddressSpace
 from flydsl.expr.numeric import Int32, Int64, Uint32, Uint64, as_numeric
 from flydsl.trace.builder import emit, i32, int_type, intrinsic
-from flydsl.trace.state import current_target
+from flydsl.trace.state import current_kernel, current_target
 
 LARGEST_BUFFER = 0xFFFFFFFF  # bytes
 
@@ -67,6 +67,7 @@ def s_buffer_load(ptr: Any, offset: Any, *, count: int = 1, cache_modifier: int 
     """Read words into scalar registers, `offset` elements past a buffer pointer that is the same in every lane."""
     if count not in (1, 2, 4, 8, 16):
         raise ValueError(f"s_buffer_load reads 1, 2, 4, 8 or 16 words, not {count}.")
+    current_kernel("s_buffer_load")
     at = buffer_pointer(ptr, "s_buffer_load") + offset
     words = reinterpret(emit("llvm.ptrtoint", (at._base,), int_type(128)), bits_type(128))
     operands = [words, Int32(entry_number(at._byte_offset())).ir_value(), i32(cache_modifier)]
