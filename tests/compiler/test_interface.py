@@ -12,6 +12,9 @@ import flydsl.expr as fx
 from flydsl.compiler import backends, protocol
 from flydsl.compiler.kernel_function import CompilationContext
 from flydsl.errors import CompileError
+from flydsl.runtime import LaunchError
+from flydsl.runtime.device import get_rocm_arch
+from flydsl.targets import TARGETS
 from flydsl.toolchain import ToolchainError
 from flydsl.utils import env
 from support import stand_in
@@ -56,10 +59,22 @@ def test_mistakes_with_compile(launch):
         flyc.compile(kernel, twos())
     with pytest.raises(TypeError, match="expects a dict"):
         flyc.compile["fast"]
-    compiled = flyc.compile(launch, twos())
-    for call in (lambda: compiled.export_to_c("a", "b"), compiled.max_blocks_per_cu):
-        with pytest.raises(NotImplementedError, match="not supported"):
-            call()
+
+
+def test_max_blocks_per_cu_is_that_of_the_most_demanding_launch():
+    @flyc.kernel
+    def idle():
+        pass
+
+    @flyc.jit
+    def launcher(times: fx.Int32):
+        for i in range(times):
+            idle().launch(grid=1, block=64, smem=(i + 1) * 8192)
+
+    lds = TARGETS[get_rocm_arch()].family.lds_bytes
+    assert [flyc.compile(launcher, n).max_blocks_per_cu() for n in (1, 4)] == [lds // 8192, lds // 32768]
+    with pytest.raises(LaunchError, match="launch no kernel"):
+        flyc.compile(launcher, 0).max_blocks_per_cu()
 
 
 def hinted(launch, hints, n=2):
@@ -146,6 +161,9 @@ def test_back_ends(launch, monkeypatch):
     flyc.register_backend("Other", Other)
     assert flyc.compile_backend_name() == "rocm"
     assert flyc.get_backend(arch="gfx1100").target == flyc.GPUTarget("rocm", "gfx1100", 32)
+    assert flyc.get_backend().llvm_address_space(fx.AddressSpace.Shared) == 3
+    with pytest.raises(NotImplementedError, match="pass pipeline"):
+        flyc.get_backend().pipeline_fragments(compile_hints={})
     assert flyc.get_backend("other", arch="x").target.warp_size == 16
     with pytest.raises(ValueError, match="already registered"):
         flyc.register_backend("rocm", Other)
@@ -192,3 +210,14 @@ def test_importing_the_package_loads_nothing_more():
     loaded = stand_in.evaluate("import flydsl; answer = [name for name in sys.modules if name.startswith('flydsl')]")
     assert set(loaded) <= {"flydsl"}
     assert importlib.import_module("flydsl").Config is importlib.import_module("flydsl.autotune").Config
+
+
+def test_values_and_types_have_the_harmless_members_of_mlirs(capsys):
+    @flyc.jit
+    def launcher():
+        for each in (layout := fx.make_layout(4, 2), layout.type):
+            assert each.maybe_downcast() is each and each.context is fx.Int32.ir_type.context
+        layout.type.dump()
+
+    launcher.build()
+    assert capsys.readouterr().err == "!fly.layout<4:2>\n"

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any, NoReturn
 
+from flydsl.expr._pointer import LLVM_SPACES
+from flydsl.expr.enum import address_space_from_attr
 from flydsl.runtime.devices import default_target
 from flydsl.targets import get_target
 from flydsl.utils import env
@@ -36,6 +39,22 @@ class BaseBackend:
 
     def hash(self) -> str:
         return str(self.target)
+
+    def toolkit_fingerprint(self) -> str:
+        """Empty, since code is generated from no file outside the pinned toolchain."""
+        return ""
+
+    def llvm_address_space(self, address_space: Any) -> int:
+        return LLVM_SPACES[address_space_from_attr(address_space)]
+
+    def _hook(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise NotImplementedError(
+            "the hooks into upstream's pass pipeline and its JIT are not supported, as this compiler has neither. "
+            "Use compile hints, or flydsl.toolchain for MLIR of your own."
+        )
+
+    pipeline_fragments = external_binary_pipeline_fragments = lower_compile_hints = gpu_module_targets = _hook
+    jit_runtime_lib_basenames = aot_object_index = aot_runtime_config = ktrace_backend = _hook
 
 
 class RocmBackend(BaseBackend):

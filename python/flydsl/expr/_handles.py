@@ -5,6 +5,7 @@ A handle is only a name for the Python object. No instruction reads it, and it i
 
 from __future__ import annotations
 
+import sys
 from typing import Any, TypeVar
 
 from flydsl._mlir import ir
@@ -15,7 +16,19 @@ from flydsl.trace.state import TRACE, Trace, current_trace
 _T = TypeVar("_T")
 
 
-class Described:
+class _LikeMlir:
+    """The members of MLIR's values and types that mean something without an operation behind them."""
+
+    context = property(lambda self: ir.Context.current)
+
+    def maybe_downcast(self: _T) -> _T:
+        return self
+
+    def dump(self) -> None:
+        print(self, file=sys.stderr)
+
+
+class Described(_LikeMlir):
     """The type of a value that MLIR does not know. Two are equal if they print alike."""
 
     def __eq__(self, other: object) -> bool:
@@ -45,7 +58,7 @@ def described(kind: Any, expected: type[_T]) -> _T:
     return found
 
 
-class Handled:
+class Handled(_LikeMlir):
     """A value of the language that is made of other values."""
 
     @property
