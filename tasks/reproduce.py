@@ -12,7 +12,12 @@ import release
 from common import DIST, ROOT, TaskError, commit, pixi, run, run_task, without_outer_pixi
 
 # conda-build writes the time and its own folders into these. None of them is installed.
-NOTES_OF_THE_BUILD = ("info/index.json", "info/about.json", "info/recipe/meta.yaml", "info/recipe/conda_build_config.yaml")
+NOTES_OF_THE_BUILD = (
+    "info/index.json",
+    "info/about.json",
+    "info/recipe/meta.yaml",
+    "info/recipe/conda_build_config.yaml",
+)
 
 
 def different_files(first: Path, second: Path) -> list[str]:

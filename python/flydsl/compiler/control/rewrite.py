@@ -46,7 +46,7 @@ class _Rewriter:
         return _VISITORS.get(type(node), _Rewriter.generic_visit)(self, node)
 
     def generic_visit(self, node: Any) -> Any:
-        for name in syntax.child_fields(type(node)):
+        for name in syntax.child_fields(node.__class__):
             child = getattr(node, name, None)
             if child and type(child) not in (ast.Name, ast.Constant):
                 setattr(node, name, self.block(child) if type(child) is list else self.visit(child))

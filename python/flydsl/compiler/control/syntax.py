@@ -28,7 +28,7 @@ def own_nodes(roots: Iterable[ast.AST], stop: tuple[type, ...] = SCOPES) -> list
     """The nodes below some roots, among plain values. Those of the `stop` kinds are given, but not entered."""
     found: list[Any] = list(roots)
     for node in found:
-        if (fields := child_fields(kind := type(node))) and kind not in stop:
+        if (fields := child_fields(kind := node.__class__)) and kind not in stop:
             for name in fields:
                 child = getattr(node, name, None)
                 if type(child) is list:
