@@ -56,9 +56,10 @@ def read_by_hand(x: fx.Tensor, out: fx.Tensor, first: fx.Int32, second: fx.Int32
     tile, row, i = shared_floats(), fx.block_idx.x, fx.thread_idx.x
     tile[i] = x[row, i]
     fx.barrier()
+    out[row, i] = tile[THREADS - 1 - i]  # LLVM would drop a tile that only the assembly reads
     read = [(4 * i).ir_value()], "ds_read_b32 $0, $1", "=v,v"
     value = llvm.inline_asm(fx.Float32.ir_type, *read, has_side_effects=True)  # the load
-    out[row, i] = fx.Float32(value) + 1  # the early use
+    x[row, i] = fx.Float32(value) + 1  # the early use
 
 
 def launcher(kernel):
