@@ -11,7 +11,7 @@ import package
 import release
 from common import DIST, ROOT, TaskError, commit, pixi, run, run_task, without_outer_pixi
 
-# conda-build writes the time and its own folders into these. None of them is installed.
+# conda-build writes the time, its own folders and unordered sets into these. None of them is installed.
 NOTES_OF_THE_BUILD = (
     "info/index.json",
     "info/about.json",
