@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import flydsl.expr as fx
-from flydsl._mlir.dialects import llvm
+from flydsl._mlir.dialects import fly_rocdl, llvm
 from support.blocks import build_block, run_block, view
 
 L = fx.make_layout
@@ -39,6 +39,11 @@ PRINTED = [
     (lambda: fx.get_(L((2, 3), (3, 1)), 1), "Layout<3:1>"),
     (lambda: fx.get_scalar(fx.size(L((2, 3), (3, 1)))), "6"),
     (lambda: fx.get_leaves(fx.make_shape(2, (3, 4))), "(2, 3, 4)"),
+    (lambda: (fx.E(), fx.E([1, 2]), 3 * fx.E(1) * 2), "(1, 1E1E2, 6E1)"),
+    (lambda: fx.get_scalar(fx.make_stride(fx.E(2), 5 * fx.E(1))[1]).modes, "[1]"),
+    (lambda: set(fx.make_identity_layout((2, 3)).stride.unpack()) == {fx.E(1), fx.Basis(1, [0])}, "True"),
+    (lambda: [leaf.value * 2 for leaf in fx.get_leaves(fx.make_stride(fx.E(0) * 7, fx.E(1)))], "[14, 2]"),
+    (lambda: fx.rocdl.TargetAddressSpace is fly_rocdl.TargetAddressSpace, "True"),
     (lambda: fx.rank(L((2, (3, 4)), (1, (2, 6)))), "2"),
     (lambda: fx.depth(L((2, (3, 4)), (1, (2, 6)))), "2"),
     (lambda: fx.has_none(fx.make_coord(1, None)), "True"),

@@ -7,6 +7,7 @@ with _collector_paused():
 
     _head_start.for_importer()
 
+    from flydsl.compiler import protocol as protocol
     from flydsl.compiler.backends import BaseBackend, GPUTarget, compile_backend_name, get_backend, register_backend
     from flydsl.compiler.jit_argument import JitArgumentRegistry, from_c_void_p, from_dlpack, from_torch_tensor
     from flydsl.compiler.jit_function import CompiledFunction, compile, jit

@@ -10,7 +10,7 @@ from typing import Any
 from flydsl import layout as algebra
 from flydsl.expr._entries import entry_number
 from flydsl.expr._handles import behind, expect
-from flydsl.expr._layouts import lift, lower
+from flydsl.expr._layouts import leaf_value, lift, lower
 from flydsl.expr._pointer import Pointer, swizzle_address
 from flydsl.expr._tensor import Tensor
 from flydsl.expr.numeric import Boolean, Index, as_dtype
@@ -64,8 +64,7 @@ get_stride = _offered(algebra.get_stride)
 composed_get_inner = _offered(algebra.composed_get_inner)
 composed_get_offset = _offered(algebra.composed_get_offset)
 composed_get_outer = _offered(algebra.composed_get_outer)
-get_scalar = _offered(algebra.get_scalar, entry_number)
-get_leaves = _offered(algebra.get_leaves, lambda leaves: tuple(map(entry_number, leaves)))
+get_leaves = _offered(algebra.get_leaves, lambda leaves: tuple(map(leaf_value, leaves)))
 rank = _offered(algebra.rank, _unchanged)
 depth = _offered(algebra.depth, _unchanged)
 has_none = _offered(algebra.has_none, _unchanged)
@@ -121,6 +120,12 @@ def get(int_tuple: Any, mode: Any) -> Any:
     """One entry as a number: an index value, or outside a trace a Python int."""
     number = get_scalar(get_(int_tuple, mode))
     return Index(number).ir_value() if is_building() else number
+
+
+def get_scalar(int_tuple: Any) -> Any:
+    """The one integer or `Basis` that an int tuple holds."""
+    plain = lower(int_tuple)
+    return leaf_value(plain if isinstance(plain, algebra.Basis) else algebra.get_scalar(plain))
 
 
 def slice(src: Any, coord: Any) -> Any:

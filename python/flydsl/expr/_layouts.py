@@ -271,7 +271,7 @@ class IntTuple(_IntTupleFacts, _Modes):
 
     def unpack(self) -> Any:
         """The same nesting in Python tuples, of ints and run-time integers."""
-        return algebra.map_leaves(entry_number, self._plain)
+        return algebra.map_leaves(leaf_value, self._plain)
 
     to_py_value = unpack
 
@@ -369,10 +369,31 @@ class Basis:
     def __repr__(self) -> str:
         return repr(self._plain)
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, (Basis, algebra.Basis)) and self._plain == lower(other)
 
-def E(*mode: int) -> Basis:
-    """The unit step along an axis; several numbers descend into nested axes."""
-    return Basis(1, mode)
+    def __hash__(self) -> int:
+        return hash(self._plain)
+
+    def __mul__(self, factor: Any) -> Basis:
+        return leaf_value(self._plain * as_entry(factor))
+
+    __rmul__ = __mul__
+
+    def as_tuple(self) -> Any:
+        """The coordinate that one such step reaches."""
+        return algebra.map_leaves(entry_number, self._plain.as_tuple())
+
+
+def leaf_value(leaf: Any) -> Any:
+    """A leaf of an int tuple as users get it."""
+    return Basis(entry_number(leaf.value), leaf.modes) if isinstance(leaf, algebra.Basis) else entry_number(leaf)
+
+
+def E(*mode: Any) -> Any:
+    """The unit step along an axis. Several numbers, or a list of them, descend into nested axes. With none it is 1."""
+    path = algebra.flatten(lower(mode))
+    return Basis(1, path) if path else 1
 
 
 def static(result_type: Any) -> Any:

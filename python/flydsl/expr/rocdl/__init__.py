@@ -7,6 +7,7 @@ from typing import Any
 from flydsl import compat
 from flydsl.compat import deferred
 from flydsl.expr._values import as_ir_value as _to_ir
+from flydsl.expr.enum import TargetAddressSpace
 from flydsl.expr.rocdl import _builders, cdna3, cdna4, experimental, rdna3, rdna4
 from flydsl.expr.rocdl._buffers import get_buffer_rsrc, make_buffer_ptr, make_buffer_tensor, s_buffer_load
 from flydsl.expr.rocdl._copies import (
