@@ -54,6 +54,10 @@ def test_compile_runs_once_and_gives_a_function(launch):
     assert compiled.artifact.code_object.startswith(b"\x7fELF") and "gpu.func" in compiled.artifact.source_ir
 
 
+def test_compile_without_arguments_gives_the_launcher_back(launch):
+    assert flyc.compile(launch) is launch and launch.trace_count == 0
+
+
 def test_mistakes_with_compile(launch):
     with pytest.raises(TypeError, match=r"expects a @flyc\.jit function"):
         flyc.compile(kernel, twos())

@@ -209,10 +209,19 @@ class CompiledFunction(_Dispatching):
             return self.artifact.executable.resident_blocks(self._device, self._slots)
 
 
+def _suffice(launcher: JitFunction, args: _Arguments) -> bool:
+    try:
+        launcher.signature.bind(*args)
+    except TypeError:
+        return False
+    return True
+
+
 class _Compile:
     """`flyc.compile(launcher, *arguments)` compiles, runs once, and returns a `CompiledFunction`.
 
     `flyc.compile[hints]` does the same with compile hints. With no arguments it returns the launcher, with the hints.
+    So does `flyc.compile(launcher)`, unless the launcher needs none.
     """
 
     def __init__(self, compile_hints: Mapping[str, Any] | None = None) -> None:
@@ -230,8 +239,8 @@ class _Compile:
             raise TypeError(f"flyc.compile expects a @flyc.jit function, not {func!r}.")
         if self._compile_hints is not None:
             launcher.compile_hints = {**launcher.compile_hints, **self._compile_hints}
-            if not args and not kwargs:
-                return func
+        if not args and not kwargs and (self._compile_hints is not None or not _suffice(launcher, leading)):
+            return func
         with located(f"launcher {launcher.func.__name__}"):
             call = launcher._take(leading + args, kwargs)
             artifact = launcher._compile_and_run(call)[0].artifact
