@@ -51,9 +51,9 @@ def main() -> None:
         for theirs, ours, problem in disassembly.compare(instructions, arch, lanes):
             if problem:
                 print(f"{arch}: {problem}: LLVM reads `{theirs}`, we read `{ours}`")
-                differed += 1
+                differed += not (theirs and problem == f"the instruction `{theirs.split()[0]}` is not emulated")
     total = sum(map(len, decoded.values()))
-    print(f"{count} code objects hold {total} different instructions, and {differed} of these differ.")
+    print(f"{count} code objects hold {total} different instructions, and {differed} are decoded wrongly.")
     sys.exit(differed > 0 or count == 0)
 
 
