@@ -49,7 +49,8 @@ def test_a_fresh_solve_equals_the_pins(unsolved):
 @needs_pixi
 def test_a_changed_conda_hash_does_not_solve(unsolved):
     edit(unsolved / "pixi.toml", r'^(ucrt = .*sha256 = ")\w{8}', r"\g<1>00000000")
-    with pytest.raises(TaskError, match=r"(?s)win-64.*Cannot solve"):  # which package the solver blames varies
+    # Which environment and package the solver blames varies, and with that where its lines break.
+    with pytest.raises(TaskError, match=r"(?s)win-\W*64.*Cannot\W+solve"):
         pin.solve(unsolved)
 
 
