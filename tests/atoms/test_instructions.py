@@ -124,6 +124,16 @@ def test_an_instruction_that_the_target_lacks_is_an_error_that_names_it():
         lines_of(body, "", "gfx1250")
 
 
+def test_a_load_into_lds_that_is_too_wide_is_an_error_with_its_line():
+    def body(thread, source):
+        rocdl.buffer_load_to_lds(rocdl.make_buffer_ptr(fx.get_iter(source)), fx.get_dyn_shared(), 16 * thread, 16)
+
+    assert lines_of(body, "buffer_load_dwordx4 .* lds", "gfx950")
+    line = body.__code__.co_firstlineno + 1
+    with pytest.raises(ToolchainError, match=rf"(?s)\.py:{line}: `rocdl.raw.ptr.buffer.load.lds`.*only on gfx950"):
+        lines_of(body, "", "gfx942")
+
+
 def test_gfx1250s_own_instructions():
     def body(thread, out):
         rocdl.disable_xdl_arb_stall()

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from flydsl.targets import Target
 from flydsl.toolchain.pool import Outcome
+from flydsl.toolchain.wire import UNEXPANDED
 
 MAX_LINES = 40
 MAX_WIDTH = 400
@@ -32,6 +33,7 @@ _CRASH_REPORT = re.compile(
 HINTS = {
     "Cannot select": "{arch} has no instruction for this operation.",
     "requires target feature": "{arch} has no instruction for this operation.",
+    UNEXPANDED: "An operand is too wide for {arch}. A load from a buffer into LDS takes over 4 bytes only on gfx950.",
     "must be LLVM type with size": "Load and store an integer of the same width, and cast it.",
     "local memory": "A workgroup on {arch} has {lds} bytes of LDS.",
     "Unknown command line argument": "Check the names in `llvm_options`.",

@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 
 Message = dict[str, Any]
 
+# All that LLVM says of a load from a buffer into LDS that is too wide for the target.
+UNEXPANDED = "how to expand this operator's operand"
+
 _HEADER_BYTES = 8
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from flydsl.toolchain.wire import UNEXPANDED
 from flydsl.toolchain.worker.building import Refusal, body, find
 from flydsl.toolchain.worker.locations import Place, place
 
@@ -29,6 +30,8 @@ def _is_meant(operation: Any, complaint: str) -> bool:
         name = operation.name.replace("rocdl.", "llvm.amdgcn.")
     else:
         return False
+    if UNEXPANDED in complaint:
+        return "buffer" in name and name.endswith(".lds")
     return name.replace("_", ".") in (each.replace("_", ".") for each in _INTRINSIC.findall(complaint))
 
 
