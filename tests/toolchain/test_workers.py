@@ -15,6 +15,7 @@ import pytest
 
 from flydsl import toolchain
 from flydsl.toolchain import ToolchainError, pool
+from flydsl.toolchain.worker import warm_up
 from support.modules import PIPES, build, info, kernel, lds_kernel, module, per_thread, run_python
 
 PATIENCE = 60  # seconds, for what must happen at once
@@ -205,6 +206,10 @@ def test_importing_the_compiler_starts_a_worker_unless_the_cache_is_newer(tmp_pa
     tally.touch()
     os.utime(tally, (time.time() + 3600,) * 2)
     assert run_python(text, tmp_path, **settings).strip() == "0"
+
+
+def test_the_kernel_for_warming_up_compiles():
+    assert info(build(warm_up.REQUEST.source, warm_up.REQUEST.arch)).lds_bytes == 1024
 
 
 def test_an_unknown_llvm_option_is_an_exception():

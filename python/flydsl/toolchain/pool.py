@@ -23,7 +23,7 @@ KEPT_PYTHON_VARIABLES = ("PYTHONHOME", "PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHE
 POLL_SECONDS = 0.002
 IDLE_SECONDS = 120.0  # after which a worker leaves, since most programs compile only while they start
 # LLVM frees and takes back much memory. Keeping it in the process saves about a twentieth of a compile.
-MALLOC_TUNING = {"top_pad": 16 << 20, "mmap_threshold": 32 << 20, "hugetlb": 1, "tcache_count": 4096}
+MALLOC_TUNING = {"top_pad": 16 << 20, "mmap_threshold": 32 << 20, "tcache_count": 4096}
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from flydsl._mlir import ir
 from flydsl._mlir._provider import load_dialects
 from flydsl._mlir.api import Session, ctypes_dl
 from flydsl.toolchain.wire import Chip, Message, Request
-from flydsl.toolchain.worker import blame, launch, legalize, locations, symbols
+from flydsl.toolchain.worker import blame, launch, legalize, locations, symbols, warm_up
 from flydsl.toolchain.worker.building import Refusal, body
 
 # Otherwise the first sight of each dialect imports its Python builders, which takes longer than a compile.
@@ -38,7 +38,6 @@ EXPANSIONS = {
 FLAGS = ("--iree-rocm-container-type=hsaco", "--iree-rocm-llvm-slp-vec")
 LISTINGS = {"assembly": "*.rocmasm", "llvm_ir": "*.optimized.ll"}
 BYTECODE_MAGIC = b"ML\xefR"
-WARM_UP = Request(b"gpu.module @m { gpu.func @k() kernel { gpu.return } }", "gfx942", 64, None)
 
 # A context never frees an attribute, and each code object becomes one.
 COMPILES_PER_SESSION = 64
@@ -72,7 +71,7 @@ class Backend:
         self.compiles = 0
 
     def warm_up(self) -> None:
-        self.answer(lambda _: None, WARM_UP)
+        self.answer(lambda _: None, warm_up.REQUEST)
 
     def answer(self, report: Callable[[Message], None], request: Request) -> Message:
         """Compile one module. What the parent must know even if this process dies goes to `report` first."""
@@ -117,7 +116,8 @@ class Backend:
             ctypes_dl._initializeGlobalCL("llvm", *request.llvm_options)
             self.has_options = True
         hides_types = source.startswith(BYTECODE_MAGIC) or _TYPE_ALIAS.search(source)
-        text = str(module) if hides_types else source.decode(errors="replace")
+        printing = {"assume_verified": True, "use_local_scope": True}  # parsing has verified it
+        text = module.operation.get_asm(**printing) if hides_types else source.decode(errors="replace")
 
         shell = ir.Module.parse(SHELL % (chip.arch, chip.wave_size))
         inner = body(body(body(shell.operation).operations[0]).operations[0]).operations[0].operation

@@ -90,8 +90,12 @@ def applicable(text: str) -> list[dict[str, Rule]]:
     def holds(patterns: str) -> bool:
         return any(re.search(pattern, text) for pattern in patterns.split("|"))  # many times faster than one search
 
+    words = set(re.findall(r"\.([a-z]\w*)", text))  # one pass, which rules most names out
+
     def mentions(name: str) -> bool:
-        return name in text and (name.endswith(".") or holds(re.escape(name) + r"(?![\w.])"))
+        if name.endswith("."):
+            return name in text
+        return name.rpartition(".")[2] in words and holds(re.escape(name) + r"(?![\w.])")
 
     stages = [
         {name: rule for rule in stage for name in rule.operations if mentions(name) and holds(rule.only_with)}

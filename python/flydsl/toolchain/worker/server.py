@@ -60,6 +60,7 @@ def serve(scratch: str, idle_seconds: float) -> None:
     incoming, outgoing = _take_pipes()
     _crash_quietly()
     os.chdir(scratch)
+    os.environ.pop("GLIBC_TUNABLES", None)  # what speeds this process up would slow each short run of lld by a quarter
     requests: queue.SimpleQueue[wire.Message] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(incoming, requests, scratch), daemon=True).start()
 
