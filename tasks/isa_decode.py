@@ -1,7 +1,7 @@
 """Compare the emulator's decoder with llvm-objdump on every code object in some folders of the compile cache.
 
-python -m pytest --basetemp=build/tests
-python tasks/isa_decode.py build/tests
+pixi run test --basetemp=build/tests
+pixi run isa-decode build/tests
 """
 
 import argparse
