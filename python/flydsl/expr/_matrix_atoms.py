@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
+from flydsl import layout as algebra
+from flydsl._mlir import ir
 from flydsl.errors import CompileError, locate
 from flydsl.expr._atoms import Atom, Operation, Tiled, TypeOf, atom_of, planned, planned_type
 from flydsl.expr._entries import as_entry
 from flydsl.expr._handles import expect
 from flydsl.expr._layouts import lift, lower, type_of
+from flydsl.expr._pointer import WIDEST_ACCESS
 from flydsl.expr._tensor import Tensor, allocate_registers
 from flydsl.expr._vector import Vector
 from flydsl.expr.enum import MmaOperand
@@ -18,7 +20,7 @@ from flydsl.expr.math import fma
 from flydsl.expr.numeric import Numeric, as_dtype, as_numeric
 from flydsl.layout import UNIVERSAL_FMA, tiling
 from flydsl.trace.builder import location, place_of
-from flydsl.trace.state import TRACE, Trace
+from flydsl.trace.state import TRACE, Trace, current_trace
 
 _OPERANDS: dict[MmaOperand, tiling.Operand] = {
     MmaOperand.A: "A",
@@ -121,8 +123,17 @@ def make_mma_atom(mma_op_type: Any) -> MmaAtom:
 
 def check_refused_atoms(trace: Trace) -> None:
     """An atom that the target lacks is forgiven only where other matrix instructions do the work."""
-    if trace.refused_atoms and not re.search(r"(rocdl|amdgcn)\.(mfma|wmma)\.", str(trace.module)):
-        raise trace.refused_atoms[0]
+    found: list[str] = []
+
+    def visit(operation: ir.Operation) -> ir.WalkResult:
+        name = operation.attributes["intrin"].value if operation.name == "llvm.call_intrinsic" else operation.name
+        found.extend(unit for unit in (".mfma.", ".wmma.") if unit in name)
+        return ir.WalkResult.INTERRUPT if found else ir.WalkResult.ADVANCE
+
+    if trace.refused_atoms:
+        trace.module.operation.walk(visit)
+        if not found:
+            raise trace.refused_atoms[0]
 
 
 def mma_atom_of(value: Any) -> MmaAtom:
@@ -230,6 +241,9 @@ def tiled_mma_partition_shape(operand_id: Any, tiled_mma: Any, shape: Any) -> An
 
 def mma_make_fragment(operand_id: Any, tiled_mma: Any, input: Any, *, stages: int | None = None) -> Tensor:
     operand, mma = _parts(operand_id, tiled_mma)
-    return allocate_registers(
-        mma.atom.op.dtypes["ABC".index(operand)], mma.plan.fragment_layout(operand, lower(input), stages)
-    )
+    dtype, plain = mma.atom.op.dtypes["ABC".index(operand)], mma.plan.fragment_layout(operand, lower(input), stages)
+    fragment = allocate_registers(dtype, plain)
+    if operand == "C":  # an instruction's accumulators then move as one value
+        count: Any = algebra.size(mma.atom.plan.tv_layout_c.modes[1])
+        current_trace().piece_bits[fragment.pointer._base] = max(count * dtype.width, WIDEST_ACCESS)
+    return fragment

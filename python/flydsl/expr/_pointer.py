@@ -17,13 +17,14 @@ from flydsl.expr.enum import AddressSpace, Space, TargetAddressSpace, address_sp
 from flydsl.expr.numeric import Boolean, Index, Int32, Int64, Numeric, NumericMeta, Uint8, Uint32, as_dtype
 from flydsl.layout import Dynamic, integers
 from flydsl.trace.builder import create, element_of, emit, i32, int_type, intrinsic, pure, vector_type, with_element
-from flydsl.trace.state import current_kernel
+from flydsl.trace.state import current_kernel, current_trace
 
 BUFFER = TargetAddressSpace.BufferDesc
 LLVM_SPACES: dict[Space, int] = {
     AddressSpace.Generic: 0, AddressSpace.Global: 1, AddressSpace.Shared: 3, AddressSpace.Register: 5, BUFFER: 8,
 }  # fmt: skip
 WIDEST_ACCESS = 128  # bits
+_INLINE_INDEX = 2**28  # MLIR keeps a smaller index in the operation itself
 
 
 def llvm_pointer_type(space: Space) -> ir.Type:
@@ -113,6 +114,10 @@ def _divide(offset: int | Dynamic, by: int) -> int | Dynamic:
 
 
 def _displace(base: ir.Value, offset: int | Dynamic) -> Any:
+    if isinstance(offset, int) and abs(offset) < _INLINE_INDEX:
+        return pure(
+            "llvm.getelementptr", (base,), base.type, rawConstantIndices=f"array<i32: {offset}>", elem_type="i8"
+        )
     width = offset.width if isinstance(offset, Dynamic) else 32 if abs(offset) < 2**31 else 64
     operands = (base, entry_value(offset, width))
     return pure("llvm.getelementptr", operands, base.type, rawConstantIndices="array<i32: -2147483648>", elem_type="i8")
@@ -332,10 +337,11 @@ def _pieces(ptr: Pointer, kind: ir.Type) -> Iterator[tuple[Pointer, range]]:
     """
     count, bits = kind.shape[0], width_of(kind.element_type)
     is_cut = ptr.address_space in (BUFFER, AddressSpace.Register)
+    widest = current_trace().piece_bits.get(ptr._base, WIDEST_ACCESS) if is_cut else 0
     start = 0
     while start < count:
         left = count - start
-        lanes = left if not is_cut or left * bits == 96 else min(1 << (left.bit_length() - 1), WIDEST_ACCESS // bits)
+        lanes = left if not is_cut or left * bits == 96 else min(1 << (left.bit_length() - 1), widest // bits)
         yield (ptr.recast(Uint8).moved(start * bits // 8) if start else ptr), range(start, start + lanes)
         start += lanes
 

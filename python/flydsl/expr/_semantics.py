@@ -134,8 +134,8 @@ def emit_binary(op: Operator, kind: Kind, lhs: ir.Value, rhs: ir.Value, fastmath
         return emit("math.floor", (result,), lhs.type, fastmath=flags) if op.symbol == "//" else result
     name = op.signed if is_signed(kind) else op.unsigned
     if op.compares:
-        return emit("arith.cmpi", (lhs, rhs), with_element(lhs.type, int_type(1)), predicate=f"{name} : i64")
-    return emit(str(name), (lhs, rhs), lhs.type)
+        return pure("arith.cmpi", (lhs, rhs), with_element(lhs.type, int_type(1)), predicate=f"{name} : i64")
+    return pure(str(name), (lhs, rhs), lhs.type)
 
 
 def emit_unary(symbol: str, kind: Kind, value: ir.Value) -> Any:

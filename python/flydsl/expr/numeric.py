@@ -482,7 +482,7 @@ def _apply(self: Numeric, op: Operator, other: Any, reflected: bool) -> Any:
     if other_type is None:
         return NotImplemented
     kind = operand_type(op, type(self), other_type)
-    mine, yours = kind(self), converted(other, kind)
+    mine, yours = self if type(self) is kind else kind(self), converted(other, kind)
     lhs, rhs = (yours, mine) if reflected else (mine, yours)
     result = Boolean if op.compares else kind
     if kind.is_integer and op.symbol in ("/", "//", "%") and rhs.is_static() and rhs.value == 0:
