@@ -1,4 +1,4 @@
-"""Rare matrix instructions give what a sibling gives, whose layout test_triton.py has pinned."""
+"""Rare matrix instructions and modifiers give what NumPy does, or a sibling whose layout test_triton.py has pinned."""
 
 import ml_dtypes
 import numpy as np
@@ -26,7 +26,7 @@ def multiply(arch, call, dtype, count, a, b):
           Result c = 0, d = __builtin_amdgcn_{call};
           __builtin_memcpy(out + THREAD * sizeof d, &d, sizeof d);
         }}"""
-    image = clang.compile_c(source, arch, "-flax-vector-conversions=all")
+    image = clang.compile_c(source, arch, "-flax-vector-conversions=all", *["-mwavefrontsize64"] * (len(a) == 64))
     hip.run(image, arch, out, a, b, block=len(a))
     assert_decoder_agrees(image, arch)
     assert out.any()
@@ -87,3 +87,37 @@ def test_scaled_mfma_of_six_bits():
         results.append(multiply("gfx950", call, np.float32, 4, *codes))
     np.testing.assert_array_equal(results[0], results[2])
     np.testing.assert_array_equal(results[1], results[2])
+
+
+@pytest.mark.parametrize("arch", ["gfx1100", "gfx1201"])
+def test_wmma_in_a_wave_of_64(arch):
+    """The places are those that AMD's matrix instruction calculator gives."""
+    a, b = np.random.default_rng(0).integers(-4, 5, (2, 16, 16)).astype(np.float16)
+    quarter, position = np.divmod(np.arange(64)[:, None], 16)
+    if arch == "gfx1100":
+        suffix, depths, rows = "w64", np.arange(16), 4 * np.arange(4) + quarter
+    else:
+        suffix, depths, rows = "w64_gfx12", 4 * quarter + np.arange(4), np.array([0, 8, 4, 12])[quarter] + np.arange(4)
+    call = f"wmma_f32_16x16x16_f16_{suffix}(a, b, c)"
+    out = multiply(arch, call, np.float32, 4, a[position, depths], b[depths, position])
+    np.testing.assert_array_equal(out, (a @ b)[rows, position])
+
+
+@pytest.mark.parametrize(
+    ("cbsz", "abid", "blgp", "from_a", "from_b"),
+    [
+        (1, 1, 0, [1, 1, 3, 3], [0, 1, 2, 3]),
+        (2, 2, 0, [2, 2, 2, 2], [0, 1, 2, 3]),
+        (0, 0, 1, [0, 1, 2, 3], [0, 1, 0, 1]),
+        (0, 0, 2, [0, 1, 2, 3], [2, 3, 2, 3]),
+        (0, 0, 3, [0, 1, 2, 3], [1, 2, 3, 0]),
+        (0, 0, 6, [0, 1, 2, 3], [2, 2, 2, 2]),
+    ],
+)
+def test_an_mfma_takes_each_block_from_where_its_modifiers_say(cbsz, abid, blgp, from_a, from_b):
+    """The blocks are those that AMD's matrix instruction calculator gives."""
+    a, b = operands("gfx942", 1).astype(np.float32).reshape(2, 4, 16)
+    call = f"mfma_f32_16x16x1f32(BITS(f32, a), BITS(f32, b), c, {cbsz}, {abid}, {blgp})"
+    out = multiply("gfx942", call, np.float32, 16, a.reshape(64, 1), b.reshape(64, 1))
+    blocks = out.reshape(4, 16, 4, 4).transpose(2, 0, 3, 1).reshape(4, 16, 16)
+    np.testing.assert_array_equal(blocks, a[from_a, :, None] * b[from_b, None, :])
