@@ -62,20 +62,19 @@ def test_wmma_of_twice_the_depth():
 
 
 @pytest.mark.parametrize("size", [16, 32])
-def test_the_blocks_of_an_mfma_sum_to_the_deeper_product(size):
-    values, blocks, count = operands("gfx942", 4).astype(np.float16), 64 // size, size * size // 64
-    call = f"mfma_f32_{size}x{size}x{{}}f16(a, b, c, 0, 0, 0)"
-    apart = multiply("gfx942", call.format(4), np.float32, blocks * count, *values)
-    together = multiply("gfx942", call.format(4 * blocks), np.float32, count, *values)
-    np.testing.assert_array_equal(sum(np.split(apart, blocks, 1)), together)
-
-
-@pytest.mark.parametrize("size", [16, 32])
-def test_so_do_those_of_two_brain_floats_in_a_lane(size):
-    values, blocks, count = operands("gfx908", 2).astype(ml_dtypes.bfloat16), 64 // size, size * size // 64
-    call = f"mfma_f32_{size}x{size}x{{}}bf16(BITS(VECTOR(i16, 2), a), BITS(VECTOR(i16, 2), b), c, 0, 0, 0)"
-    apart = multiply("gfx908", call.format(2), np.float32, blocks * count, *values)
-    together = multiply("gfx908", call.format(2 * blocks), np.float32, count, *values)
+@pytest.mark.parametrize(
+    ("arch", "dtype", "depth", "ending"),
+    [
+        ("gfx942", np.float16, 4, "f16(a, b"),
+        ("gfx908", ml_dtypes.bfloat16, 2, "bf16(BITS(VECTOR(i16, 2), a), BITS(VECTOR(i16, 2), b)"),
+    ],
+    ids=["f16", "bf16"],
+)
+def test_the_blocks_of_an_mfma_sum_to_the_deeper_product(arch, dtype, depth, ending, size):
+    values, blocks, count = operands(arch, depth).astype(dtype), 64 // size, size * size // 64
+    call = f"mfma_f32_{size}x{size}x{{}}{ending}, c, 0, 0, 0)"
+    apart = multiply(arch, call.format(depth), np.float32, blocks * count, *values)
+    together = multiply(arch, call.format(depth * blocks), np.float32, count, *values)
     np.testing.assert_array_equal(sum(np.split(apart, blocks, 1)), together)
 
 
