@@ -446,6 +446,8 @@ def as_numeric(obj: Any) -> Any:
 
 def converted(operand: Any, dtype: type[Numeric]) -> Any:
     """A scalar operand as a `dtype`. Unlike `dtype(operand)`, this extends a raw integer by its own sign."""
+    if type(operand) is dtype:
+        return operand
     return dtype(as_numeric(operand) if isinstance(operand, ir.Value) else operand)
 
 
@@ -482,7 +484,7 @@ def _apply(self: Numeric, op: Operator, other: Any, reflected: bool) -> Any:
     if other_type is None:
         return NotImplemented
     kind = operand_type(op, type(self), other_type)
-    mine, yours = self if type(self) is kind else kind(self), converted(other, kind)
+    mine, yours = converted(self, kind), converted(other, kind)
     lhs, rhs = (yours, mine) if reflected else (mine, yours)
     result = Boolean if op.compares else kind
     if kind.is_integer and op.symbol in ("/", "//", "%") and rhs.is_static() and rhs.value == 0:
