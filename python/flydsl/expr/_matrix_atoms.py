@@ -121,19 +121,23 @@ def make_mma_atom(mma_op_type: Any) -> MmaAtom:
     return atom
 
 
-def check_refused_atoms(trace: Trace) -> None:
-    """An atom that the target lacks is forgiven only where other matrix instructions do the work."""
-    found: list[str] = []
+def _has_matrix_instruction(root: ir.Operation) -> bool:
+    found = False
 
     def visit(operation: ir.Operation) -> ir.WalkResult:
+        nonlocal found
         name = operation.attributes["intrin"].value if operation.name == "llvm.call_intrinsic" else operation.name
-        found.extend(unit for unit in (".mfma.", ".wmma.") if unit in name)
+        found = ".mfma." in name or ".wmma." in name
         return ir.WalkResult.INTERRUPT if found else ir.WalkResult.ADVANCE
 
-    if trace.refused_atoms:
-        trace.module.operation.walk(visit)
-        if not found:
-            raise trace.refused_atoms[0]
+    root.walk(visit)
+    return found
+
+
+def check_refused_atoms(trace: Trace) -> None:
+    """An atom that the target lacks is forgiven only where other matrix instructions do the work."""
+    if trace.refused_atoms and not _has_matrix_instruction(trace.module.operation):
+        raise trace.refused_atoms[0]
 
 
 def mma_atom_of(value: Any) -> MmaAtom:
