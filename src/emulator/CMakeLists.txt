@@ -1,9 +1,9 @@
 set(targets "${PROJECT_SOURCE_DIR}/python/flydsl/targets")
 set(generator "${PROJECT_SOURCE_DIR}/tasks/isa_chips.py")
 add_custom_command(
-  OUTPUT chips.inc
-  COMMAND "${Python_EXECUTABLE}" "${generator}" "${targets}" chips.inc
-  DEPENDS "${generator}" "${targets}/families.py" "${targets}/resources.py"
+  OUTPUT chip_types.inc chips.inc
+  COMMAND "${Python_EXECUTABLE}" "${generator}" "${targets}" .
+  DEPENDS "${generator}" "${targets}/families.py" "${targets}/features.py" "${targets}/resources.py"
   VERBATIM
 )
 

@@ -5,6 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+from flydsl.targets.features import GFX10, GFX11, GFX12, GFX90A, GFX908, GFX940, Features
+from flydsl.targets.resources import LARGE_RDNA, SMALL_RDNA, SPLIT_CDNA, UNIFIED_CDNA, WIDE_CDNA, Resources
+
 MatrixUnit = Literal["mfma", "wmma-gfx11", "wmma-gfx12", "wmma-gfx1250"]
 
 
@@ -14,14 +17,15 @@ class Family:
 
     name: str
     title: str
-    generation: int  # the encoding generation: 9, 10, 11 or 12
+    generation: int  # which table of opcodes it is in. For all else, ask `features`
     wave_size: int
     lds_bytes: int
     matrix: MatrixUnit | None
     fp8: Literal["fnuz", "ocp"] | None
     buffer_flags: int  # the last word of a buffer descriptor, with the byte-offset bounds check on
-    radeon: bool
-    emulated: bool
+    features: Features
+    radeon: bool = False
+    emulated: bool = True
 
 
 @dataclass(frozen=True)
@@ -31,44 +35,45 @@ class Target:
     arch: str
     family: Family
     elf_machine: int  # EF_AMDGPU_MACH, the low byte of a code object's e_flags
+    resources: Resources
     products: str
 
 
-CDNA1 = Family("cdna1", "CDNA 1", 9, 64, 65536, "mfma", None, 0x27000, radeon=False, emulated=True)
-CDNA2 = Family("cdna2", "CDNA 2", 9, 64, 65536, "mfma", None, 0x27000, radeon=False, emulated=True)
-CDNA3 = Family("cdna3", "CDNA 3", 9, 64, 65536, "mfma", "fnuz", 0x27000, radeon=False, emulated=True)
-CDNA4 = Family("cdna4", "CDNA 4", 9, 64, 163840, "mfma", "ocp", 0x27000, radeon=False, emulated=True)
-RDNA2 = Family("rdna2", "RDNA 2", 10, 32, 65536, None, None, 0x31027000, radeon=True, emulated=True)
-RDNA3 = Family("rdna3", "RDNA 3", 11, 32, 65536, "wmma-gfx11", None, 0x31027000, radeon=True, emulated=True)
-RDNA3_5 = Family("rdna3.5", "RDNA 3.5", 11, 32, 65536, "wmma-gfx11", None, 0x31027000, radeon=True, emulated=True)
-RDNA4 = Family("rdna4", "RDNA 4", 12, 32, 65536, "wmma-gfx12", "ocp", 0x31027000, radeon=True, emulated=True)
-CDNA5 = Family("cdna5", "CDNA 5", 12, 32, 327680, "wmma-gfx1250", "ocp", 0, radeon=False, emulated=False)
+CDNA1 = Family("cdna1", "CDNA 1", 9, 64, 65536, "mfma", None, 0x27000, GFX908)
+CDNA2 = Family("cdna2", "CDNA 2", 9, 64, 65536, "mfma", None, 0x27000, GFX90A)
+CDNA3 = Family("cdna3", "CDNA 3", 9, 64, 65536, "mfma", "fnuz", 0x27000, GFX940)
+CDNA4 = Family("cdna4", "CDNA 4", 9, 64, 163840, "mfma", "ocp", 0x27000, GFX940)
+RDNA2 = Family("rdna2", "RDNA 2", 10, 32, 65536, None, None, 0x31027000, GFX10, radeon=True)
+RDNA3 = Family("rdna3", "RDNA 3", 11, 32, 65536, "wmma-gfx11", None, 0x31027000, GFX11, radeon=True)
+RDNA3_5 = Family("rdna3.5", "RDNA 3.5", 11, 32, 65536, "wmma-gfx11", None, 0x31027000, GFX11, radeon=True)
+RDNA4 = Family("rdna4", "RDNA 4", 12, 32, 65536, "wmma-gfx12", "ocp", 0x31027000, GFX12, radeon=True)
+CDNA5 = Family("cdna5", "CDNA 5", 12, 32, 327680, "wmma-gfx1250", "ocp", 0, GFX12, emulated=False)
 
 TARGETS: dict[str, Target] = {
     target.arch: target
     for target in (
-        Target("gfx908", CDNA1, 0x30, "Instinct MI100"),
-        Target("gfx90a", CDNA2, 0x3F, "Instinct MI210, MI250, MI250X"),
-        Target("gfx942", CDNA3, 0x4C, "Instinct MI300A, MI300X, MI325X"),
-        Target("gfx950", CDNA4, 0x4F, "Instinct MI350X, MI355X"),
-        Target("gfx1030", RDNA2, 0x36, "Radeon RX 6800, RX 6900"),
-        Target("gfx1031", RDNA2, 0x37, "Radeon RX 6700"),
-        Target("gfx1032", RDNA2, 0x38, "Radeon RX 6600"),
-        Target("gfx1033", RDNA2, 0x39, "integrated graphics"),
-        Target("gfx1034", RDNA2, 0x3E, "Radeon RX 6500"),
-        Target("gfx1035", RDNA2, 0x3D, "integrated graphics"),
-        Target("gfx1036", RDNA2, 0x45, "integrated graphics"),
-        Target("gfx1100", RDNA3, 0x41, "Radeon RX 7900, PRO W7900"),
-        Target("gfx1101", RDNA3, 0x46, "Radeon RX 7700, RX 7800"),
-        Target("gfx1102", RDNA3, 0x47, "Radeon RX 7600"),
-        Target("gfx1103", RDNA3, 0x44, "Radeon 780M"),
-        Target("gfx1150", RDNA3_5, 0x43, "Strix Point"),
-        Target("gfx1151", RDNA3_5, 0x4A, "Strix Halo"),
-        Target("gfx1152", RDNA3_5, 0x55, "Krackan"),
-        Target("gfx1153", RDNA3_5, 0x58, "Radeon 820M"),
-        Target("gfx1200", RDNA4, 0x48, "Radeon RX 9060"),
-        Target("gfx1201", RDNA4, 0x4E, "Radeon RX 9070, AI PRO R9700"),
-        Target("gfx1250", CDNA5, 0x49, "Instinct MI450, MI455X"),
+        Target("gfx908", CDNA1, 0x30, SPLIT_CDNA, "Instinct MI100"),
+        Target("gfx90a", CDNA2, 0x3F, UNIFIED_CDNA, "Instinct MI210, MI250, MI250X"),
+        Target("gfx942", CDNA3, 0x4C, UNIFIED_CDNA, "Instinct MI300A, MI300X, MI325X"),
+        Target("gfx950", CDNA4, 0x4F, WIDE_CDNA, "Instinct MI350X, MI355X"),
+        Target("gfx1030", RDNA2, 0x36, SMALL_RDNA, "Radeon RX 6800, RX 6900"),
+        Target("gfx1031", RDNA2, 0x37, SMALL_RDNA, "Radeon RX 6700"),
+        Target("gfx1032", RDNA2, 0x38, SMALL_RDNA, "Radeon RX 6600"),
+        Target("gfx1033", RDNA2, 0x39, SMALL_RDNA, "integrated graphics"),
+        Target("gfx1034", RDNA2, 0x3E, SMALL_RDNA, "Radeon RX 6500"),
+        Target("gfx1035", RDNA2, 0x3D, SMALL_RDNA, "integrated graphics"),
+        Target("gfx1036", RDNA2, 0x45, SMALL_RDNA, "integrated graphics"),
+        Target("gfx1100", RDNA3, 0x41, LARGE_RDNA, "Radeon RX 7900, PRO W7900"),
+        Target("gfx1101", RDNA3, 0x46, LARGE_RDNA, "Radeon RX 7700, RX 7800"),
+        Target("gfx1102", RDNA3, 0x47, SMALL_RDNA, "Radeon RX 7600"),
+        Target("gfx1103", RDNA3, 0x44, SMALL_RDNA, "Radeon 780M"),
+        Target("gfx1150", RDNA3_5, 0x43, SMALL_RDNA, "Strix Point"),
+        Target("gfx1151", RDNA3_5, 0x4A, LARGE_RDNA, "Strix Halo"),
+        Target("gfx1152", RDNA3_5, 0x55, SMALL_RDNA, "Krackan"),
+        Target("gfx1153", RDNA3_5, 0x58, SMALL_RDNA, "Radeon 820M"),
+        Target("gfx1200", RDNA4, 0x48, LARGE_RDNA, "Radeon RX 9060"),
+        Target("gfx1201", RDNA4, 0x4E, LARGE_RDNA, "Radeon RX 9070, AI PRO R9700"),
+        Target("gfx1250", CDNA5, 0x49, SMALL_RDNA, "Instinct MI450, MI455X"),
     )
 }
 

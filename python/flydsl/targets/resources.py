@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 
 class Resources(NamedTuple):
+    """What limits the waves that a compute unit holds at once."""
+
     wave_slots: int  # of a SIMD
     vector_registers: int  # of a SIMD, counted for waves of the chip's default size
     register_granule: int
@@ -14,17 +16,8 @@ class Resources(NamedTuple):
     lds_banks: int
 
 
-_SMALL_RDNA, _LARGE_RDNA = Resources(16, 1024, 16, 0, 2, 32), Resources(16, 1536, 24, 0, 2, 32)
-_BY_FAMILY = {
-    "cdna1": Resources(10, 256, 4, 800, 4, 32),
-    **dict.fromkeys(("cdna2", "cdna3"), Resources(8, 512, 8, 800, 4, 32)),
-    "cdna4": Resources(8, 512, 8, 800, 4, 64),
-    **dict.fromkeys(("rdna2", "rdna3", "rdna3.5"), _SMALL_RDNA),
-    "rdna4": _LARGE_RDNA,
-}
-_BY_CHIP = dict.fromkeys(("gfx1100", "gfx1101", "gfx1151"), _LARGE_RDNA)
-
-
-def resources_of(arch: str, family: str) -> Resources | None:
-    """None for a chip that is not emulated."""
-    return _BY_CHIP.get(arch) or _BY_FAMILY.get(family)
+SPLIT_CDNA = Resources(10, 256, 4, 800, 4, 32)
+UNIFIED_CDNA = Resources(8, 512, 8, 800, 4, 32)
+WIDE_CDNA = UNIFIED_CDNA._replace(lds_banks=64)
+SMALL_RDNA = Resources(16, 1024, 16, 0, 2, 32)
+LARGE_RDNA = Resources(16, 1536, 24, 0, 2, 32)

@@ -9,7 +9,8 @@ namespace {
 u64 lanes_of_phase(const Chip& chip, const Touch& touch, u32 size, u32 first) {
   constexpr u64 kEights[] = {0x00f0'000f, 0x000f'00f0, 0xf000'0f00, 0x0f00'f000};
   constexpr u64 kSixteens[] = {0x0ff0'f00f, 0xf00f'0ff0};
-  if (chip.generation > 9 || touch.kind != MemoryAccess::Load || touch.bytes != 16) return low_bits(size) << first;
+  if (!chip.features.interleaved_lds_reads || touch.kind != MemoryAccess::Load || touch.bytes != 16)
+    return low_bits(size) << first;
   return (size == 8 ? kEights : kSixteens)[first % 32 / size] << (first / 32 * 32);
 }
 

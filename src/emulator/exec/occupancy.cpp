@@ -7,7 +7,7 @@ namespace emu {
 Occupancy::Occupancy(const Kernel& kernel, u32 threads, u64 lds_bytes) {
   const Chip& chip = kernel.chip;
   const Resources& has = chip.resources;
-  const bool is_wgp_mode = chip.generation > 9 && bit(kernel.descriptor.resources1, 29);
+  const bool is_wgp_mode = chip.features.workgroup_processors && bit(kernel.descriptor.resources1, 29);
   compute_units = is_wgp_mode ? 2 : 1;
   simds = compute_units * has.simds;
   group_waves = (threads + kernel.lanes - 1) / kernel.lanes;

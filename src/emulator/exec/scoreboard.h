@@ -27,9 +27,8 @@ class Scoreboard {
                         : meaning.category == Category::Lds        ? Queue::Lds
                                                                    : Queue::VectorMemory;
     if (instruction.format == Format::Flat) ++issued_[size_t(Queue::Lds)];
-    // From generation 10, what returns nothing has a counter of its own.
     const bool only_stores = meaning.access.kind != MemoryAccess::None && !instruction.dst && !instruction.to_lds;
-    if (queue == Queue::VectorMemory && only_stores && chip.generation > 9) return {};
+    if (queue == Queue::VectorMemory && only_stores && chip.features.store_counter) return {};
     return {++issued_[size_t(queue)], queue};
   }
 

@@ -11,6 +11,7 @@ namespace {
 void set_scalar_registers(Wave& wave, const Group& group) {
   const Dispatch& dispatch = group.dispatch;
   const KernelDescriptor& descriptor = dispatch.kernel.descriptor;
+  const Features& has = wave.chip->features;
   u32 next = 0;
   const auto give = [&](u64 value, u32 count) {
     for (u32 i = 0; i < count && next < kVcc; ++i) wave.s[next++] = u32(value >> 32 * i);
@@ -31,7 +32,7 @@ void set_scalar_registers(Wave& wave, const Group& group) {
   }
 
   next = field(descriptor.resources2, 1, 5);
-  if (wave.chip->generation >= 12) {
+  if (has.architected_group_ids) {
     wave.s[kTtmp + 9] = group.id[0];
     wave.s[kTtmp + 7] = group.id[1] | group.id[2] << 16;
     wave.s[kTtmp + 8] = wave.index << 25;
@@ -40,16 +41,16 @@ void set_scalar_registers(Wave& wave, const Group& group) {
     if (bit(descriptor.resources2, 7 + axis)) give(group.id[axis], 1);
   }
   if (bit(descriptor.resources2, 10)) {
-    give(u32(wave.index == 0) << 31 | wave.index << (wave.chip->generation > 9 ? 20 : 6) | group.waves.size(), 1);
+    give(u32(wave.index == 0) << 31 | wave.index << has.wave_index_shift | group.waves.size(), 1);
   }
-  if (bit(descriptor.resources2, 0) && !wave.chip->architected_scratch()) give(0, 1);  // the wave's scratch offset
+  if (bit(descriptor.resources2, 0) && !has.architected_scratch) give(0, 1);  // the wave's scratch offset
 }
 
 void set_thread_ids(Wave& wave, const Dispatch& dispatch) {
   const u32 first = wave.index * wave.lanes;
   const u32 count = std::min(wave.lanes, dispatch.threads() - first);
   const u32 axes = std::min(field(dispatch.kernel.descriptor.resources2, 11, 2) + 1, 3u);
-  const bool packed = wave.chip->packed_thread_ids();
+  const bool packed = wave.chip->features.packed_thread_ids;
   Triple id = dispatch.thread_at(first);
   for (u32 lane = 0; lane < count; ++lane) {
     if (packed) {

@@ -88,7 +88,7 @@ struct Wave {
   u64 all_lanes = 0;
   State state = Ended;
   bool scc = false;
-  u8 indexed_operands = 0;  // generation 9: the sources and the destination that M0 displaces, one bit for each
+  u8 indexed_operands = 0;  // the sources and the destination that M0 displaces, one bit for each
   u32 mode = 0;
   std::array<u32, kScalarRegisters + 1> s{};
 

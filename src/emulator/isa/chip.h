@@ -5,28 +5,21 @@
 
 namespace emu {
 
-// python/flydsl/targets/resources.py explains these.
-struct Resources {
-  u32 wave_slots, vector_registers, register_granule, scalar_registers, simds, lds_banks;
-};
+// `Features`, `Resources` and their enumerations. The Python files of the same names explain each field.
+#include "chip_types.inc"
 
 struct Chip {
   std::string_view arch;
-  std::string_view family;
-  u32 generation;  // of the encodings: 9, 10, 11 or 12
-  u32 wave_size;   // the default; a kernel for RDNA can ask for 64
+  std::string_view family;  // with `opcode_table`, only for finding its opcodes
+  u32 opcode_table;
+  u32 wave_size;  // the default; a kernel for RDNA can ask for 64
   u32 lds_bytes;
   u32 elf_machine;
   bool fnuz;  // fp8 has one NaN and no negative zero
   bool emulated;
+  MatrixUnit matrix_unit;
   Resources resources;
-
-  // CDNA 2 and later: one file for both kinds of vector register, which memory instructions can both use.
-  bool unified_registers() const { return generation == 9 && family != "cdna1"; }
-  // The three thread ids arrive together in v0.
-  bool packed_thread_ids() const { return unified_registers() || generation >= 11; }
-  // The hardware sets up scratch memory, and passes no offset to the wave.
-  bool architected_scratch() const { return family == "cdna3" || family == "cdna4" || generation >= 11; }
+  Features features;
 };
 
 inline constexpr Chip kChips[] = {

@@ -130,7 +130,7 @@ void Decoder::refuse_if(bool present, std::string_view modifier) {
 
 u32 Decoder::registers(Type type) const { return type == Type::Bit ? lanes_ / 32 : is_wide(type) ? 2 : 1; }
 
-bool Decoder::is_null(u32 code) const { return generation_ >= 10 && code == (generation_ == 10 ? 125 : 124); }
+bool Decoder::is_null(u32 code) const { return has_.null_register != 0 && code == has_.null_register; }
 
 Operand Decoder::vector(u32 reg, Type type, u32 count) {
   if (type == Type::None) return {};
@@ -146,7 +146,7 @@ Operand Decoder::scalar(u32 code, Type type, u32 count) {
   if (type == Type::None || is_null(code)) return {.type = type};
   if (count == 0) count = registers(type);
   const bool aligned = code % (count > 2 ? 4 : count) == 0;
-  if (!aligned || code + count > kScalarRegisters || (generation_ == 9 && code == 125)) {
+  if (!aligned || code + count > kScalarRegisters || (has_.null_register == 0 && code == 125)) {
     refuse(text("`", out_.name, "` names scalar registers that it cannot use"));
     return {};
   }
@@ -160,7 +160,7 @@ Operand Decoder::literal(Type type) {
 
 Operand Decoder::source(u32 code, Type type, u32 count) {
   if (code == kLiteralCode && (type != Type::None || out_.meaning == &kNoMeaning)) {
-    if (generation_ == 9 && base_words_ > 1) refuse(text("`", out_.name, "` cannot have a literal"));
+    if (!has_.long_literals && base_words_ > 1) refuse(text("`", out_.name, "` cannot have a literal"));
     return literal(type);
   }
   if (type == Type::None) return {};

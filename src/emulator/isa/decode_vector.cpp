@@ -8,7 +8,6 @@ namespace {
 
 // In the first source's field, these announce a word that holds the real source and its modifiers.
 constexpr u32 kDpp8 = 233, kDpp8Inactive = 234, kSdwa = 249, kDpp16 = 250;
-constexpr u32 kLoadScaleOpcode = 0x2c;
 
 constexpr bool is_pattern(u32 code) { return code == kDpp8 || code == kDpp8Inactive || code == kDpp16; }
 
@@ -22,7 +21,7 @@ void select_half(Operand& operand, bool high) {
 }
 
 // The lane that `lane` reads under a DPP16 control, `kNowhere` if it has none, or -1 for an invalid control.
-int pattern_source(u32 control, u32 lane, u32 generation) {
+int pattern_source(u32 control, u32 lane, const Features& has) {
   constexpr int kNowhere = LanePattern::kNowhere;
   const u32 row = lane & ~15u, column = lane & 15, n = control & 15;
   if (control <= 0xff) return (lane & ~3u) + field(control, 2 * (lane & 3), 2);
@@ -36,11 +35,11 @@ int pattern_source(u32 control, u32 lane, u32 generation) {
     case 0x150:
       return row + n;  // row_share, row_newbcast
     case 0x160:
-      return generation > 9 ? int(lane ^ n) : -1;  // row_xmask
+      return has.dpp_row_xmask ? int(lane ^ n) : -1;  // row_xmask
   }
   if (control == 0x140) return lane ^ 15;  // row_mirror
   if (control == 0x141) return lane ^ 7;   // row_half_mirror
-  if (generation > 9) return -1;
+  if (!has.dpp_across_rows) return -1;
   switch (control) {
     case 0x130:
       return lane < 63 ? int(lane + 1) : kNowhere;  // wave_shl
@@ -62,16 +61,16 @@ int pattern_source(u32 control, u32 lane, u32 generation) {
 
 // Returns the code of the real first source.
 u32 Decoder::decode_pattern(u32 marker, u32 extension) {
-  refuse_if(!out_.meaning->has(kTakesPattern) || (generation_ == 9 && marker != kDpp16), "dpp");
+  refuse_if(!out_.meaning->has(kTakesPattern) || (!has_.dpp8 && marker != kDpp16), "dpp");
   LanePattern& pattern = out_.pattern.emplace_back();
-  pattern.reads_inactive = marker == kDpp8Inactive || (marker == kDpp16 && generation_ > 9 && bit(extension, 18));
+  pattern.reads_inactive = marker == kDpp8Inactive || (marker == kDpp16 && has_.dpp8 && bit(extension, 18));
   pattern.zero_if_missing = marker != kDpp16 || bit(extension, 19);
   for (u32 lane = 0; lane < 64; ++lane) {
     if (marker != kDpp16) {
       pattern.source[lane] = u8((lane & ~7u) + field(extension, 8 + 3 * (lane & 7), 3));
       continue;
     }
-    const int from = pattern_source(field(extension, 8, 9), lane, generation_);
+    const int from = pattern_source(field(extension, 8, 9), lane, has_);
     if (from < 0) refuse_if(true, text("dpp control ", Hex{field(extension, 8, 9)}));
     pattern.source[lane] = u8(from);
     if (!bit(extension, 28 + lane / 16) || !bit(extension, 24 + lane / 4 % 4)) pattern.enabled &= ~(u64{1} << lane);
@@ -90,7 +89,8 @@ void Decoder::short_operands(Instruction& out, u32 dst, u32 first, u32 second, b
     return made;
   };
   out.dst = meaning.has(kScalarResult) ? scalar(dst, meaning.result) : operand(256 + dst, meaning.result);
-  if (meaning.has(kSetsFlag)) out.flag = scalar(meaning.has(kSetsExec) && generation_ > 9 ? kExec : kVcc, Type::Bit);
+  if (meaning.has(kSetsFlag))
+    out.flag = scalar(meaning.has(kSetsExec) && has_.compares_only_to_exec ? kExec : kVcc, Type::Bit);
   out.src[0] = operand(first, types[0]);
   if (out.format != Format::Vop1) out.src[1] = operand(second, types[1]);
   if (types[2] == Type::Bit) out.src[2] = scalar(kVcc, Type::Bit);
@@ -103,14 +103,14 @@ void Decoder::decode_short_vector() {
   const Meaning& meaning = *out_.meaning;
   u32 first = bits(0, 9), second = 256 + bits(9, 8);
   const u32 marker = first;
-  const bool sdwa = marker == kSdwa && generation_ <= 10;
+  const bool sdwa = marker == kSdwa && has_.sdwa;
   const u32 extension = sdwa || is_pattern(marker) ? word(1) : 0;
   if (is_pattern(marker)) first = decode_pattern(marker, extension);
   if (sdwa) {
     first = field(extension, 0, 8) + (bit(extension, 23) ? 0 : 256);
     if (bit(extension, 31)) second -= 256;
   }
-  short_operands(out_, bits(17, 8), first, second, generation_ >= 11);
+  short_operands(out_, bits(17, 8), first, second, has_.half_registers);
   if (out_.name == "v_accvgpr_mov_b32") {
     out_.dst.reg += kAccumulators;
     if (out_.src[0].kind == Operand::Vector) out_.src[0].reg += kAccumulators;
@@ -170,7 +170,7 @@ void Decoder::decode_vop3() {
   const Meaning& meaning = *out_.meaning;
   const u32 count = arity(meaning);
   u32 codes[3] = {bits(32, 9), bits(41, 9), bits(50, 9)};
-  if (generation_ >= 11 && is_pattern(codes[0])) codes[0] = decode_pattern(codes[0], word(2));
+  if (has_.long_dpp && is_pattern(codes[0])) codes[0] = decode_pattern(codes[0], word(2));
 
   refuse_if(meaning.has(kPacked) || out_.name == "v_accvgpr_mov_b32", "the long encoding");
   const bool compares = meaning.has(kSetsFlag) && meaning.result == Type::None;
@@ -181,7 +181,8 @@ void Decoder::decode_vop3() {
   out_.dst = meaning.has(kScalarResult) ? scalar(bits(0, 8), meaning.result)
                                         : vector(bits(0, 8), meaning.result, meaning.registers[0]);
   if (carries) out_.flag = scalar(bits(8, 7), Type::Bit);
-  if (compares) out_.flag = scalar(meaning.has(kSetsExec) && generation_ > 9 ? kExec : bits(0, 8), Type::Bit);
+  if (compares)
+    out_.flag = scalar(meaning.has(kSetsExec) && has_.compares_only_to_exec ? kExec : bits(0, 8), Type::Bit);
   for (u32 i = 0; i < 3; ++i) {
     const bool implied = meaning.has(kAccumulates) && i == count - 1;
     out_.src[i] = source(implied ? 256 + bits(0, 8) : codes[i], meaning.sources[i], meaning.registers[i + 1]);
@@ -209,16 +210,16 @@ void Decoder::decode_vop3() {
     out_.src[0].shift = u8(8 * swapped);
     out_.src[0].bits = is_wide(meaning.result) ? 16 : 8;
   }
-  finish_vector(out_, opcode_ < (generation_ == 9 ? 0x1c0u : 0x200u));
+  finish_vector(out_, opcode_ < has_.first_long_opcode);
   if (meaning.has(kTruthTable)) out_.immediate = table;
 }
 
 void Decoder::decode_vop3p() {
   const Meaning& meaning = *out_.meaning;
-  if (generation_ == 9 && opcode_ == kLoadScaleOpcode && !out_.name.empty()) return decode_matrix_scales();
+  if (out_.name == "v_mfma_ld_scale_b32") return decode_matrix_scales();
   if (meaning.category == Category::Matrix) return decode_matrix();
   u32 codes[3] = {bits(32, 9), bits(41, 9), bits(50, 9)};
-  if (generation_ >= 11 && is_pattern(codes[0])) codes[0] = decode_pattern(codes[0], word(2));
+  if (has_.long_dpp && is_pattern(codes[0])) codes[0] = decode_pattern(codes[0], word(2));
   out_.clamp = bits(15, 1);
   out_.op_sel = u8(bits(11, 3));
   out_.op_sel_hi = u8(bits(59, 2) | bits(14, 1) << 2);
@@ -294,7 +295,8 @@ void Decoder::decode_dual(const Encoding& encoding) {
 void Decoder::finish_vector(Instruction& out, bool was_short) {
   const Meaning& meaning = *out.meaning;
   if (is_half(out.dst.type)) {
-    const bool zeroes = generation_ == 9 && (was_short ? !meaning.has(kKeepsHighHalf) : meaning.has(kZeroesHighHalf));
+    const bool zeroes =
+        has_.zeroes_high_halves && (was_short ? !meaning.has(kKeepsHighHalf) : meaning.has(kZeroesHighHalf));
     out.dst.rest = zeroes ? Operand::Zero : Operand::Keep;
   }
   if (meaning.has(kDot)) {
@@ -318,13 +320,13 @@ void Decoder::decode_matrix() {
   const MatrixShape& shape = out_.meaning->matrix;
   Element elements[2] = {shape.a, shape.b};
   u32 file[3] = {};  // of A, of B, and of C and D
-  if (generation_ == 9) {
+  if (chip_.matrix_unit == MatrixUnit::Mfma) {
     out_.cbsz = u8(bits(8, 3));
     out_.abid = u8(bits(11, 4));
     out_.blgp = u8(bits(61, 3));
     file[0] = bits(59, 1) * kAccumulators;
     file[1] = bits(60, 1) * kAccumulators;
-    file[2] = !chip_.unified_registers() || bits(15, 1) ? kAccumulators : 0;
+    file[2] = !has_.unified_registers || bits(15, 1) ? kAccumulators : 0;
     if (shape.a == Element::Any) {
       refuse_if(out_.cbsz > 4 || out_.blgp > 4, "an element format above 4");
       elements[0] = kChosenElements[out_.cbsz % 5];
@@ -339,15 +341,16 @@ void Decoder::decode_matrix() {
     out_.neg_hi = u8(bits(8, 3));
     refuse_if(out_.clamp && shape.result != Element::I32, "clamp");
   }
-  // In generation 11 every 16 lanes hold all of A and B, and a 16-bit result has a register to itself.
-  const u32 spread = generation_ == 11 ? 16 : lanes_;
+  // In the first WMMA every 16 lanes hold all of A and B, and a 16-bit result has a register to itself.
+  const bool has_copies = chip_.matrix_unit == MatrixUnit::WmmaGfx11;
+  const u32 spread = has_copies ? 16 : lanes_;
   for (u32 i = 0; i < 2; ++i) {
     const u32 count = std::max(shape.size * shape.k * shape.blocks * element_bits(elements[i]) / 32 / spread, 1u);
     const u32 code = bits(32 + 9 * i, 9);
     refuse_if(code < 256, "a matrix that is not in vector registers");
     out_.src[i] = vector(code % 256 + file[i], Type::U32, count);
   }
-  const u32 result_bits = generation_ == 11 ? 32 : element_bits(shape.result);
+  const u32 result_bits = has_copies ? 32 : element_bits(shape.result);
   const u32 count = shape.size * shape.size * shape.blocks * result_bits / 32 / lanes_;
   const u32 addend = bits(50, 9);
   const Type type = out_.meaning->result;

@@ -7,10 +7,17 @@
 
 namespace emu {
 
+// Some bits of an instruction.
+struct Field {
+  u8 first = 0, count = 0;
+
+  explicit operator bool() const { return count != 0; }
+};
+
 class Decoder {
  public:
   Decoder(const Chip& chip, u32 lanes, std::span<const u32> code)
-      : chip_(chip), generation_(chip.generation), lanes_(lanes), code_(code) {}
+      : chip_(chip), has_(chip.features), lanes_(lanes), code_(code) {}
 
   Instruction decode();
 
@@ -23,6 +30,7 @@ class Decoder {
   // decode.cpp
   u32 word(u32 index);
   u32 bits(u32 first, u32 count) { return field(word(first / 32), first % 32, count); }
+  u32 read(Field where) { return bits(where.first, where.count); }
   void refuse(std::string_view why);
   void refuse_if(bool present, std::string_view modifier);
   const Opcode* identify(Instruction& out, const Encoding& encoding, u32 opcode);
@@ -56,7 +64,7 @@ class Decoder {
   void data_operands(u32 data, u32 dst, bool returns);
 
   const Chip& chip_;
-  const u32 generation_;
+  const Features& has_;
   const u32 lanes_;
   std::span<const u32> code_;
   u32 base_words_ = 1;

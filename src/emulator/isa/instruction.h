@@ -43,7 +43,7 @@ constexpr bool is_float(Type type) {
   return (type >= Type::F16 && type <= Type::BF16x2) || type == Type::F32 || type == Type::F64;
 }
 
-// Scalar registers keep the numbers that the encodings give them, but for M0, which moved in generation 11.
+// Scalar registers keep the numbers that the encodings give them, but for M0, which some chips swap with null.
 constexpr u16 kVcc = 106, kTtmp = 108, kM0 = 124, kExec = 126, kScalarRegisters = 128;
 // Accumulation registers follow the 256 ordinary vector registers.
 constexpr u16 kAccumulators = 256, kVectorRegisters = 512;

@@ -38,7 +38,7 @@ enum Trait : u32 {
   kMixed = 1 << 10,            // each source is f32 or a half
   kHighResult = 1 << 11,       // writes the upper half
   kDot = 1 << 12,              // sources are packed, and summed into one result
-  kZeroesHighHalf = 1 << 13,   // in generation 9, against the rule for its encoding
+  kZeroesHighHalf = 1 << 13,   // where results zero high halves: against the rule for its encoding
   kKeepsHighHalf = 1 << 14,    // likewise
   kOwnSelectors = 1 << 15,     // gives `op_sel` a meaning of its own
   kTruthTable = 1 << 16,       // the modifier fields hold a truth table

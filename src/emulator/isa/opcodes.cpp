@@ -8,7 +8,7 @@ namespace emu {
 namespace {
 
 struct GeneratedRow {
-  u32 generation;
+  u32 table;
   Format format;
   u32 words, mask, match, opcode_shift, opcode_bits;
   const char* mnemonics;
@@ -61,7 +61,7 @@ const std::vector<Encoding>& encodings(const Chip& chip) {
   std::vector<Encoding>& found = families[chip.family];
   if (found.empty()) {
     for (const GeneratedRow& row : kRows) {
-      if (row.generation == chip.generation) found.push_back(expand(row, chip.family));
+      if (row.table == chip.opcode_table) found.push_back(expand(row, chip.family));
     }
   }
   return found;

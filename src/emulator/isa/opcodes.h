@@ -9,7 +9,7 @@ namespace emu {
 struct Opcode {
   std::string_view name;  // empty where the family has no instruction
   const Meaning* meaning = nullptr;
-  std::string_view foreign_name;  // what another family of the generation has here
+  std::string_view foreign_name;  // what another family of the table has here
 };
 
 struct Encoding {

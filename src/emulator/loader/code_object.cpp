@@ -48,11 +48,12 @@ Kernel::Kernel(const CodeObject& owner, const Packed& metadata)
   entry = u32(start);
   decoded_ = std::vector<std::atomic<const Instruction*>>(code_.size());
 
-  lanes = chip.generation > 9 && bit(descriptor.properties, 10) ? 32 : 64;
-  const u32 given = (field(descriptor.resources1, 0, 6) + 1) * (chip.unified_registers() || lanes == 32 ? 8 : 4);
-  const u32 ordinary = chip.unified_registers() ? 4 * (field(descriptor.resources3, 0, 6) + 1) : kAccumulators;
+  const Features& has = chip.features;
+  lanes = has.wave32 && bit(descriptor.properties, 10) ? 32 : 64;
+  const u32 given = (field(descriptor.resources1, 0, 6) + 1) * (has.unified_registers || lanes == 32 ? 8 : 4);
+  const u32 ordinary = has.unified_registers ? 4 * (field(descriptor.resources3, 0, 6) + 1) : kAccumulators;
   vector_registers = std::min(given, ordinary);
-  accumulators = chip.unified_registers() ? given - vector_registers : chip.generation == 9 ? given : 0;
+  accumulators = has.unified_registers ? given - vector_registers : has.accumulators ? given : 0;
   accumulators = std::min<u32>(accumulators, kAccumulators);
 
   if (descriptor.lds_bytes > chip.lds_bytes || descriptor.scratch_bytes > kMaxScratchBytes) {

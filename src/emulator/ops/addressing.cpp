@@ -18,14 +18,17 @@ u32 whole_lanes(const Wave& wave) { return wave.lanes / 32 * 32; }
 
 struct Descriptor {
   Descriptor(const Wave& wave, u32 reg) : records(wave.s[reg + 2]) {
-    const u32 second = wave.s[reg + 1], flags = wave.s[reg + 3], generation = wave.chip->generation;
+    const u32 second = wave.s[reg + 1], flags = wave.s[reg + 3];
+    const BufferDescriptor kind = wave.chip->features.buffer_descriptor;
+    const bool has_element_size = kind == BufferDescriptor::Gfx11;
     base = join(wave.s[reg], second & 0xffff);
     stride = field(second, 16, 14);
-    swizzled = field(second, generation >= 11 ? 30 : 31, 2) != 0;
-    element_bytes = generation >= 11 && field(second, 30, 2) == 3 ? 16 : 4;
+    swizzled = field(second, has_element_size ? 30 : 31, 2) != 0;
+    element_bytes = has_element_size && field(second, 30, 2) == 3 ? 16 : 4;
     index_stride = 8 << field(flags, 21, 2);
     adds_lane = bit(flags, 23);
-    check = generation > 9 ? Check(field(flags, 28, 2)) : kByOffset;
+    chooses_check = kind != BufferDescriptor::Gfx9;
+    check = chooses_check ? Check(field(flags, 28, 2)) : kByOffset;
   }
 
   // As RDNA's OOB_SELECT numbers them.
@@ -33,7 +36,7 @@ struct Descriptor {
 
   u64 base;
   u32 records, stride, element_bytes, index_stride;
-  bool swizzled, adds_lane;
+  bool swizzled, adds_lane, chooses_check;
   Check check;
 };
 
@@ -49,7 +52,7 @@ class BufferAccess {
         instruction.has_offset ? row_or_zeros(wave, instruction.src[kAddress], instruction.indexed) : kZeros.data();
     for (u32 lane = 0, end = whole_lanes(wave); lane < end; ++lane)
       offsets_[lane] = offsets[lane] + u32(instruction.immediate);
-    if (wave.chip->generation == 9) {
+    if (!buffer_.chooses_check) {
       if (instruction.indexed && buffer_.stride != 0) buffer_.check = Descriptor::kByIndex;
       if (buffer_.adds_lane && !instruction.indexed) buffer_.check = Descriptor::kOnlyIfEmpty;
     } else if (buffer_.check == Descriptor::kByOffset && buffer_.swizzled && buffer_.stride != 0) {

@@ -91,11 +91,19 @@ void wait_for_lgkm(Wave& wave, u32 unfinished) {
 
 void run_waitcnt(Wave& wave, const Instruction& instruction) {
   if (wave.group->observers.empty()) return;
-  const u32 counts = u32(instruction.immediate), generation = wave.chip->generation;
-  const u32 memory = generation >= 11 ? field(counts, 10, 6) : field(counts, 0, 4) | field(counts, 14, 2) << 4;
-  const u32 width = generation == 9 ? 4 : 6, lgkm = field(counts, generation >= 11 ? 4 : 8, width);
-  wait(wave, Queue::VectorMemory, memory);
-  wait_for_lgkm(wave, lgkm);
+  const u32 counts = u32(instruction.immediate), split_count = field(counts, 0, 4) | field(counts, 14, 2) << 4;
+  const auto wait_for = [&](u32 memory, u32 lgkm) {
+    wait(wave, Queue::VectorMemory, memory);
+    wait_for_lgkm(wave, lgkm);
+  };
+  switch (wave.chip->features.wait_encoding) {
+    case WaitEncoding::Gfx9:
+      return wait_for(split_count, field(counts, 8, 4));
+    case WaitEncoding::Gfx10:
+      return wait_for(split_count, field(counts, 8, 6));
+    case WaitEncoding::Gfx11:
+      return wait_for(field(counts, 10, 6), field(counts, 4, 6));
+  }
 }
 
 void mark(Wave& wave, i64 level) {
@@ -140,7 +148,7 @@ void run_message(Wave& wave, const Instruction& instruction) {
   constexpr i64 kInterrupt = 1, kFreeRegisters = 3;
   Hostcall* hostcall = wave.group->dispatch.hostcall;
   if (instruction.immediate == kInterrupt && hostcall != nullptr) return hostcall->serve();
-  if (instruction.immediate == kFreeRegisters && wave.chip->generation >= 11) return;
+  if (instruction.immediate == kFreeRegisters && wave.chip->features.frees_registers) return;
   fail(Status::NotSupported, "message ", instruction.immediate, " is not emulated");
 }
 
@@ -160,13 +168,38 @@ struct HardwareField {
 };
 constexpr u32 kModeRegister = 1;
 
+// The numbers of the other registers that are emulated. No field of six bits holds `kAbsent`.
+struct RegisterNumbers {
+  static constexpr u32 kAbsent = 64;
+  u32 place;  // HW_ID
+  u32 die = kAbsent, cycles = kAbsent, cycles_high = kAbsent;
+  u32 flat_scratch = kAbsent;  // the first of two
+  u32 scheduling = kAbsent;
+};
+
+RegisterNumbers register_numbers(const Wave& wave) {
+  switch (wave.chip->features.hardware_registers) {
+    case HardwareRegisters::Gfx9:
+      return {.place = 4};
+    case HardwareRegisters::Gfx940:
+      return {.place = 4, .die = 20};
+    case HardwareRegisters::Gfx10:
+      return {.place = 23, .cycles = 29, .flat_scratch = 20};
+    case HardwareRegisters::Gfx11:
+      return {.place = 23, .cycles = 29};
+    case HardwareRegisters::Gfx12:
+      return {.place = 23, .cycles = 29, .cycles_high = 30, .scheduling = 26};
+  }
+  return {};
+}
+
 u32 hardware_register(const Wave& wave, u32 id) {
-  const u32 generation = wave.chip->generation;
+  const RegisterNumbers numbers = register_numbers(wave);
   if (id == kModeRegister) return wave.mode;
-  if (id == (generation == 9 ? 4 : 23)) return wave.index % 16;                   // HW_ID: all waves are on one unit
-  if (id == 20 && generation == 9 && wave.chip->architected_scratch()) return 0;  // XCC_ID
-  if (id == 29 && generation > 9) return u32(clock_ticks());                      // SHADER_CYCLES
-  if (id == 30 && generation > 11) return u32(clock_ticks() >> 32);
+  if (id == numbers.place) return wave.index % 16;  // all waves are on one unit
+  if (id == numbers.die) return 0;
+  if (id == numbers.cycles) return u32(clock_ticks());
+  if (id == numbers.cycles_high) return u32(clock_ticks() >> 32);
   fail(Status::NotSupported, "reading hardware register ", id, " is not emulated");
 }
 
@@ -178,9 +211,8 @@ void set_mode(Wave& wave, u32 first, u32 count, u64 value) {
 void run_set_register(Wave& wave, const Instruction& instruction) {
   const HardwareField where(instruction);
   if (where.id == kModeRegister) return set_mode(wave, where.first, where.count, wave.read(instruction.src[0]));
-  const bool flat_scratch = wave.chip->generation == 10 && (where.id == 20 || where.id == 21);
-  const bool scheduling = wave.chip->generation == 12 && where.id == 26;
-  if (!flat_scratch && !scheduling)
+  const RegisterNumbers numbers = register_numbers(wave);
+  if (where.id != numbers.flat_scratch && where.id != numbers.flat_scratch + 1 && where.id != numbers.scheduling)
     fail(Status::NotSupported, "writing hardware register ", where.id, " is not emulated");
 }
 

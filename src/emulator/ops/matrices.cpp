@@ -84,7 +84,7 @@ class Product {
       : wave_(wave),
         instruction_(instruction),
         shape_(instruction.meaning->matrix),
-        generation_(wave.chip->generation),
+        unit_(wave.chip->matrix_unit),
         lanes_(wave.lanes),
         count_(shape_.size * shape_.size * shape_.blocks / lanes_) {}
 
@@ -92,7 +92,7 @@ class Product {
     depths_.count = shape_.k;
     unpack(0, a_, depths_.a);
     unpack(1, b_, depths_.b);
-    if (generation_ == 9 && instruction_.blgp != 0 && shape_.a != Element::Any && shape_.a != Element::F64)
+    if (unit_ == MatrixUnit::Mfma && instruction_.blgp != 0 && shape_.a != Element::Any && shape_.a != Element::F64)
       rearrange_b();
     read_addend();
     multiply();
@@ -157,7 +157,7 @@ class Product {
       case Element::I8:
       case Element::I4: {
         const u32 mask = (1u << bits) - 1,
-                  top = generation_ == 9 || bit(instruction_.neg_lo, source) ? mask / 2 + 1 : 0;
+                  top = unit_ == MatrixUnit::Mfma || bit(instruction_.neg_lo, source) ? mask / 2 + 1 : 0;
         return convert([=](u32 x, u32) { return i32(((x & mask) ^ top) - top); });
       }
       default:
@@ -184,7 +184,7 @@ class Product {
   // The register, and the first bit in it, of a lane's result with that index.
   std::pair<u32, u32> result_place(u32 index) const {
     const u32 bits = element_bits(shape_.result);
-    if (generation_ == 11) return {index, bits == 16 && bit(instruction_.op_sel, 2) ? 16 : 0};
+    if (unit_ == MatrixUnit::WmmaGfx11) return {index, bits == 16 && bit(instruction_.op_sel, 2) ? 16 : 0};
     return {index * bits / 32, index * bits % 32};
   }
 
@@ -211,8 +211,9 @@ class Product {
   // The lane of A, and the first lane of B, that give the result with this index in a run of `size` lanes.
   std::pair<u32, u32> source_lanes(u32 index, u32 run) const {
     const u32 size = shape_.size, runs = lanes_ / size;
-    if (generation_ == 11) return {16 * run + runs * index + run, 16 * run};  // each run has copies of its own
-    if (generation_ == 12) return {index + 8 * (run % 2) + 4 * (run / 2), 0};
+    if (unit_ == MatrixUnit::WmmaGfx11)
+      return {16 * run + runs * index + run, 16 * run};  // each run has copies of its own
+    if (unit_ == MatrixUnit::WmmaGfx12) return {index + 8 * (run % 2) + 4 * (run / 2), 0};
     u32 row, block;
     if (shape_.a == Element::F64) {
       row = size == 4 ? run / 4 : 4 * index + run, block = size == 4 ? run % 4 : 0;
@@ -279,7 +280,8 @@ class Product {
   Wave& wave_;
   const Instruction& instruction_;
   const MatrixShape& shape_;
-  const u32 generation_, lanes_;
+  const MatrixUnit unit_;
+  const u32 lanes_;
   const u32 count_;  // of results in each lane
   Depths depths_;
   alignas(32) T a_[kMaxElements * kMaxLanes];

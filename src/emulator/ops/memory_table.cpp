@@ -1,4 +1,4 @@
-// The memory instructions. A name is a kind of memory and an operation, in the spelling of each generation.
+// The memory instructions. A name is a kind of memory and an operation, in the spelling of each chip.
 #include "ops/arithmetic.h"
 #include "ops/table.h"
 #include "ops/transfer.h"
@@ -8,7 +8,7 @@ namespace {
 
 using Access = MemoryAccess;
 
-// The spellings of one width: for LDS and for other memory up to generation 10, then for LDS and others from 11.
+// The spellings of one width: for LDS and for other memory up to gfx10, then for LDS and others from gfx11.
 struct Width {
   const char *old_lds, *old_other, *lds, *other;
   u8 bytes;

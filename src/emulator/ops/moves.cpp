@@ -34,7 +34,7 @@ void pull(Wave& wave, const Instruction& instruction, const Operand& data, u64 r
 
 // On RDNA, a permute stays within each half of a wave of 64.
 u32 addressed_lane(const Wave& wave, const Instruction& instruction, u32 lane) {
-  const u32 span = wave.chip->generation > 9 ? 31 : 63;
+  const u32 span = wave.chip->features.permute_lanes - 1;
   return (lane & ~span) | ((wave.row(instruction.src[kAddress].reg)[lane] + u32(instruction.immediate)) / 4 & span);
 }
 

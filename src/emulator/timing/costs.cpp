@@ -35,16 +35,16 @@ double vector_flops(const Instruction& instruction) {
 }
 
 void add_vector_cost(Cost& cost, const Instruction& instruction, const Sample& sample, const Card& card) {
-  constexpr float kQuarterRate = 4, kDoublesOnRadeon = 32;
-  const bool is_radeon = sample.chip.generation > 9;
+  constexpr float kQuarterRate = 4, kSlowDoubles = 32;
+  const Features& has = sample.chip.features;
   const float passes = float(sample.lanes / card.simd_lanes);
   cost.pipe = kVector;
   cost.issue = cost.busy = passes;
   if (starts_with_any(instruction.name, "v_exp v_log v_rcp v_rsq v_sqrt v_sin v_cos v_s_")) {
     cost.busy *= kQuarterRate;
-    if (is_radeon) cost.pipe = kTranscendental;
-  } else if (is_radeon && instruction.meaning->result == Type::F64) {
-    cost.busy *= kDoublesOnRadeon;
+    if (has.transcendental_pipe) cost.pipe = kTranscendental;
+  } else if (has.slow_doubles && instruction.meaning->result == Type::F64) {
+    cost.busy *= kSlowDoubles;
   } else if (starts_with_any(instruction.name, "v_mul_lo_u32 v_mul_hi_u32 v_mul_hi_i32 v_mad_u64 v_mad_i64 v_mad_co")) {
     cost.busy *= kQuarterRate;
   }
@@ -71,7 +71,7 @@ Cost cost_of(const Instruction& instruction, const Sample& sample, const Card& c
       cost.pipe = kMatrix;
       cost.flops = 2.0 * shape.size * shape.size * shape.k * shape.blocks;
       cost.latency = cost.busy = float(cost.flops / std::max(matrix_rate(shape, card), 1.0));
-      cost.stops_vector = sample.chip.generation > 9;
+      cost.stops_vector = sample.chip.features.matrix_stops_vector;
       break;
     case Category::Lds:
       cost.pipe = kLds;

@@ -1,0 +1,121 @@
+"""How instruction sets differ, by name. The emulator's `Features` is generated from this class."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+
+class Features(NamedTuple):
+    """What an instruction set has. A choice of encoding is named after the first chip that had it."""
+
+    # Encodings
+    memory_encoding: Literal["gfx9", "gfx940", "gfx10", "gfx11", "gfx12"]  # where memory instructions have their fields
+    wait_encoding: Literal["gfx9", "gfx10", "gfx11"]  # where `s_waitcnt` has its counts
+    buffer_descriptor: Literal["gfx9", "gfx10", "gfx11"]
+    hardware_registers: Literal["gfx9", "gfx940", "gfx10", "gfx11", "gfx12"]  # the numbers that `s_getreg` takes
+    null_register: int  # the scalar operand that reads as zero and drops writes, or 0 if there is none
+    first_long_opcode: int  # the VOP3 opcodes below it are long forms of short instructions
+    wave_index_shift: int  # where the register that describes a workgroup has the wave's number
+    long_literals: bool  # an instruction of two words can have a literal
+
+    # The vector ALU
+    sdwa: bool
+    dpp8: bool  # and patterns that read inactive lanes
+    dpp_row_xmask: bool
+    dpp_across_rows: bool  # shifts of the whole wave, and broadcasts to the next rows
+    long_dpp: bool  # VOP3 and VOP3P take patterns
+    half_registers: bool  # a short instruction can name either half of a register
+    zeroes_high_halves: bool  # most results of 16 bits clear the other half
+    compares_only_to_exec: bool  # `v_cmpx` writes no other mask
+    permute_lanes: int  # `ds_permute` stays within groups of so many lanes
+
+    # Registers and waves
+    wave32: bool
+    workgroup_processors: bool  # a block can spread over two compute units
+    accumulators: bool  # a second kind of vector register, for matrix instructions
+    unified_registers: bool  # one file for both kinds, which memory instructions can both use
+    packed_thread_ids: bool  # the three thread ids arrive together in v0
+    architected_group_ids: bool  # the block's ids and the wave's number arrive in trap registers
+    architected_scratch: bool  # the hardware sets up scratch memory, and passes no offset to the wave
+    frees_registers: bool  # a wave can give up its registers by a message
+    store_counter: bool  # what returns nothing has a counter of its own
+
+    # For the profile and the timing model
+    interleaved_lds_reads: bool  # the lanes that read 16 bytes together are not neighbours
+    transcendental_pipe: bool
+    slow_doubles: bool
+    matrix_stops_vector: bool  # matrix instructions occupy the vector ALU
+
+
+GFX9 = Features(
+    memory_encoding="gfx9",
+    wait_encoding="gfx9",
+    buffer_descriptor="gfx9",
+    hardware_registers="gfx9",
+    null_register=0,
+    first_long_opcode=0x1C0,
+    wave_index_shift=6,
+    long_literals=False,
+    sdwa=True,
+    dpp8=False,
+    dpp_row_xmask=False,
+    dpp_across_rows=True,
+    long_dpp=False,
+    half_registers=False,
+    zeroes_high_halves=True,
+    compares_only_to_exec=False,
+    permute_lanes=64,
+    wave32=False,
+    workgroup_processors=False,
+    accumulators=False,
+    unified_registers=False,
+    packed_thread_ids=False,
+    architected_group_ids=False,
+    architected_scratch=False,
+    frees_registers=False,
+    store_counter=False,
+    interleaved_lds_reads=True,
+    transcendental_pipe=False,
+    slow_doubles=False,
+    matrix_stops_vector=False,
+)
+GFX908 = GFX9._replace(accumulators=True)
+GFX90A = GFX908._replace(unified_registers=True, packed_thread_ids=True)
+GFX940 = GFX90A._replace(memory_encoding="gfx940", hardware_registers="gfx940", architected_scratch=True)
+GFX10 = GFX9._replace(
+    memory_encoding="gfx10",
+    wait_encoding="gfx10",
+    buffer_descriptor="gfx10",
+    hardware_registers="gfx10",
+    null_register=125,
+    first_long_opcode=0x200,
+    wave_index_shift=20,
+    long_literals=True,
+    dpp8=True,
+    dpp_row_xmask=True,
+    dpp_across_rows=False,
+    zeroes_high_halves=False,
+    compares_only_to_exec=True,
+    permute_lanes=32,
+    wave32=True,
+    workgroup_processors=True,
+    store_counter=True,
+    interleaved_lds_reads=False,
+    transcendental_pipe=True,
+    slow_doubles=True,
+    matrix_stops_vector=True,
+)
+GFX11 = GFX10._replace(
+    memory_encoding="gfx11",
+    wait_encoding="gfx11",
+    buffer_descriptor="gfx11",
+    hardware_registers="gfx11",
+    null_register=124,
+    sdwa=False,
+    long_dpp=True,
+    half_registers=True,
+    packed_thread_ids=True,
+    architected_scratch=True,
+    frees_registers=True,
+)
+GFX12 = GFX11._replace(memory_encoding="gfx12", hardware_registers="gfx12", architected_group_ids=True)
