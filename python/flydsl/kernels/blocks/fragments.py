@@ -90,7 +90,11 @@ class MatrixUnit:
         self, tile: Rows, first: int, k: int, columns: Sequence[fx.Vector], totals: Sequence[fx.Vector]
     ) -> list[fx.Vector]:
         """Multiply rows of a tile by each of the operands `columns`, and add that to its total."""
-        rows, totals = self.read(tile, first, k), list(totals)
+        return self.product(self.read(tile, first, k), columns, totals)
+
+    def product(self, rows: fx.Vector, columns: Sequence[fx.Vector], totals: Sequence[fx.Vector]) -> list[fx.Vector]:
+        """The same, for rows that have been read."""
+        totals = list(totals)
         words = rows.numel * self.k // self.depth
         for at in fx.range_constexpr(0, rows.numel, words):
             for index, column in enumerate(columns):

@@ -1,4 +1,4 @@
-"""The loop that loads the next tiles from global memory while the present ones are used from LDS."""
+"""The loops that bring tiles from global memory into LDS, and use them there."""
 
 from __future__ import annotations
 
@@ -29,7 +29,8 @@ def count_down(
 ) -> State:
     """Call `use(at, state)` for `at` from `last` down to 0, with the tiles of `fetch(at)` in LDS.
 
-    `loads` are those for `last`. Only these can stick out, so `fetch` may do without a mask.
+    The next tiles are loaded while the present ones are used. `loads` are those for `last`. Only these can stick out,
+    so `fetch` may do without a mask.
     """
     for done in range(0, last + 1, step):
         for tile, own in zip(tiles, loads, strict=True):
@@ -39,4 +40,23 @@ def count_down(
         lds_barrier()
         state = use(last - done, state)
         lds_barrier()
+    return state
+
+
+def count_up(
+    tiles: Sequence[Stage],
+    last: fx.Int32,
+    step: Int,
+    fetch: Callable[[fx.Int32], Loads],
+    use: Callable[[fx.Int32, State], State],
+    state: State,
+) -> State:
+    """The same from 0 up to `last`, for a `use` that leaves no registers for loads on their way."""
+    for at in range(0, last + 1, step):
+        loads = fetch(at)
+        lds_barrier()
+        for tile, own in zip(tiles, loads, strict=True):
+            tile.write(own)
+        lds_barrier()
+        state = use(at, state)
     return state

@@ -39,6 +39,10 @@ def _places(bits: Sequence[Bit]) -> list[Bit]:
     return places
 
 
+def _transposed(bits: Sequence[Bit]) -> list[Bit]:
+    return [(k, row) for row, k in bits]
+
+
 def _deal(
     rows: list[Bit], ks: list[Bit], run: int, threads: int, along: str | None, banks: int, unpadded: Sequence[Bit]
 ) -> tuple[list[Bit], list[Bit]]:
@@ -82,7 +86,7 @@ class Tile:
 
     `along` names the mode in which elements are neighbours in memory, in aligned runs of 16 bytes. With None, they
     are loaded one by one. `as_rows` tells which side of the product the tile is, and this wave reads it from row
-    `first` on.
+    `first` on. With a `twin`, which holds the same elements transposed, one set of loads fills both.
     """
 
     def __init__(
@@ -94,6 +98,7 @@ class Tile:
         along: str | None,
         as_rows: bool,
         first: fx.Int32 | None = None,
+        twin: Tile | None = None,
     ) -> None:
         rows, ks = [(1 << at, 0) for at in range(_log2(shape[0]))], [(0, 1 << at) for at in range(_log2(shape[1]))]
         banks, thread = unit.facts.bank_bits, fx.thread_idx.x
@@ -101,9 +106,12 @@ class Tile:
         run = ks[: _log2(length)]
         unpadded = [(16, 0)] if unit.size == 32 else []  # CDNA reads for lanes together that are 16 rows apart
         self.wide, spread = _deal(rows, ks, len(run), _log2(fx.known_block_size()[0]), along, banks, unpadded)
+        if twin is not None:
+            self.wide, spread = _transposed(twin.wide), _transposed(twin.spread)
         assert 1 << len(spread) == fx.known_block_size()[0], "the tile is too small for the block"
         own = [bit for bit in ks + rows if bit not in spread]
-        self.repeats = _places([bit for bit in own if bit not in self.wide])
+        self.spread = spread
+        self.repeats = _transposed(twin.repeats) if twin else _places([bit for bit in own if bit not in self.wide])
         self.loads_runs = self.wide == run
         self.run = 1 << sum(bit in run for bit in own)
         self.writes = _places([bit for bit in own if bit not in run])

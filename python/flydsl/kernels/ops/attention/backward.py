@@ -4,37 +4,43 @@ One kernel owns queries and sweeps the keys, and the other owns keys and sweeps 
 summed by one lane in one order: there is no atomic, and a result is the same each time.
 """
 
-import math
-
 import flydsl.compiler as flyc
 import flydsl.expr as fx
 from flydsl.kernels.blocks.fragments import matrix_unit
-from flydsl.kernels.blocks.lanes import joined
 from flydsl.kernels.blocks.pipeline import Loads
-from flydsl.kernels.blocks.window import Window, address, extent, is_given, masked, steps_of
+from flydsl.kernels.blocks.window import extent, is_given, masked
+from flydsl.kernels.ops.attention.notes import LESS_MEAN, LEVEL, OwnNotes, PassingNotes
 from flydsl.kernels.ops.attention.problem import Problem, Sweep, chunks, cut
-from flydsl.kernels.ops.attention.products import Dots, Sums
+from flydsl.kernels.ops.attention.products import Dots, Sums, with_own_loads
 from flydsl.kernels.ops.attention.rows import Rows
 from flydsl.kernels.ops.attention.scores import Parts, PlainScores
 from flydsl.kernels.ops.attention.sequences import place
 
-PerQuery = list[fx.Vector] | list[fx.Float32]  # a number for each accumulator of a part, or one for all
+Notes = OwnNotes | PassingNotes
+
+
+def recompute(kind: PlainScores, sweep: Sweep, at: fx.Int32, dots: Dots, notes: Notes) -> tuple[Parts, Parts | None]:
+    """The weights of a tile, and the slope of the cap at each score, if there is one."""
+    scores, slopes = kind.adjusted(dots.products()[0], at)
+    (scores,) = sweep.masked([scores], at)
+    return [kind.weights(each, level) for each, level in zip(scores, notes.read(LEVEL), strict=True)], slopes
 
 
 def differentiate(
-    kind: PlainScores, sweep: Sweep, at: fx.Int32, dots: list[Dots], lses: PerQuery, means: PerQuery
+    kind: PlainScores, sweep: Sweep, at: fx.Int32, dots: list[Dots], notes: Notes
 ) -> tuple[Parts, Parts, Parts]:
     """For a tile: the weights that dropout leaves, the gradient of the scores, and that of the scaled products.
 
     `dots` are those of queries and keys, and of the result's gradient and the values. The latter are the gradient of
-    the weights, and `means` their weighted mean for each query.
+    the weights.
     """
-    scores, slopes = kind.adjusted(dots[0].products()[0], at)
-    (scores,) = sweep.masked([scores], at)
-    per_nat = 1 / (kind.bits * math.log(2))
-    weights = [kind.weights(each, lse * per_nat) for each, lse in zip(scores, lses, strict=True)]
-    kept, d_weights = kind.dropped([weights, dots[1].products()[0]], at)
-    d_scores = [each * fx.fma(d, kind.boost, -mean) for each, d, mean in zip(weights, d_weights, means, strict=True)]
+    weights, slopes = recompute(kind, sweep, at, dots[0], notes)
+    if isinstance(notes, PassingNotes) and not kind.can_drop:
+        kept, centred = weights, dots[1].products([notes.read(LESS_MEAN)])[0]
+    else:
+        kept, d_weights = kind.dropped([weights, dots[1].products()[0]], at)
+        centred = [fx.fma(d, kind.boost, less) for d, less in zip(d_weights, notes.read(LESS_MEAN), strict=True)]
+    d_scores = [each * d for each, d in zip(weights, centred, strict=True)]
     d_products = d_scores if slopes is None else [each * slope for each, slope in zip(d_scores, slopes, strict=True)]
     return kept, d_scores, d_products
 
@@ -70,45 +76,20 @@ def queries_kernel(
     if d_scores is not None:
         sweep.visit_all(is_given(d_scores))
 
-    dots = [Dots(lds, rows, tile, problem.q, problem.k, dim), Dots(lds, rows, tile, d_out, problem.v, dim)]
-    of_keys, kind = Sums(lds, rows, tile, problem.k, left), problem.scores(rows, own, rows.head, band, 0)
-    window, offset = rows.window(notes, own, 0, 0)
-    lses, means = ([each] * (tile.step // rows.unit.size) for each in window.load(offset, 2))
+    of_keys, kind = Sums(lds, rows, problem.k, left), problem.scores(rows, own, rows.head, band, 0)
+    dots = [Dots(lds, rows, problem.q, problem.k, dim, of_keys), Dots(lds, rows, d_out, problem.v, dim)]
+    stages, own_notes = with_own_loads(dots, [of_keys]), OwnNotes(problem, rows, notes)
 
     def fetch(at: fx.Int32, count: fx.Int32) -> Loads:
-        return [each.fetch(found.batch, head, found.other.start + at, count) for each in (*dots, of_keys)]
+        return [each.fetch(found.batch, head, found.other.start + at, count) for each in stages]
 
     def add(at: fx.Int32, sums: Parts) -> Parts:
-        _, gradient, d_products = differentiate(kind, sweep, at, dots, lses, means)
+        _, gradient, d_products = differentiate(kind, sweep, at, dots, own_notes)
         if d_scores is not None and is_given(d_scores) & (chunk == 0):
             store_scores(rows, d_scores, at, gradient)
         return of_keys.added([d_products], [sums])[0]
 
-    rows.store(d_q, own, left, sweep.run([*dots, of_keys], fetch, add, of_keys.zeros()), problem.scale)
-
-
-class PassingNotes:
-    """The two notes of each query of a tile, in LDS. One thread brings each."""
-
-    def __init__(self, lds: fx.SharedAllocator, rows: Rows, size: int, notes: fx.Tensor) -> None:
-        self.unit, self.size, self.notes = rows.unit, size, notes
-        self.staged = lds.allocate(fx.Array[fx.Float32, 2 * size, 16]).peek().ptr
-
-    def fetch(self, batch: fx.Int32, head: fx.Int32, row: fx.Int32, count: fx.Int32) -> list[fx.Vector]:
-        (which, query), step = cut(fx.thread_idx.x, self.size), steps_of(self.notes)[2]
-        offset = masked(query * step + 4 * which, (query < count) & (which < 2))
-        return [Window(address(self.notes, batch, head, row, 0)).load(offset, 1)]
-
-    def write(self, loads: list[fx.Vector]) -> None:
-        if fx.thread_idx.x < 2 * self.size:
-            (self.staged + fx.thread_idx.x).store(loads[0])
-
-    def read(self, which: int) -> Parts:
-        first, size = self.staged + (which * self.size + self.unit.first_row), self.unit.size
-        return [
-            joined([(first + (at + run)).load(fx.Vector[fx.Float32, 8]) for run in range(0, size, 16)])
-            for at in range(0, self.size, size)
-        ]
+    rows.store(d_q, own, left, sweep.run(stages, fetch, add, of_keys.zeros()), problem.scale)
 
 
 @flyc.kernel
@@ -128,26 +109,45 @@ def keys_kernel(
     rows = Rows(matrix_unit(d_k.dtype), tile, found, problem.first_head + fx.block_idx.y, 1)
     band, group = problem.limits.of_keys(found.own.length, found.other.length), fx.Int32(problem.group())
     sweep, (own,) = Sweep(band, rows, tile.step, tile.step), rows.owns
+    passing = PassingNotes(lds, problem, rows, notes)
+    boost = fx.Float32(1.0) if problem.options is None else problem.options.boost
 
-    dots = [Dots(lds, rows, tile, problem.k, problem.q, dim), Dots(lds, rows, tile, problem.v, d_out, dim)]
-    of_queries, of_d_out = Sums(lds, rows, tile, problem.q, left), Sums(lds, rows, tile, d_out, left)
-    passing = PassingNotes(lds, rows, tile.step, notes)
-    stages = [*dots, of_queries, of_d_out, passing]
+    def gradients(*, of_keys: bool, of_values: bool) -> None:
+        """One sweep over the queries. That of the values alone needs neither them nor the weights' gradient."""
+        queries = Sums(lds, rows, problem.q, left) if of_keys else None
+        d_results = Sums(lds, rows, d_out, left) if of_values else None
+        dots = [Dots(lds, rows, problem.k, problem.q, dim, queries)]
+        if of_keys:
+            dots.append(Dots(lds, rows, problem.v, d_out, dim, d_results))
+        summing = [each for each in (queries, d_results) if each]
+        stages = [*with_own_loads(dots, summing), passing]
 
-    def add_head(head: fx.Int32, sums: list[Parts]) -> list[Parts]:
-        kind = problem.scores(rows, own, head, band, 1)
+        def factors(kind: PlainScores, at: fx.Int32) -> list[Parts]:
+            if not of_keys:
+                return kind.dropped([recompute(kind, sweep, at, dots[0], passing)[0]], at)
+            kept, _, d_products = differentiate(kind, sweep, at, dots, passing)
+            return [d_products, kept] if of_values else [d_products]
 
-        def fetch(at: fx.Int32, count: fx.Int32) -> Loads:
-            return [each.fetch(found.batch, head, found.other.start + at, count) for each in stages]
+        def add_head(head: fx.Int32, sums: list[Parts]) -> list[Parts]:
+            kind = problem.scores(rows, own, head, band, 1)
 
-        def add(at: fx.Int32, sums: list[Parts]) -> list[Parts]:
-            weights, _, d_products = differentiate(kind, sweep, at, dots, passing.read(0), passing.read(1))
-            return of_queries.added([d_products], sums[:1]) + of_d_out.added([weights], sums[1:])
+            def fetch(at: fx.Int32, count: fx.Int32) -> Loads:
+                return [each.fetch(found.batch, head, found.other.start + at, count) for each in stages]
 
-        return sweep.run(stages, fetch, add, sums)
+            def add(at: fx.Int32, sums: list[Parts]) -> list[Parts]:
+                together = zip(summing, factors(kind, at), sums, strict=True)
+                return [each.added([weights], [total])[0] for each, weights, total in together]
 
-    sums = [of_queries.zeros(), of_d_out.zeros()]
-    for member in range(group):
-        sums = add_head(rows.head * group + member, sums)
-    rows.store(d_k, own, left, sums[0], problem.scale)
-    rows.store(d_v, own, left, sums[1], fx.Float32(1.0) if problem.options is None else problem.options.boost)
+            return sweep.run(stages, fetch, add, sums)
+
+        sums = [each.zeros() for each in summing]
+        for member in range(group):
+            sums = add_head(rows.head * group + member, sums)
+        if of_keys:
+            rows.store(d_k, own, left, sums[0], problem.scale)
+        if of_values:
+            rows.store(d_v, own, left, sums[-1], boost)
+
+    if tile.sweeps == 2:
+        gradients(of_keys=False, of_values=True)
+    gradients(of_keys=True, of_values=tile.sweeps == 1)

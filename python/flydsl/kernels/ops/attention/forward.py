@@ -90,7 +90,7 @@ def attention_kernel(
     if splitting is not None:
         sweep.keep_share(split, splitting.splits)
     # The queries are loaded first, or each use of them would also wait for the tiles that are on their way.
-    with_keys, of_values = Dots(lds, rows, tile, q, k, dim), Sums(lds, rows, tile, v, left)
+    with_keys, of_values = Dots(lds, rows, q, k, dim), Sums(lds, rows, v, left)
     kinds = [problem.scores(rows, own, rows.head, band, 0) for own in rows.owns]
 
     def fetch(at: fx.Int32, count: fx.Int32) -> Loads:

@@ -30,7 +30,7 @@ def attention(
     """`heads` counts the grid's: those of the keys for their gradients, and else sets of `members` of the queries'."""
     family = default_target().family
     tile, dim = TILES[family.name][form], form.dim
-    mode = on_one_unit(tile.cu_mode)
+    mode = on_one_unit(tile.cu_mode and tile.waves <= 4)
     queries, keys = Packing(offsets_q, extent(q, 2)), Packing(offsets_k, key_rows)
     options = Options(softcap, slopes, mask, mask_bytes, threshold, boost, seeds, seed) if form.is_full else None
     limits = Limits(before, after, is_bottom_right)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import flydsl.expr as fx
 from flydsl.kernels.blocks.lanes import Int
-from flydsl.kernels.blocks.pipeline import Loads, Stage, State, count_down
+from flydsl.kernels.blocks.pipeline import Loads, Stage, State, count_down, count_up
 from flydsl.kernels.blocks.window import extent
 from flydsl.kernels.ops.attention.masking import Band, Interval, Limits, holds, meets
 from flydsl.kernels.ops.attention.rows import Own, Rows
@@ -34,6 +35,10 @@ class Problem(NamedTuple):
     def group(self) -> fx.Uint32:
         """How many heads of the queries share one of the keys."""
         return fx.Uint32(extent(self.q, 1)) // fx.Uint32(extent(self.k, 1))
+
+    def levels_per_nat(self) -> float:
+        """What turns a natural logarithm into a level of the scores."""
+        return 1 / ((PlainScores if self.options is None else FullScores).bits * math.log(2))
 
     def scores(self, rows: Rows, own: Own, head: fx.Int32, band: Band, own_axis: int) -> PlainScores:
         if self.options is None:
@@ -104,6 +109,11 @@ class Sweep:
                 state = use(first + at, state)
             return state
 
+        def fetch_rest(at: fx.Int32) -> Loads:
+            return fetch(first + at, fx.min(end - first - at, self.step))
+
+        if not self.rows.tile.prefetch:
+            return count_up(stages, last, self.step, fetch_rest, use_if_seen, state)
         loads = fetch(first + last, (last < 0).select(0, end - first - last))
         return count_down(
             stages, loads, last, self.step, lambda at: fetch(first + at, fx.Int32(self.step)), use_if_seen, state

@@ -28,7 +28,7 @@ class Rows:
     """
 
     def __init__(self, unit: MatrixUnit, tile: Tile, place: Place, head: fx.Int32, members: Int) -> None:
-        self.unit, self.batch, self.head, self.members = unit, place.batch, head, members
+        self.unit, self.tile, self.batch, self.head, self.members = unit, tile, place.batch, head, members
         self.reach = max(tile.rows, tile.step)  # the host has checked that offsets reach this many rows
         count, share = place.own.length * members, tile.rows // tile.waves
         top = (place.tile < fx.ceildiv(count, tile.rows)).select(place.tile * tile.rows, count)

@@ -53,6 +53,7 @@ class PlainScores:
 
     bits = 1.0  # the powers of two in one unit of a level
     boost: fx.Float32 | float = 1.0
+    can_drop = False
 
     def __init__(self, scale: fx.Float32) -> None:
         self.factor = scale * LOG2_E
@@ -76,6 +77,7 @@ class FullScores(PlainScores):
     """Levels are the scores themselves, since a mask may hold the lowest f32, which no scaling must overflow."""
 
     bits = LOG2_E
+    can_drop = True
 
     def __init__(
         self, scale: fx.Float32, options: Options, rows: Rows, own: Own, head: fx.Int32, band: Band, own_axis: int
