@@ -64,7 +64,7 @@ PRODUCTS = {
 }
 
 
-@variants_of("matmul", 4)
+@variants_of("matmul", 4, "(?<!sum)")
 def test_matmul(compute, variant, monkeypatch):
     _, dtype, form = variant.split("_", 2)
     kind, along = FORMS[form]
@@ -74,6 +74,20 @@ def test_matmul(compute, variant, monkeypatch):
         a, b, bias = random(m, DTYPES[dtype], (m, k), (k, n), n)
         a, b = np.asfortranarray(a) if along[0] == "row" else a, np.asfortranarray(b) if along[1] == "k" else b
         references.check_matmul(compute(kernels.matmul, (m, n), a, b, bias), a, b, bias)
+
+
+@pytest.mark.parametrize("arch", ONE_OF_EACH_FAMILY)
+def test_a_deep_product_is_shared_out_along_k(run, arch, monkeypatch):
+    """The tiles do not divide evenly, so one share is short and the last ones are empty."""
+    monkeypatch.setattr(calling, "compute_units", lambda device: 256)
+    turn = ONE_OF_EACH_FAMILY.index(arch)
+    dtype, (m, n, k) = ((F16, (3, 24, 4104)), (BF16, (65, 8, 2312)))[turn % 2]
+    a, b, bias = random(turn, dtype, (2, m, k), (2, k, n), n)
+    out = np.full((2, m, n), np.nan, dtype)
+    with profile() as launches:
+        run(lambda *operands: kernels.matmul(*operands[:-1], out=operands[-1]), a, b, bias, out, arch=arch)
+    assert [each.grid[2] for each in launches] == [k // 256, 2]
+    references.check_matmul(out, a, b, bias)
 
 
 @variants_of("attention", 2, r"_\d+(_full)?")

@@ -111,6 +111,23 @@ class MatrixUnit:
         return [joined([is_low.select(a, b), is_low.select(b, a)]) for a, b in zip(runs, theirs, strict=True)]
 
 
+class ReadAhead:
+    """Operands from LDS, each read `ahead` operands before it is taken.
+
+    Left to itself, LLVM reads either just before the product, which then waits, or so early that registers spill. So
+    a product of these must be followed by `fx.rocdl.sched_barrier(0)`.
+    """
+
+    def __init__(self, unit: MatrixUnit, places: Sequence[tuple[Rows, int, int]], ahead: int) -> None:
+        self.unit, self.places, self.ahead, self.taken = unit, places, ahead, 0
+        self.operands: list[fx.Vector] = []
+
+    def take(self) -> fx.Vector:
+        self.taken += 1
+        self.operands += [self.unit.read(*each) for each in self.places[len(self.operands) : self.taken + self.ahead]]
+        return self.operands[self.taken - 1]
+
+
 class DotUnit(MatrixUnit):
     """RDNA 2 has no matrix instruction. A lane reads all 8 of its rows, and takes dot products."""
 

@@ -86,7 +86,8 @@ class Tile:
 
     `along` names the mode in which elements are neighbours in memory, in aligned runs of 16 bytes. With None, they
     are loaded one by one. `as_rows` tells which side of the product the tile is, and this wave reads it from row
-    `first` on. With a `twin`, which holds the same elements transposed, one set of loads fills both.
+    `first` on. With a `twin`, which holds the same elements transposed, one set of loads fills both. Neighbouring
+    lanes read rows that are `apart`, on the side of the columns.
     """
 
     def __init__(
@@ -99,12 +100,13 @@ class Tile:
         as_rows: bool,
         first: fx.Int32 | None = None,
         twin: Tile | None = None,
+        apart: int = 1,
     ) -> None:
         rows, ks = [(1 << at, 0) for at in range(_log2(shape[0]))], [(0, 1 << at) for at in range(_log2(shape[1]))]
         banks, thread = unit.facts.bank_bits, fx.thread_idx.x
         length, self.integer = RUN_BITS // matrix.dtype.width, _INTEGERS[matrix.dtype.width]
         run = ks[: _log2(length)]
-        unpadded = [(16, 0)] if unit.size == 32 else []  # CDNA reads for lanes together that are 16 rows apart
+        unpadded = [(16 * apart, 0)] if unit.size == 32 else []  # CDNA reads for lanes together that are 16 rows apart
         self.wide, spread = _deal(rows, ks, len(run), _log2(fx.known_block_size()[0]), along, banks, unpadded)
         if twin is not None:
             self.wide, spread = _transposed(twin.wide), _transposed(twin.spread)
@@ -118,11 +120,12 @@ class Tile:
         self.row, self.k = (_spread(thread, [bit[mode] for bit in spread]) for mode in (0, 1))
         self.steps = steps_of(matrix)
 
-        reading = [rows[at] for at in (unit.facts.row_bits if as_rows else range(banks))[:banks]]
+        lane_bits = range(_log2(apart), _log2(apart * unit.size))
+        reading = [rows[at] for at in (unit.facts.row_bits if as_rows else lane_bits)[:banks]]
         self.strides, size = lds_strides(rows + ks, run, reading, [bit for bit in spread if bit not in run][:banks])
         start = lds.allocate(fx.Array[self.integer, size, 16]).peek().ptr
         self.writer = start + _spread(thread, [self.strides[bit] for bit in spread])
-        lane, row_bits = unit.row_reader() if as_rows else (unit.column, range(_log2(unit.size)))
+        lane, row_bits = unit.row_reader() if as_rows else (unit.column, lane_bits)
         self.reader = start + _spread(lane, [self.strides[rows[at]] for at in row_bits])
         self.reader += unit.own_k // length * self.strides[0, length]
         if first is not None and rows[_log2(unit.size) :]:

@@ -6,6 +6,7 @@ own, and its weights go from one product to the next without leaving the registe
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
 import flydsl.expr as fx
@@ -42,19 +43,17 @@ class Passing:
     def _multiply(self, source: fragments.Rows, operands: ByRow, totals: ByRow) -> ByRow:
         unit, ahead = self.rows.unit, self.tile.ahead
         sums, parts = [*map(list, zip(*totals, strict=True))], [*zip(*operands, strict=True)]
-        places = [(at, step) for at in range(len(sums)) for step in range(len(parts))]
-        if not ahead:
+        if ahead:
+            places = [(at, step) for step in range(len(parts)) for at in range(len(sums))]
+            reads = fragments.ReadAhead(
+                unit, [(source, at * unit.size, step * unit.depth) for at, step in places], ahead
+            )
             for at, step in places:
+                sums[at] = unit.product(reads.take(), parts[step], sums[at])
+                fx.rocdl.sched_barrier(0)
+        else:
+            for at, step in itertools.product(range(len(sums)), range(len(parts))):
                 sums[at] = unit.multiply(source, at * unit.size, step * unit.depth, parts[step], sums[at])
-            return [list(each) for each in zip(*sums, strict=True)]
-
-        # Left to itself, LLVM reads as early as it can, which costs a wave's place on the SIMD, or spills.
-        places.sort(key=lambda place: place[1])
-        read: list[fx.Vector] = []
-        for done, (at, step) in enumerate(places):
-            read += [unit.read(source, a * unit.size, s * unit.depth) for a, s in places[len(read) : done + ahead + 1]]
-            sums[at] = unit.product(read[done], parts[step], sums[at])
-            fx.rocdl.sched_barrier(0)
         return [list(each) for each in zip(*sums, strict=True)]
 
 

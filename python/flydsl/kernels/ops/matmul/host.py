@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from flydsl.kernels.calling.operands import (
@@ -18,7 +19,15 @@ from flydsl.kernels.calling.operands import (
 from flydsl.kernels.calling.operation import HALVES, Array, Operation, Result, Variant
 from flydsl.kernels.calling.plan import Plan
 from flydsl.kernels.calling.run import call
-from flydsl.kernels.ops.matmul.tiles import SMALL_SPEED, THIN_ROWS, TILES, Tile
+from flydsl.kernels.ops.matmul.tiles import (
+    FEWEST_SHARES,
+    SHORTEST_SHARE,
+    SHORTEST_SPLIT,
+    SMALL_SPEED,
+    THIN_ROWS,
+    Tile,
+    tile_of,
+)
 
 
 def matmul(a: Array, b: Array, bias: Array | None = None, *, out: Array | None = None, stream: object = None) -> Array:
@@ -33,6 +42,7 @@ class Arguments(NamedTuple):
 
 
 _STRIDES = {"k": "[?,?,?,1]@16", "row": "[?,?,1,?]@16", None: "[?,?,?,?]"}
+_PARTIAL = "f32[?,?,?,?]:[?,?,?,1]@16"
 # The kind of tile, and where the elements of `a` and of `b.T` are neighbours. "nt" reads as in BLAS.
 FORMS = {
     "wide_nn": ("wide", ("k", "row")),
@@ -54,11 +64,21 @@ def _variant(dtype: str, form: str) -> Variant:
     typed = {along: f"{dtype}[?,?,?,?]:{strides}" for along, strides in _STRIDES.items()}
     operands = {"a": typed[along[0]], "b": typed[along[1]], "out": typed[along[0] and "k"]}
     bias = f"{dtype}[?]@16" if along[0] else f"{dtype}[?]:[?]"
-    signature = {**operands, "bias": bias, "kind": kind, "along": along}
+    partial = _PARTIAL if kind in FEWEST_SHARES else None
+    signature = {**operands, "bias": bias, "partial": partial, "form": form, "along": along}
     return Variant(f"matmul_{dtype}_{form}", "matmul.product:matmul", signature)
 
 
 _VARIANTS = {(dtype, form): _variant(dtype, form) for dtype in HALVES for form in FORMS}
+_SUMS = {
+    dtype: Variant(
+        f"matmul_{dtype}_sum",
+        "matmul.shares:sum_shares",
+        {"partial": _PARTIAL, "out": f"{dtype}[?,?,?,?]:{_STRIDES['k']}"},
+        is_auxiliary=True,
+    )
+    for dtype in HALVES
+}
 
 
 def result_shape(a: Shape, b: Shape) -> Shape:
@@ -93,24 +113,45 @@ def _out_of_reach(tile: Tile, a: Operand, b: Operand, bias: Operand, out: Operan
     return next((operand for operand, *sizes in tiles if not operand.reaches(*sizes)), None)
 
 
-def _busiest_unit(tile: Tile, out: Operand, compute_units: int) -> int:
+def _blocks(tile: Tile, out: Operand) -> int:
+    return math.prod(out.shape[:-2]) * -(-out.shape[-2] // tile.m) * -(-out.shape[-1] // tile.n)
+
+
+def _busiest_unit(plan: Plan, form: str, out: Operand) -> int:
     """How many elements its tiles have."""
-    blocks = math.prod(out.shape[:-2]) * -(-out.shape[-2] // tile.m) * -(-out.shape[-1] // tile.n)
-    return -(-blocks // compute_units) * tile.m * tile.n
+    tile = tile_of(plan.target.family.name, form)
+    return -(-_blocks(tile, out) // plan.compute_units) * tile.m * tile.n
+
+
+def _shares(plan: Plan, form: str, a: Operand, out: Operand) -> int:
+    """Among how many blocks k is shared out, where whole tiles would leave most of the card idle."""
+    kind, depth = FORMS[form][0], a.shape[-1]
+    if kind not in FEWEST_SHARES or out.shape[0] > 1 or depth < SHORTEST_SPLIT:
+        return 1
+    room = plan.compute_units // _blocks(tile_of(plan.target.family.name, form), out)
+    return min(room, depth // SHORTEST_SHARE) if room >= FEWEST_SHARES[kind] else 1
+
+
+def _best_first(plan: Plan, forms: dict[str, str], out: Operand) -> Iterator[str]:
+    """`forms` has those that read the operands as they lie, by their kind."""
+    family = plan.target.family.name
+    if "thin" in forms and out.shape[-2] <= THIN_ROWS:
+        yield forms["thin"]
+    if forms:
+        small, wide = (_busiest_unit(plan, forms[kind], out) for kind in ("small", "wide"))
+        yield forms["small" if small < SMALL_SPEED[family] * wide else "wide"]
 
 
 def _form(plan: Plan, a: Operand, b: Operand, bias: Operand, out: Operand) -> str:
-    """The first of `FORMS` that can take these operands, thin ones first if there are few rows."""
-    tiles = TILES[plan.target.family.name]
-    small, wide = (_busiest_unit(tiles[kind], out, plan.compute_units) for kind in ("small", "wide"))
-    square = "small" if small < SMALL_SPEED[plan.target.family.name] * wide else "wide"
+    """The best of `FORMS` that can take these operands."""
+    family = plan.target.family.name
     if out.is_aligned() and (not bias.shape[0] or bias.is_aligned()):
         along = tuple("k" if each.is_aligned() else "row" if each.is_aligned(-2) else "" for each in (a, b))
-        for kind in ("thin", square) if out.shape[-2] <= THIN_ROWS else (square,):
-            for form, facts in FORMS.items():
-                if facts == (kind, along) and not _out_of_reach(tiles[kind], a, b, bias, out):
-                    return form
-    if operand := _out_of_reach(tiles["any"], a, b, bias, out):
+        forms = {kind: form for form, (kind, its_along) in FORMS.items() if its_along == along}
+        for form in _best_first(plan, forms, out):
+            if not _out_of_reach(tile_of(family, form), a, b, bias, out):
+                return form
+    if operand := _out_of_reach(tile_of(family, "any"), a, b, bias, out):
         raise operand.refuse(
             "a matrix must have no negative stride, and 64 rows and columns of it must span under 2 GiB"
         )
@@ -129,6 +170,17 @@ def _results(given: Arguments) -> list[Result]:
     return [Result.like(given.a, result_shape(given.a.shape, given.b.shape))]
 
 
+def _launch(plan: Plan, form: str, bias: Operand, a: Operand, b: Operand, out: Operand) -> None:
+    variant, shares = _VARIANTS[a.dtype, form], _shares(plan, form, a, out)
+    if shares == 1:
+        plan.launch(variant, a=a, b=b, bias=bias, out=out, partial=None)
+        return
+    partial = plan.workspace("the sums over each share of k", "f32", (shares, *out.shape[1:]))
+    a, b, repeated = (each.broadcast((shares, *each.shape[1:])) for each in (a, b, out))
+    plan.launch(variant, a=a, b=b, bias=bias, out=repeated, partial=partial)
+    plan.launch(_SUMS[a.dtype], partial=partial, out=out)
+
+
 def _plan(plan: Plan, given: Arguments, out: Operand) -> None:
     a, b, bias = given.a, given.b, given.bias or out.reshaped((0,), (0,))
     b, out = (b.transposed(), out) if len(b.shape) > 1 else (b.with_axis(0), out.with_axis(len(out.shape)))
@@ -136,9 +188,11 @@ def _plan(plan: Plan, given: Arguments, out: Operand) -> None:
         a, out = a.with_axis(0), out.with_axis(len(out.shape) - 1)
     a, b = (each.broadcast(out.shape[:-2] + each.shape[-2:]) for each in (a, b))
     a, b, out = _stacked(a, b, out)
-    variant = _VARIANTS[a.dtype, _form(plan, a, b, bias, out)]
+    form = _form(plan, a, b, bias, out)
     for part in batches([a, b, out], 2, (GRID_LIMIT, GRID_LIMIT)):
-        plan.launch(variant, a=part[0], b=part[1], bias=bias, out=part[2])
+        _launch(plan, form, bias, *part)
 
 
-MATMUL = Operation("matmul", Arguments, _check, _results, _plan, [*_VARIANTS.values()], autocast="lower")
+MATMUL = Operation(
+    "matmul", Arguments, _check, _results, _plan, [*_VARIANTS.values(), *_SUMS.values()], autocast="lower"
+)
