@@ -5,11 +5,13 @@ Nothing here is measured: docs/timing.md gives the model's error. Linux only. Ex
 
 import argparse
 import functools
+import itertools
 import json
 import math
 import statistics
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -112,7 +114,7 @@ def moving_bytes() -> Iterator[Work]:
 def all_work() -> Iterator[Work]:
     yield from (product(size, size, size, is_linear=False) for size in (1024, 2048, 4096, 8192))
     yield from (product(*sizes, is_linear=True) for sizes in ((512, 4096, 4096), (2048, 14336, 4096), (8192,) * 3))
-    for length, dim, causal in ((512, 64, False), (512, 128, True), (16384, 64, True), (16384, 128, False)):
+    for length, dim, causal in itertools.product((512, 16384), (64, 128), (False, True)):
         yield from attention(length, dim, causal=causal)
     yield from moving_bytes()
 
@@ -144,9 +146,12 @@ class Row(NamedTuple):
     bottleneck: str  # of our longest launch
 
 
-def compare(ask: Callable[[dict], dict], work: Work, card: Card) -> Row:
+def compare(ask: Callable[[dict], dict], work: Work, card: Card, known: dict[str, list[dict]]) -> Row:
     ours = launches_of(work.ours, card)
-    if work.triton:
+    earlier = [row["other"] for row in known.get(card.name, ()) if row["title"] == work.title]
+    if work.triton and earlier:
+        (other,) = earlier
+    elif work.triton:
         other = sum(tritons_best(ask, case, card) for case in work.triton)
     else:
         other = work.bytes / CARDS[card.name] / 1000 + len(ours) * card.launch_microseconds
@@ -177,7 +182,9 @@ def main() -> int:
     parser.add_argument("words", nargs="*", help="only the work with one of these in its title or group")
     parser.add_argument("--card", action="append", choices=CARDS, help="may be repeated; default: all")
     parser.add_argument("--json", action="store_true")
+    parser.add_argument("--reuse", type=Path, metavar="FILE", help="take Triton's times from an earlier run's JSON")
     options = parser.parse_args()
+    known = json.loads(options.reuse.read_text(encoding="utf-8")) if options.reuse else {}
     chosen = [each for each in all_work() if any(word in each.group + each.title for word in options.words or [""])]
     if not chosen:
         parser.error("no work has such a title")
@@ -186,7 +193,7 @@ def main() -> int:
     results = {}
     with triton_compiler() as ask:
         for card in map(get_card, options.card or CARDS):
-            results[card.name] = rows = [compare(ask, work, card) for work in chosen]
+            results[card.name] = rows = [compare(ask, work, card, known) for work in chosen]
             if not options.json:
                 print(text(card, rows), end="\n\n", flush=True)
     if options.json:
