@@ -33,11 +33,13 @@ TILES = by_family({
     },
     "rdna3": {
         "wide": Tile(128, 128, 32, 2, 2, cu_mode=True, ahead=1), "small": Tile(64, 64, 64, 2, 2, cu_mode=True, ahead=2),
-        "small_tn": Tile(64, 64, 32, 2, 1, cu_mode=True, ahead=2),
+        "wide_tn": Tile(128, 128, 32, 2, 2, cu_mode=True), "small_tn": Tile(64, 64, 32, 2, 1, cu_mode=True, ahead=2),
         "thin": Tile(16, 128, 128, 1, 4), "any": Tile(64, 64, 32, 2, 4),
     },
     "rdna3.5": {
         "wide": Tile(128, 128, 64, 4, 2, ahead=2), "small": Tile(64, 64, 64, 2, 2, cu_mode=True, ahead=2),
+        "wide_tn": Tile(128, 128, 32, 2, 2, cu_mode=True, ahead=2),
+        "small_tn": Tile(64, 64, 32, 2, 1, cu_mode=True, ahead=2),
         "thin": Tile(16, 128, 128, 1, 4), "any": Tile(64, 64, 32, 2, 4),
     },
     "rdna4 cdna5": {
@@ -48,7 +50,7 @@ TILES = by_family({
 })  # fmt: skip
 THIN_ROWS = 64  # up to this many, a product is thin
 # A compute unit's speed with small tiles, as a share of that with wide ones.
-SMALL_SPEED = by_family({"cdna1 cdna2 cdna3 cdna4 cdna5": 0.6, "rdna2 rdna3.5 rdna4": 0.8, "rdna3": 0.88})
+SMALL_SPEED = by_family({"cdna1 cdna2 cdna3 cdna4 cdna5": 0.6, "rdna2 rdna4": 0.8, "rdna3 rdna3.5": 0.88})
 BAND = 8  # so many rows of tiles are worked through together
 # The kinds of tile whose k may be shared out among blocks, and into how many shares at least. Adding those up takes
 # another launch, and a quarter of a card's compute units can already use all its bandwidth.
