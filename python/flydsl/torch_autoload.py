@@ -10,7 +10,6 @@ if TYPE_CHECKING:
     from flydsl.kernels.sdpa import Override
 
 VARIABLE = "FLYDSL_SDPA"
-_ON, _OFF, _REPORT = ("1", "true", "yes", "on"), ("", "0", "false", "no", "off"), "report"
 
 handle: Override | None = None  # the override that the variable asked for
 
@@ -28,12 +27,16 @@ def _report() -> None:
 
 def activate() -> None:
     global handle  # noqa: PLW0603
-    text = os.environ.get(VARIABLE, "")
-    value = text.strip(" \t\r\n'\"").lower()  # cmd.exe keeps the quotes and the spaces in `set NAME="1" `
-    if value in _OFF or handle is not None:
+    if not os.environ.get(VARIABLE) or handle is not None:
         return
-    if value not in (*_ON, _REPORT):
-        _warn(f"{VARIABLE} is {text!r}. Set it to 1, 0 or {_REPORT}.")
+    from flydsl.utils import env
+
+    try:
+        value = env.runtime.sdpa
+    except ValueError as error:
+        _warn(str(error))
+        return
+    if value == "0":
         return
     try:
         from flydsl.kernels.sdpa import override_sdpa
@@ -42,7 +45,7 @@ def activate() -> None:
     except Exception as error:  # noqa: BLE001 (it would fail the import of torch)
         _warn(f"{VARIABLE} cannot take effect: {type(error).__name__}: {error}")
         return
-    if value == _REPORT:
+    if value == "report":
         import atexit
 
         atexit.register(_report)

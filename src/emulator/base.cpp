@@ -76,14 +76,17 @@ std::string setting(const char* name) {
 #endif
   std::string result;
   for (const char letter : std::string_view(value)) {
-    if (letter != ' ') result += letter >= 'A' && letter <= 'Z' ? char(letter - 'A' + 'a') : letter;
+    if (std::string_view(" \t\r\n\"'").find(letter) != std::string_view::npos) continue;
+    result += letter >= 'A' && letter <= 'Z' ? char(letter - 'A' + 'a') : letter;
   }
   return result;
 }
 
 bool is_on(const char* name) {
   const std::string value = setting(name);
-  return value == "1" || value == "true" || value == "yes" || value == "on";
+  if (value == "1" || value == "true" || value == "yes" || value == "on") return true;
+  if (value.empty() || value == "0" || value == "false" || value == "no" || value == "off") return false;
+  fail(Status::InvalidValue, name, " must be 1 or 0, not `", value, "`");
 }
 
 }  // namespace emu

@@ -143,8 +143,9 @@ class Json {
 // The parts of `list` that are not empty.
 std::vector<std::string_view> split(std::string_view list, char separator = ' ');
 
-// The value of an environment variable, in lower case and without spaces, or "" if it is not set.
+// The value of an environment variable, in lower case and without spaces or quotes, or "" if it is not set.
+// Each name has a row in python/flydsl/utils/env.py.
 std::string setting(const char* name);
-bool is_on(const char* name);
+bool is_on(const char* name);  // fails if the value is neither on nor off
 
 }  // namespace emu

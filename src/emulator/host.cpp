@@ -91,10 +91,19 @@ void watch(bool on) {
 
 #endif
 
+// This is asked while the library loads, where nothing may throw.
+bool wants_portable() {
+  try {
+    return is_on("FLYDSL_EMULATOR_PORTABLE");
+  } catch (const Error&) {
+    return true;
+  }
+}
+
 }  // namespace
 
 bool has_wide_vectors() {
-  static const bool answer = !is_on("FLYDSL_EMULATOR_PORTABLE") && detect_wide_vectors();
+  static const bool answer = !wants_portable() && detect_wide_vectors();
   return answer;
 }
 

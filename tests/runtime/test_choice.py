@@ -89,13 +89,28 @@ def test_a_gpus_architecture_is_never_guessed(laptop, monkeypatch):
         ({"ARCH": "64"}, "gfx942"),
         ({"HSA_OVERRIDE_GFX_VERSION": "9.0.10"}, "gfx90a"),
         ({"HSA_OVERRIDE_GFX_VERSION": "11.5.1"}, "gfx1151"),
-        ({"HSA_OVERRIDE_GFX_VERSION": "nonsense"}, "gfx942"),
+        ({"HSA_OVERRIDE_GFX_VERSION": '"11.0.0" '}, "gfx1100"),
+        ({"FLYDSL_GPU_ARCH": "", "ARCH": " ", "HSA_OVERRIDE_GFX_VERSION": '""'}, "gfx942"),
+        *(
+            ({name: value}, "gfx1101")
+            for name in ("FLYDSL_GPU_ARCH", "ARCH")
+            for value in (" gfx1101", "GFX1101\r", '"gfx1101" ', "'gfx1101'")
+        ),
     ],
 )
 def test_without_a_gpu_the_environment_chooses(no_gpu, monkeypatch, variables, arch):
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     assert get_rocm_arch() == devices.choose([]).arch == devices.choose([HOST]).arch == arch
+
+
+def test_an_architecture_that_cannot_be_read_is_not_gfx942_in_silence(no_gpu, monkeypatch):
+    monkeypatch.setenv("HSA_OVERRIDE_GFX_VERSION", "11.0")
+    with pytest.warns(UserWarning, match=r"HSA_OVERRIDE_GFX_VERSION is '11\.0'.* such as 11\.0\.0"):
+        assert get_rocm_arch() == "gfx942"
+    monkeypatch.setenv("ARCH", "\u201cgfx1100\u201d")
+    with pytest.raises(UnknownTargetError, match="\u201cgfx1100"):
+        devices.choose([HOST])
 
 
 def test_a_trace_sees_its_own_target(no_gpu):

@@ -15,6 +15,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from flydsl.utils import env
+
 LIBRARY = "IREECompiler.dll"
 
 
@@ -63,9 +65,9 @@ def plain_folder(folder: Path) -> Path:
     for spelling in (folder, short_name(folder)):
         if is_plain(spelling):
             return spelling
-    parents = [tempfile.gettempdir(), *filter(None, map(os.environ.get, ("LOCALAPPDATA", "PROGRAMDATA")))]
+    parents = [Path(tempfile.gettempdir()), *env.installation("LOCALAPPDATA"), *env.installation("PROGRAMDATA")]
     failure = None
-    for parent in filter(is_plain, (short_name(Path(name)) for name in parents)):
+    for parent in filter(is_plain, map(short_name, parents)):
         try:
             return mirror(folder, parent)
         except OSError as error:

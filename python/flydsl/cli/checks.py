@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import importlib
 import importlib.metadata
 import os
@@ -16,6 +17,7 @@ from typing import Any, Literal
 from flydsl import __version__
 from flydsl.runtime import Device, DeviceError, devices, discovery, hip, native, selection
 from flydsl.targets import TARGETS, UnknownTargetError
+from flydsl.utils import env
 
 Severity = Literal["error", "warning", "note"]
 
@@ -48,6 +50,8 @@ class Examination:
         self.problems.append(Problem(severity, str(text).removesuffix(cure).strip(), cure))
 
     def system(self) -> dict[str, Any]:
+        variables = {name: os.environ[name] for name in sorted(os.environ) if _VARIABLES.fullmatch(name)}
+        self._check_variables(variables)
         try:
             native.library()
             self.has_runtime = True
@@ -59,8 +63,23 @@ class Examination:
             "python": f"{platform.python_version()} ({sys.executable})",
             "platform": platform.platform(),
             "torch": _installed_version("torch"),
-            "variables": {name: os.environ[name] for name in sorted(os.environ) if _VARIABLES.fullmatch(name)},
+            "variables": variables,
         }
+
+    def _check_variables(self, variables: dict[str, str]) -> None:
+        options = {option.env_var: option for option in env.all_options()}
+        for name, typed in variables.items():
+            if name in options:
+                try:
+                    options[name].read()
+                except ValueError as error:
+                    self.report("error", error, f"Set it to {options[name].wanted}.")
+                    del os.environ[name]  # so that the other checks can run
+            elif meant := difflib.get_close_matches(name, options, 1, cutoff=0.9):
+                self.report("note", f"{name} is set, but flydsl does not read it.", f"Did you mean {meant[0]}?")
+            if name in (*_MASKS, "HSA_OVERRIDE_GFX_VERSION") and typed != env.unquoted(typed):
+                text = f"{name} is {typed!r}, and HIP gets it with the quotes or spaces."
+                self.report("warning", text, f"Set it to just {env.unquoted(typed) or 'nothing'}.")
 
     def toolchain(self) -> dict[str, Any] | None:
         try:
@@ -145,7 +164,7 @@ class Examination:
         if self.gpus and (arch := devices.default_arch()) not in {gpu.arch for gpu in self.gpus}:
             text = f"get_rocm_arch() answers {arch}, which no GPU here is, so kernels may choose wrong instructions."
             self.report("warning", text, "Unset FLYDSL_GPU_ARCH and ARCH.")
-        if _WINDOWS and self.gpus and "HSA_OVERRIDE_GFX_VERSION" in os.environ:
+        if _WINDOWS and self.gpus and env.hip.override_gfx_version:
             self.report("note", "HIP ignores HSA_OVERRIDE_GFX_VERSION on Windows.", "Unset it.")
 
     def _emulator(self) -> list[Device]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from flydsl.targets import TARGETS, get_target
 from flydsl.targets.cards import Card
+from flydsl.utils import env
 
 _STARTUP = Path(__file__).absolute().with_name("startup")
 
@@ -31,9 +32,7 @@ def environment(
     arch: str, *, sanitize: bool = False, profile: bool = False, gpus: int | None = None, card: Card | None = None
 ) -> dict[str, str]:
     """The variables under which Python, and every Python that it starts, has only emulated GPUs of `arch`."""
-    inherited = [
-        entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry not in ("", str(_STARTUP))
-    ]
+    inherited = [entry for entry in env.system.python_path if entry != str(_STARTUP)]
     variables = {
         **os.environ,
         "FLYDSL_EMULATE": "1",
@@ -41,7 +40,7 @@ def environment(
         "PYTHONPATH": os.pathsep.join([str(_STARTUP), *inherited]),
         "TORCHDYNAMO_DISABLE": "1",  # torch.compile would generate code for a real GPU
     }
-    if variables.get("ARCH", "").startswith("gfx"):
+    if "gfx" in env.compile.arch.lower():
         variables["ARCH"] = arch
     if gpus:
         variables["FLYDSL_EMULATE_GPUS"] = str(gpus)

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import os
-
 from flydsl.runtime import devices
 from flydsl.targets import TARGETS, Family
+from flydsl.utils import env
 
 SMEM_CAPACITY_MAP = {arch: target.family.lds_bytes for arch, target in TARGETS.items()}
 
 
 def get_rocm_arch() -> str:
-    """The architecture that is being compiled for, or else that of `devices.default_target`. Never raises."""
+    """The architecture that is being compiled for, or else that of `devices.default_target`, known to us or not."""
     return devices.default_arch()
 
 
@@ -42,7 +41,7 @@ def get_warp_size(arch: str | None = None) -> int:
 
 def get_rocm_device_count() -> int:
     """The GPUs that HIP shows. `flydsl emulate` shows one, or as many as its `--gpus` says."""
-    return int(os.environ.get("FLYDSL_EMULATE_GPUS", "1")) if devices.emulating() else len(devices.gpus())
+    return env.emulate.gpus if devices.emulating() else len(devices.gpus())
 
 
 def check_smem_capacity(allocated_bytes: int, arch: str | None = None) -> None:

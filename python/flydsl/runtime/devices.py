@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import os
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -14,6 +14,7 @@ from flydsl.runtime.arrays import ArrayView
 from flydsl.runtime.errors import DeviceError, LaunchError
 from flydsl.runtime.handles import stream_handle
 from flydsl.targets import DEFAULT_ARCH, TARGETS, Target, get_target
+from flydsl.utils import env
 
 _EMULATING: ContextVar[Target | None] = ContextVar("emulating", default=None)
 _COMPILING: ContextVar[Target | None] = ContextVar("compiling", default=None)
@@ -71,6 +72,7 @@ def _info(handle: int) -> native.DeviceInfo:
 
 @functools.cache
 def emulator_library() -> hip.HipLibrary:
+    env.emulator.to_dict()  # raises for a wrong value, which the library could not tell of while it loads
     return hip.HipLibrary(native.installed_library("emulator"))
 
 
@@ -114,25 +116,28 @@ def current_gpu() -> Device | None:
 
 
 def emulating() -> bool:
-    return _EMULATING.get() is not None or os.environ.get("FLYDSL_EMULATE") == "1"
+    return _EMULATING.get() is not None or env.emulate.enabled
 
 
 def requested_arch() -> str | None:
     """The architecture that `emulate` or the environment asks for."""
     if target := _EMULATING.get():
         return target.arch
-    named, general = os.environ.get("FLYDSL_GPU_ARCH", ""), os.environ.get("ARCH", "")
-    name = named.strip() or (general if general.startswith("gfx") else "")  # conda-build sets ARCH to 64
+    name = env.compile.gpu_arch or (general if "gfx" in (general := env.compile.arch.lower()) else "")
     return name.partition(":")[0].strip().lower() or None
 
 
 def _overridden_arch() -> str | None:
     """The architecture in HSA_OVERRIDE_GFX_VERSION. Its numbers are decimal, and a name's last two are hexadecimal."""
-    value = os.environ.get("HSA_OVERRIDE_GFX_VERSION", "").strip()
+    value = env.hip.override_gfx_version.lower()
     parts = value.split(".")
     if len(parts) == 3 and all(part.isdecimal() for part in parts):
         return "gfx{:d}{:x}{:x}".format(*map(int, parts))
-    return value if value.startswith("gfx") else None
+    if value and not value.startswith("gfx"):
+        message = f"HSA_OVERRIDE_GFX_VERSION is {value!r}, and is passed over. Set it to three numbers, such as 11.0.0."
+        warnings.warn(message, stacklevel=1)
+        return None
+    return value or None
 
 
 def _machine_arch() -> str:
@@ -145,7 +150,7 @@ def _machine_arch() -> str:
 
 
 def default_arch() -> str:
-    """The name behind `default_target`, which may be one that we do not know. Never raises."""
+    """The name behind `default_target`, which may be one that we do not know."""
     if target := _COMPILING.get():
         return target.arch
     return requested_arch() or _machine_arch()

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from flydsl.runtime import native
+from flydsl.utils import env
 
 OVERRIDE = "FLYDSL_HIP_LIBRARY"
 LOADED = "already loaded"
@@ -63,11 +64,6 @@ def _under(roots: Iterable[Path]) -> Iterator[Path]:
         yield from _libraries(part / folder for part in parts for folder in _LIBRARY_FOLDERS)
 
 
-def _variable(name: str) -> list[Path]:
-    value = os.environ.get(name, "").strip().strip('"')  # `set NAME="..."` keeps the quotes
-    return [Path(value)] if value else []
-
-
 def _packages(pattern: str) -> Iterator[Path]:
     """The folders of installed Python packages, found without importing them."""
     for entry in map(Path, sys.path):
@@ -82,7 +78,7 @@ def _sdk_variables() -> list[str]:
 
 def _installations() -> Iterator[Path]:
     if _WINDOWS:
-        for programs in _variable("PROGRAMFILES"):
+        for programs in env.installation("PROGRAMFILES"):
             yield from _matching(programs / "AMD" / "ROCm", r".+")
     else:
         yield SYSTEM_ROOT / "opt" / "rocm"  # the one that the administrator has selected
@@ -91,8 +87,8 @@ def _installations() -> Iterator[Path]:
 
 def _system_folders() -> list[Path]:
     if _WINDOWS:
-        return [root / "System32" for root in _variable("SYSTEMROOT")]
-    searched = [Path(entry) for entry in os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)]
+        return [root / "System32" for root in env.installation("SYSTEMROOT")]
+    searched = map(Path, env.system.library_path)
     usual = ("usr/local/lib", "usr/lib/x86_64-linux-gnu", "usr/lib64", "usr/lib")
     return [*searched, *(SYSTEM_ROOT / folder for folder in usual)]
 
@@ -127,14 +123,14 @@ def loaded() -> list[Path]:
 
 
 def _sources() -> Iterator[tuple[str, Iterable[Path]]]:
-    yield OVERRIDE, _variable(OVERRIDE)
+    yield OVERRIDE, [Path(named)] if (named := env.runtime.hip_library) else []
     yield LOADED, loaded()
     yield "the rocm_sdk wheels", _in_wheels()
     yield "PyTorch's folder", _in_torch()
-    prefixes = [Path(sys.prefix), *_variable("CONDA_PREFIX")]
+    prefixes = [Path(sys.prefix), *env.installation("CONDA_PREFIX")]
     yield "the conda prefix", _under(prefix / "Library" if _WINDOWS else prefix for prefix in prefixes)
     for name in _sdk_variables():
-        yield name, _under(_variable(name))
+        yield name, _under(env.installation(name))
     yield "an installed HIP SDK" if _WINDOWS else "an installed ROCm", _under(_installations())
     yield "the display driver" if _WINDOWS else "the system's libraries", _libraries(_system_folders())
 

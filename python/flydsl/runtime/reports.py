@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from flydsl.runtime import timing
 from flydsl.runtime.profile import profile
 from flydsl.targets.cards import Card
+from flydsl.utils import env
 
 _PRINTED: set[str] = set()
 
@@ -44,7 +44,7 @@ def _printing_estimates(card: Card, places: timing.Places) -> Iterator[None]:
 def reporting(places: timing.Places) -> Iterator[None]:
     """Goes around the launches of one launcher."""
     with ExitStack() as stack:
-        if os.environ.get("FLYDSL_PROFILE") == "1":
+        if env.emulate.profile:
             stack.enter_context(_printing_profiles())
         if asked := timing.ESTIMATING.get():
             asked.take()  # another compiler's launches, to which these places do not belong

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from flydsl.runtime import devices
 from flydsl.runtime.errors import LaunchError
 from flydsl.runtime.sanitizer import Place, ask_emulator
 from flydsl.targets.cards import Card, description, get_card
+from flydsl.utils import env
 
 __all__ = ["EstimateError", "LaunchEstimate", "Stall", "estimate"]
 
@@ -149,7 +149,7 @@ def current_card() -> Card | None:
     """The card that `estimate` or FLYDSL_ESTIMATE has this thread's emulated launches estimated for."""
     if asked := ESTIMATING.get():
         return asked.card
-    name = os.environ.get("FLYDSL_ESTIMATE")
+    name = env.emulate.estimate
     return get_card(name) if name else None
 
 

@@ -19,6 +19,7 @@ from flydsl.compiler.artifact import Artifact
 from flydsl.compiler.parameters import Parameter
 from flydsl.errors import CompileError
 from flydsl.runtime import bytecode
+from flydsl.utils import env
 
 SCHEMA_VERSION = 2  # of the metadata, as upstream numbers it
 _WINDOWS = sys.platform == "win32"
@@ -94,10 +95,10 @@ def sources(artifact: Artifact, parameters: Mapping[str, Parameter], name: str) 
 
 
 def _compiler() -> list[str] | None:
-    if chosen := os.environ.get("CC", "").strip():
+    if chosen := env.system.c_compiler:
         return [chosen] if shutil.which(chosen) else [word.strip('"') for word in shlex.split(chosen, posix=False)]
-    hip = [str(Path(folder, "bin")) for folder in filter(None, [os.environ.get("HIP_PATH")])]
-    path = os.pathsep.join([os.environ.get("PATH", ""), *hip])
+    hip = [str(folder / "bin") for folder in env.installation("HIP_PATH")]
+    path = os.pathsep.join([*env.system.program_path, *hip])
     return next(([found] for name in ("cc", "gcc", "clang") if (found := shutil.which(name, path=path))), None)
 
 

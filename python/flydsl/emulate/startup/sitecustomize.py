@@ -38,7 +38,7 @@ class _TorchWatcher:
                 finally:
                     del os.environ[_AUTOLOAD]
                     os.environ.update({} if autoload is None else {_AUTOLOAD: autoload})
-                if importlib.util.find_spec("flydsl") is not None:
+                if importlib.util.find_spec("flydsl") and importlib.import_module("flydsl.utils.env").emulate.enabled:
                     importlib.import_module("flydsl.emulate.torch_cuda").install()
                 if autoload in (None, "1") and hasattr(module, "_import_device_backends"):
                     module._import_device_backends()
@@ -57,6 +57,6 @@ def _run_the_hidden_one() -> None:
 
 
 if __name__ == "sitecustomize":
-    if os.environ.get("FLYDSL_EMULATE") == "1":
+    if os.environ.get("FLYDSL_EMULATE"):
         sys.meta_path.insert(0, _TorchWatcher())
     _run_the_hidden_one()

@@ -13,6 +13,7 @@ from flydsl import aot
 from flydsl.aot.container import Code
 from flydsl.kernels.calling.operation import Variant
 from flydsl.targets import TARGETS
+from flydsl.utils import env
 
 PACKS_VARIABLE = "FLYDSL_KERNEL_PACKS"
 LIBRARY = Path(__file__).parents[1]
@@ -26,8 +27,7 @@ def sources_digest(library: Path = LIBRARY) -> str:
 
 
 def pack_folders() -> tuple[Path, ...]:
-    chosen = os.environ.get(PACKS_VARIABLE, "").split(os.pathsep)
-    return (*(Path(each) for each in chosen if each), LIBRARY / "_packs")
+    return (*map(Path, env.runtime.kernel_packs), LIBRARY / "_packs")
 
 
 @functools.cache
