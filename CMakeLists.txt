@@ -12,7 +12,7 @@ if(FLYDSL_LINK_RULE)
   set(CMAKE_CXX_CREATE_SHARED_LIBRARY "${FLYDSL_LINK_RULE}")
 endif()
 
-set(FLYDSL_INSTALL_DIR "flydsl/_native" CACHE STRING "Where the libraries are installed, relative to the prefix")
+set(FLYDSL_INSTALL_DIR "flydsl/_native" CACHE STRING "Where the libraries are installed; a relative path starts at the prefix")
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The build type" FORCE)

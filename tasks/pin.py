@@ -5,6 +5,7 @@ solve to the same files behind any mirror.
 """
 
 import argparse
+import json
 import re
 import shutil
 import subprocess
@@ -21,13 +22,15 @@ from common import ROOT, TaskError, pixi, run_task, without_outer_pixi
 MARKER = "# Pins: `pixi run pin` writes everything below this line.\n"
 WHEEL_HASHES = Path("envs", "wheels.sha256")
 BOOTSTRAP_REQUIREMENTS = Path("envs", "bootstrap.txt")
+NAME_MAP = Path("envs", "conda-pypi-map.json")
+PYPI_NAMES = {"pytorch": "torch"}  # the other Python packages have conda's name
 SHARED = "shared-pins"  # the feature that holds the conda packages on which the environments agree
 # The feature that holds each environment's other pins. Environments that share one are in one solve group.
 FEATURES = dict.fromkeys(("default", "minimal", "models"), "pins") | {
     name: f"{name}-pins" for name in ("peer", "hip", "packaging")
 }
 SOLVE_INPUTS = (
-    *("pixi.toml", "envs/conda-pypi-map.json", "LICENSE", "README.md"),
+    *("pixi.toml", NAME_MAP.as_posix(), "LICENSE", "README.md"),
     *("pyproject.toml", "python/flydsl/__init__.py"),
     *("recipe/flash_attn/pyproject.toml", "python/flash_attn/__init__.py"),
 )
@@ -78,6 +81,21 @@ def _table(heading: str, rows: set[tuple[str, str]]) -> str:
     return f"\n[{heading}]\n" + "".join(f"{keys[name]} = {value}\n" for name, value in sorted(rows))
 
 
+def _name_map(workspace: Path) -> str:
+    """Give every conda package its name as a wheel, or null. pixi 0.71 and later look up online any that is left out.
+
+    Their `mapping-mode = "replace"` would do the same, but earlier releases refuse it.
+    """
+    names: dict[str, str | None] = {}
+    for _, environment in rattler.LockFile.from_path(workspace / "pixi.lock").environments():
+        for records in environment.conda_repodata_records().values():
+            for record in records:
+                name = record.name.normalized
+                is_python = any(need.split()[0] == "python" for need in record.depends)
+                names[name] = names.get(name) or (PYPI_NAMES.get(name, name) if is_python else None)
+    return json.dumps(names, indent=0, sort_keys=True) + "\n"
+
+
 def render(workspace: Path) -> dict[Path, str]:
     """Return the text of each pin file, as the workspace's lock file would have it."""
     wheels: set[Package] = set()
@@ -113,6 +131,7 @@ def render(workspace: Path) -> dict[Path, str]:
     requirement = [f"py-rattler=={installers[0].version}", *(f"--hash=sha256:{wheel.sha256}" for wheel in installers)]
     return {
         Path("pixi.toml"): _declarations(workspace) + "".join(_table(name, tables[name]) for name in sorted(tables)),
+        NAME_MAP: _name_map(workspace),
         WHEEL_HASHES: header + "".join(f"{wheel.sha256}  {wheel.file_name}\n" for wheel in sorted(wheels)),
         BOOTSTRAP_REQUIREMENTS: header + " \\\n    ".join(requirement) + "\n",
     }

@@ -1,13 +1,16 @@
 """Libraries are replaced whole, and only when they have changed."""
 
+import json
+import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 import build
-from common import NATIVE, TaskError
+from common import BUILD, NATIVE, ROOT, TaskError
 
 
 @pytest.fixture
@@ -15,6 +18,19 @@ def library(tmp_path):
     path = tmp_path / "a.dll"
     path.write_bytes(b"new")
     return path
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="configures with the Linux compiler")
+def test_the_msvc_preset_installs_only_the_libraries_among_the_sources(tmp_path):
+    text = (ROOT / "CMakePresets.json").read_text(encoding="utf-8").replace("${sourceDir}", ROOT.as_posix())
+    (preset,) = json.loads(text)["configurePresets"]
+    compiler = build.toolchain_options("linux-64", Path(sys.prefix))
+    build.configure(tmp_path, [*compiler, *(f"-D{k}={v}" for k, v in preset.get("cacheVariables", {}).items())])
+    scripts = "".join(path.read_text(encoding="utf-8") for path in tmp_path.rglob("cmake_install.cmake"))
+    found = re.findall(r'file\(INSTALL DESTINATION "([^"]+)"', scripts)
+    folders = {Path(each.replace("${CMAKE_INSTALL_PREFIX}", preset["installDir"])) for each in found}
+    assert len(folders) > 1
+    assert {folder for folder in folders if not folder.is_relative_to(BUILD)} == {NATIVE}
 
 
 def test_an_unchanged_library_is_left_alone(library, tmp_path):

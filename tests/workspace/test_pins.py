@@ -1,8 +1,10 @@
 """The pins name every file that the workspace installs, and nothing but the pins decides a solve."""
 
+import json
 import re
 import shutil
 import subprocess
+import tomllib
 
 import pytest
 
@@ -71,6 +73,14 @@ def test_a_changed_pin_is_noticed(solved, file, pattern, replacement, package):
     assert heading == f"{file}:"
     assert lines
     assert all(package in line for line in lines)
+
+
+def test_no_release_of_pixi_needs_the_online_name_map_or_warns():
+    """0.69 refuses a table for a channel. 0.71 warns of an empty map, and looks up each name that a file lacks."""
+    manifest = tomllib.loads((ROOT / "pixi.toml").read_text(encoding="utf-8"))
+    names = json.loads((ROOT / manifest["workspace"]["conda-pypi-map"]["conda-forge"]).read_text(encoding="utf-8"))
+    assert names.keys() == {each.name for packages in pin.read_lock(ROOT).values() for each in packages if each.build}
+    assert (names["pytorch"], names["sympy"], names["ucrt"]) == ("torch", "sympy", None)
 
 
 def test_the_smallest_environment_is_a_part_of_the_default_one():
