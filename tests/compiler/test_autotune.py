@@ -175,10 +175,57 @@ def test_default_forced_search_and_shipping(monkeypatch, tmp_path, capsys):
     (path,) = (tmp_path / "shipped").iterdir()
     good = json.loads(path.read_text(encoding="utf-8"))
     assert good["identity"]["device"]["name"] == "emulator"
-    configs = ({"WIDTH": "64"}, {"OTHER": 1}, {"WIDTH": 64, "n": 1}, [])
-    for change in ({"version": 2}, {"identity": {}}, *({"config": each} for each in configs)):
-        path.write_text(json.dumps(good | change), encoding="utf-8")
-        assert choice() == (2, 0), change
+
+
+@pytest.fixture
+def edited(monkeypatch, tmp_path):
+    """`edited(change)` ships WIDTH=64, changes the file's text, and gives what another machine takes, twice."""
+    x = np.zeros(64)
+    monkeypatch.setenv("FLYDSL_AUTOTUNE_CONFIG_DIR", str(tmp_path / "shipped"))
+    with monkeypatch.context() as patch:
+        patch.setenv("FLYDSL_AUTOTUNE", "1")
+        tuned([FAST], artifact_name="increment").resolve_config(x, 64)
+    (path,) = (tmp_path / "shipped").iterdir()
+    good = path.read_text(encoding="utf-8")
+
+    def choose(old, new, encoding="utf-8"):
+        assert old in good
+        path.write_text(good.replace(old, new), encoding=encoding, newline="")
+        tuner = tuned(lambda x, n: [], default=lambda x, n: Config(WIDTH=2), artifact_name="increment")
+        (choice,) = {repr(tuner.resolve_config(x, 64)) for _ in range(2)}
+        return choice
+
+    return choose
+
+
+def test_an_edited_file_is_used(edited):
+    for change in (
+        ("\n", "\r\n", "utf-8-sig"),
+        ("\n", "\r\n", "utf-16"),
+        ("64", "64.0"),
+        ('"version"', '"note": "from Zoë", "version"'),
+    ):
+        assert edited(*change) == "Config(WIDTH=64)"
+    assert edited('"WIDTH"', '"maxnreg": 96.0, "WIDTH"') == "Config(WIDTH=64, maxnreg=96)"
+
+
+def test_an_edited_file_that_cannot_be_used_says_why(edited):
+    width = '"WIDTH": 64'
+    for old, new, cause in (
+        (width, f"{width},", r"cannot be read as JSON: .* line [34]"),
+        (width, '"WIDTH": "64"', '"WIDTH" is "64", .*expects int'),
+        (width, '"WIDTH": 64.5', '"WIDTH" is 64.5'),
+        (width, f'{width}, "width": 1', 'no parameter "width". It has: x, n, WIDTH'),
+        (width, f'{width}, "n": 1', 'sets "n", which this call passes'),
+        (width, f'{width}, "maxnreg": "96"', '"maxnreg" is "96", not a whole number'),
+        (width, f'{width}, "pre_hook": 1', 'cannot set "pre_hook"'),
+        ('"config"', '"Config"', '"config" is null, not an object'),
+        ('"version": 1', '"version": 2', '"version" is 2, not 1'),
+        ('"emulator"', '"Radeon"', '"identity" is .*Radeon.*, not .*emulator'),
+    ):
+        with pytest.warns(UserWarning, match=rf"increment-\w+\.json is not used: .*{cause}") as caught:
+            assert edited(old, new) == "Config(WIDTH=2)"
+        assert len(caught) == 1
 
 
 def test_mistakes():

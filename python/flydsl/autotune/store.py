@@ -12,6 +12,7 @@ from flydsl.autotune.config import Config
 from flydsl.runtime import Device, timing
 
 _VERSION = 1
+_COUNTS = ("num_warps", "waves_per_eu", "maxnreg")
 _CHECKSUM = "checksum"  # no winner has this key, and files of earlier releases lack it
 
 
@@ -28,9 +29,19 @@ class Shipped(NamedTuple):
         return cls(Path(folder) / f"{name}-{digest}.json", identity)
 
     def load(self) -> Config | None:
-        stored = read(self.path)
-        matches = (stored.get("version"), stored.get("identity")) == (_VERSION, self.identity)
-        return as_config(stored.get("config")) if matches else None
+        """None if there is no such file. People edit these, so a `ValueError` tells what is wrong with one."""
+        try:
+            stored = json.loads(self.path.read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except (OSError, ValueError, RecursionError) as error:
+            raise ValueError(f"it cannot be read as JSON: {error}") from None
+        if not isinstance(stored, dict):
+            raise ValueError("it is not a JSON object")
+        for name, expected in (("version", _VERSION), ("identity", self.identity)):
+            if stored.get(name) != expected:
+                raise ValueError(f'"{name}" is {json.dumps(stored.get(name))}, not {json.dumps(expected)}')
+        return parse_config(stored.get("config"))
 
     def save(self, config: Config) -> None:
         if config.pre_hook is not None:
@@ -54,11 +65,30 @@ def is_plain(config: Config) -> bool:
     return config.pre_hook is None and repr(json.loads(json.dumps(values, default=id))) == repr(values)
 
 
-def as_config(values: Any) -> Config | None:
-    if not isinstance(values, dict) or values.keys() & {"pre_hook", "self"}:
+def whole(value: object) -> object:
+    """64 for 64.0: JSON has one kind of number, and some tools write it so."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def parse_config(values: object) -> Config:
+    """The `Config` in a JSON value, or a `ValueError` that says why there is none."""
+    if not isinstance(values, dict):
+        raise ValueError(f'"config" is {json.dumps(values)}, not an object')
+    if reserved := values.keys() & {"pre_hook", "self"}:
+        raise ValueError(f'a file cannot set "{min(reserved)}"')
+    counts = {name: whole(values[name]) for name in _COUNTS if values.get(name) is not None}
+    config = Config.from_dict(values | counts)
+    for name, value in config.compiler_opts().items():
+        if type(value) is not int:
+            raise ValueError(f'"{name}" is {json.dumps(value)}, not a whole number')
+    return config
+
+
+def as_config(values: object) -> Config | None:
+    try:
+        return parse_config(values)
+    except ValueError:
         return None
-    config = Config.from_dict(values)
-    return config if all(type(each) is int for each in config.compiler_opts().values()) else None
 
 
 def _checksum(winners: dict[str, object]) -> str:

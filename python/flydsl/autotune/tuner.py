@@ -9,6 +9,7 @@ import inspect
 import json
 import re
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -86,6 +87,7 @@ class Autotuner:
             Path(env.autotune.cache_dir) / f"{re.sub(r'[^A-Za-z0-9_]', '_', self.name)}-{self._origin()}.json"
         )
         self._artifact_cache: dict[Path, Config | None] = {}
+        self._warned: set[str] = set()
         self.cache: dict[tuple[str, ...], Config] = dict(self._stored_winners())
 
     def _check(self) -> None:
@@ -165,22 +167,39 @@ class Autotuner:
         return store.Shipped.of(folder, self.artifact_name, key, _device_of(named))
 
     def _load_artifact(self, place: store.Shipped | None, args: _Arguments, kwargs: dict[str, Any]) -> Config | None:
-        """A shipped configuration that does not fit this call is passed over."""
+        """A shipped configuration that cannot be used is passed over, with one warning."""
         if place is None:
             return None
-        if place.path not in self._artifact_cache:
-            self._artifact_cache[place.path] = place.load()
-        if (config := self._artifact_cache[place.path]) is None:
-            return None
-        values = config.all_kwargs()
-        if self._unknown(values) or values.keys() & {*self.arg_names[: len(args)], *kwargs, *self.key}:
-            return None
-        annotations = getattr(self.fn, "annotations", None) or getattr(self.fn, "__annotations__", {})
         try:
-            for name, value in values.items():
-                getattr(annotations.get(name), "__coerce__", id)(value)
-        except TypeError:
+            if place.path not in self._artifact_cache:
+                self._artifact_cache[place.path] = None  # so that a damaged file is read once
+                self._artifact_cache[place.path] = (loaded := place.load()) and self._fitted(loaded)
+            config = self._artifact_cache[place.path]
+            if config and (given := config.all_kwargs().keys() & {*self.arg_names[: len(args)], *kwargs, *self.key}):
+                raise ValueError(f'it sets "{min(given)}", which this call passes or is tuned by')
+        except ValueError as cause:
+            message = f"{place.path} is not used: {cause}. Correct it, or write it again with FLYDSL_AUTOTUNE=1."
+            if message not in self._warned:
+                self._warned.add(message)
+                warnings.warn_explicit(message, UserWarning, str(place.path), 1)
             return None
+        return config
+
+    def _fitted(self, config: Config) -> Config:
+        """A shipped configuration, with values of the types that the function takes."""
+        if unknown := self._unknown(config.all_kwargs()):
+            raise ValueError(f'{self.name} has no parameter "{unknown[0]}". It has: {", ".join(self.arg_names)}')
+        annotations = getattr(self.fn, "annotations", None) or getattr(self.fn, "__annotations__", {})
+        listed = [] if callable(self.configs) else self.configs
+        for name, value in config.kwargs.items():
+            annotation = annotations.get(name)
+            kinds = {type(each.kwargs[name]) for each in listed if name in each.kwargs}
+            if getattr(annotation, "value_type", annotation) in (int, "int") or kinds == {int}:
+                config.kwargs[name] = store.whole(value)
+            try:
+                getattr(annotation, "__coerce__", id)(config.kwargs[name])
+            except (TypeError, ValueError) as error:
+                raise ValueError(f'"{name}" is {json.dumps(value)}, which its parameter refuses ({error})') from None
         return config
 
     def _candidates(self, args: _Arguments, kwargs: dict[str, Any]) -> list[Config]:
