@@ -22,7 +22,7 @@ from flydsl.compiler.parameters import Address
 from flydsl.compiler.tracing import Traced, trace_launcher
 from flydsl.compiler.tracing_lock import tracing_alone
 from flydsl.errors import located
-from flydsl.runtime import devices
+from flydsl.runtime import devices, early_answers
 from flydsl.runtime.dispatch import Dispatcher, Pattern
 from flydsl.targets import Target, get_target
 from flydsl.trace.state import FUNCTION, setting
@@ -158,6 +158,8 @@ class JitFunction(_Dispatching, Decorated):
             return self._variant(call, devices.default_target()), None
         device = devices.choose(call.arrays, call.stream)
         variant = self._variant(call, device.target)
+        if not device.emulated:
+            early_answers.check(device)
         variant.artifact.executable.run(device, call.slots, call.arrays)
         return variant, device
 
@@ -193,6 +195,7 @@ class CompiledFunction(_Dispatching):
                     artifact = _keep(self._artifacts, key, launcher._variant(call, device.target).artifact)
             artifact.executable.run(device, call.slots, call.arrays)
             if not device.emulated:
+                early_answers.check(device)
                 with contextlib.suppress(shortcuts.NoShortcut):
                     pattern = shortcuts.describe(launcher, call, artifact.executable, device, args, kwargs)
                     self._enter_by(self._add(pattern, self._long_way))

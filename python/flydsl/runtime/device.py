@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from flydsl.runtime import devices
+from flydsl.runtime import devices, early_answers
 from flydsl.targets import TARGETS, Family
 from flydsl.utils import env
 
@@ -11,7 +11,10 @@ SMEM_CAPACITY_MAP = {arch: target.family.lds_bytes for arch, target in TARGETS.i
 
 def get_rocm_arch() -> str:
     """The architecture that is being compiled for, or else that of `devices.default_target`, known to us or not."""
-    return devices.default_arch()
+    arch = devices.default_arch()
+    if devices.is_default_a_gpus():
+        early_answers.note(arch, get_warp_size(arch))
+    return arch
 
 
 def _family(arch: str | None) -> Family | None:

@@ -140,13 +140,27 @@ def _overridden_arch() -> str | None:
     return value or None
 
 
+def _gpu_arch() -> str | None:
+    """The current GPU's architecture. Once started, HIP ignores HIP_VISIBLE_DEVICES and is lost to a forked child."""
+    if emulating():
+        return None
+    try:
+        if not selection.is_hip_started() and (trial := selection.preview()):
+            return trial.first_arch
+        device = current_gpu()
+    except DeviceError:  # raised again by whatever really needs a GPU
+        return None
+    return device.arch if device else None
+
+
 def _machine_arch() -> str:
     """A GPU answers for itself: where HSA_OVERRIDE_GFX_VERSION has any effect, HIP has applied it already."""
-    try:
-        device = None if emulating() else current_gpu()
-    except DeviceError:  # raised again by whatever really needs a GPU
-        device = None
-    return device.arch if device else _overridden_arch() or DEFAULT_ARCH
+    return _gpu_arch() or _overridden_arch() or DEFAULT_ARCH
+
+
+def is_default_a_gpus() -> bool:
+    """Whether `default_arch` comes from one of the machine's GPUs."""
+    return not (_COMPILING.get() or requested_arch()) and _gpu_arch() is not None
 
 
 def default_arch() -> str:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import json
 import os
 import sys
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from flydsl.runtime import native
@@ -49,6 +50,7 @@ class Trial:
     version: str | None = None
     device_count: int = 0
     error: str | None = None
+    first_arch: str | None = None  # of device 0; only a trial in another process asks
 
     def __str__(self) -> str:
         return self.error or f"it sees {self.device_count or 'no'} GPU{'s' * (self.device_count > 1)}"
@@ -90,5 +92,10 @@ def try_apart(path: Path) -> Trial | None:
 
 
 def _answer_probe() -> None:
-    _, trial = try_here(Path(sys.argv[2]))
+    library, trial = try_here(Path(sys.argv[2]))
+    if library and trial.device_count:
+        with contextlib.suppress(DeviceError):  # raised again when the device is used
+            info, device = native.DeviceInfo(), native.query(ctypes.c_void_p, "device_open", library.handle, 0)
+            native.library().flydsl_device_get_info(device, ctypes.byref(info))
+            trial = replace(trial, first_arch=info.target_id.decode(errors="replace").partition(":")[0])
     os.write(sys.stdout.fileno(), _ANSWER + json.dumps(asdict(trial)).encode() + b"\n")

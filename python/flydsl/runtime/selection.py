@@ -7,12 +7,14 @@ dependencies. So a candidate that may have to give way is first tried in a child
 from __future__ import annotations
 
 import functools
+import sys
 from dataclasses import dataclass
 
 from flydsl.runtime import discovery, hip
 from flydsl.runtime.discovery import Candidate
 from flydsl.runtime.errors import DeviceError
 from flydsl.runtime.hip import HipLibrary, Trial
+from flydsl.utils import env
 from flydsl.utils.forks import ForkSafeLock
 
 
@@ -79,6 +81,26 @@ def report() -> Selection:
         with _Memory.lock():
             selection = _Memory.selection = _Memory.selection or _select()
     return selection
+
+
+def is_hip_started() -> bool:
+    """Whether we or torch have started HIP in this process. Importing torch only loads it."""
+    is_initialized = getattr(sys.modules.get("torch.cuda"), "is_initialized", None)
+    return _Memory.selection is not None or bool(is_initialized and is_initialized())
+
+
+def preview() -> Trial | None:
+    """What the library that would be chosen now sees, asked in child processes. None if none can be started."""
+    return _preview(env.runtime.hip_library, *env.hip.to_dict().values())
+
+
+@functools.cache
+def _preview(*settings: object) -> Trial | None:
+    for candidate in discovery.candidates():
+        trial = hip.try_apart(candidate.path)
+        if trial is None or trial.device_count or _why_no_other(candidate):
+            return trial
+    return Trial()
 
 
 def current() -> Selection:

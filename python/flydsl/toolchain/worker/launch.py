@@ -41,6 +41,23 @@ def block_reduction(operation: Any, chip: Chip) -> None:
         raise Refusal(operation, "`gpu.all_reduce` would drop a NaN. Use `maxnumf` or `minnumf`, or `gpu.shuffle`.")
 
 
+def _known(value: Any) -> int:
+    """The value of a constant, or 0 for one that only the run will tell."""
+    owner = getattr(value.owner, "operation", None)
+    return owner.attributes["value"].value if owner and owner.name in ("arith.constant", "llvm.mlir.constant") else 0
+
+
+def shuffle(operation: Any, chip: Chip) -> None:
+    """The hardware would take the lane's number modulo the wave's size."""
+    offset, width = map(_known, operation.operands[1:])
+    if chip.wave_size <= offset < width:
+        raise Refusal(
+            operation,
+            f"this shuffle by {offset} in a group of {width} lanes leaves the wave, which has {chip.wave_size}. Call "
+            "`get_warp_size()` inside the kernel: on import it answers for the first GPU, not for the one of the call.",
+        )
+
+
 def correct_lane_range(module: Any, text: str) -> None:
     """The lowering promises that the low half of a lane's number is under 32. In a wave of 64 it reaches 32, and
     LLVM would conclude that there is no lane 63."""

@@ -60,6 +60,7 @@ STAGES = (
     (
         Rule(tuple(CURES), _refuse),
         Rule(("gpu.all_reduce",), launch.block_reduction, NAN_KEEPING),
+        Rule(("gpu.shuffle",), launch.shuffle),
         Rule(("gpu.num_subgroups",), launch.wave_count),
         Rule(tuple(launch.HIDDEN_SIZES), launch.size),
         Rule(arithmetic.CONVERSIONS, arithmetic.conversion, f"{NARROW_FLOAT}|{ROUNDING_MODE}"),

@@ -1,0 +1,37 @@
+"""Notices a module that took its wave size from one GPU while it was imported, when another GPU runs a kernel."""
+
+from __future__ import annotations
+
+import os
+import sys
+import traceback
+import warnings
+from pathlib import Path
+
+from flydsl.runtime.devices import Device
+
+_PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
+_ANSWERS: dict[tuple[str, int], tuple[str, int]] = {}  # by the file and line that asked: the architecture, its wave
+
+
+def note(arch: str, wave_size: int) -> None:
+    """Remember an answer about the machine's GPU, if it is one that a module may keep."""
+    stack = traceback.walk_stack(sys._getframe(1))
+    outside = [(frame, line) for frame, line in stack if not frame.f_code.co_filename.startswith(_PACKAGE)]
+    for depth, (frame, line) in enumerate(outside):
+        # A script's functions all run below its module's frame, so only its own statements count.
+        if frame.f_code.co_name == "<module>" and (depth == 0 or frame.f_globals.get("__name__") != "__main__"):
+            _ANSWERS[frame.f_code.co_filename, line] = (arch, wave_size)
+            return
+
+
+def check(device: Device) -> None:
+    """Warn, once for each line that asked, if it was told of another wave size than this GPU's."""
+    for place, (arch, wave_size) in list(_ANSWERS.items()):
+        if wave_size != device.target.family.wave_size and _ANSWERS.pop(place, None):
+            message = (
+                f"this line was told of {arch}, whose waves have {wave_size} lanes, but a kernel now runs on {device}, "
+                f"with {device.target.family.wave_size}. Ask inside the kernel or its launcher, or set "
+                f"HIP_VISIBLE_DEVICES before the import."
+            )
+            warnings.warn_explicit(message, RuntimeWarning, *place)
