@@ -38,11 +38,18 @@ SEARCH_PATH = ("", "Library/bin", "Scripts", "Lib/site-packages/cmake/data/bin",
 OUR_DISTRIBUTIONS = ("flydsl", "flash_attn")
 WITHOUT_TORCH = "FLYDSL_TEST_WITHOUT_TORCH"  # if set, the environment has no torch, for child processes too
 DEFAULT_TIMEOUT = 1800.0
+# Wine has imitations of these, but a clean Windows lacks them: they come with Visual C++'s redistributables.
+NOT_IN_WINDOWS = (
+    "concrt140", "msvcp140", "msvcp140_1", "msvcp140_2", "msvcp140_atomic_wait", "vcomp140",
+    "vcruntime140", "vcruntime140_1",
+    *(f"{name}{release}" for name in ("atl", "msvcp", "msvcr", "vcomp") for release in (70, 71, 80, 90, 100, 110, 120)),
+)  # fmt: skip
 DLL_OVERRIDES = (
     "winedbg.exe=d",  # a crash ends the program instead of waiting in a debugger
     "mscoree,mshtml,winemenubuilder.exe=d",  # no offer to download .NET or a browser, no desktop entries
     "wbemprox=d",  # Python's `platform` module can stall in Wine's WMI
-    "ucrtbase,msvcp140,msvcp140_1,msvcp140_2,msvcp140_atomic_wait,vcruntime140,vcruntime140_1=n,b",  # Microsoft's own
+    "ucrtbase=n,b",  # Microsoft's own where a program brings it; Windows has one too
+    f"{','.join(NOT_IN_WINDOWS)}=n",
 )
 
 
@@ -184,6 +191,8 @@ def install_windows() -> None:
         # The first command in an empty prefix creates it.
         if stale and _run_and_stop(["winecfg", "-v", "win10"], _wine_environment(TEMPLATE), 600):
             raise TaskError(f"Wine could not create {TEMPLATE}. Set WINEDEBUG=err+all to see why.")
+    for name in NOT_IN_WINDOWS:  # else a search would end at the imitation, and never come to PATH
+        (TEMPLATE / "drive_c/windows/system32" / f"{name}.dll").unlink(missing_ok=True)
 
 
 def prepare(*, dlls: bool = True) -> None:

@@ -5,6 +5,8 @@ import pytest
 from flydsl import toolchain
 from flydsl.targets import TARGETS
 from flydsl.toolchain import ToolchainError
+from flydsl.toolchain.errors import explain
+from flydsl.toolchain.pool import Outcome
 from support.modules import HERE, build, info, kernel, lds_kernel, module
 
 ARGS = "%p: !llvm.ptr<1>, %i: i32, %c: i1, %f: f32, %h4: vector<4xf16>, %h16: vector<16xf16>"
@@ -115,3 +117,9 @@ def test_arguments_of_the_wrong_type_are_refused():
         toolchain.compile_module(None, TARGETS["gfx942"])
     with pytest.raises(TypeError, match="llvm_options must be strings"):
         build(module(kernel()), llvm_options="--enable-post-misched=0")
+
+
+def test_a_failure_without_a_word_names_the_likely_cause():
+    """This is all that the provider gives when lld does not start."""
+    outcome = Outcome({"kernels": ["k"], "diagnostics": []}, "", None)
+    assert "the linker iree-lld cannot start" in str(explain(outcome, TARGETS["gfx942"]))

@@ -4,9 +4,9 @@ import json
 import re
 import shutil
 import subprocess
-import tomllib
 
 import pytest
+import tomllib
 
 from common import ROOT, TaskError, find_pixi
 

@@ -1,6 +1,8 @@
 """What is common on Windows and rare on Linux. These run on both systems; `pixi run test-windows` uses Wine."""
 
+import json
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -9,6 +11,8 @@ from pathlib import Path
 import pytest
 
 import flydsl
+from flydsl.cli import checks
+from support import path_limit
 
 ODD = "Zoë's 文件 (x86)"
 
@@ -95,14 +99,91 @@ def test_the_package_the_script_the_cache_and_temp_under_an_odd_name(python, tmp
 
 
 def test_paths_past_260_characters(python, tmp_path):
-    deep = tmp_path.joinpath(*["a long name for a folder" * 2] * 6)
-    assert len(str(deep)) > 260
-    try:
-        script = write(deep, program())
-    except FileNotFoundError:
-        pytest.skip("this Windows has LongPathsEnabled off")
+    deep = path_limit.deep_folder(tmp_path)
+    script = write(deep, program())
     assert python(script, FLYDSL_RUNTIME_CACHE_DIR=deep / "cache") == RESULT
     assert python(script, FLYDSL_RUNTIME_CACHE_DIR=deep / "cache", FLYDSL_RUNTIME_RUN_ONLY=1) == RESULT
+
+
+def test_what_we_add_to_a_folder_fits_the_default_limit(python, tmp_path):
+    main = f"""import json, sys, flydsl
+    sys.path.append({str(Path(path_limit.__file__).parent)!r})
+    from path_limit import watch
+    used = watch()
+    tuner = flydsl.autotune([flydsl.Config()], key=[], artifact_name="a_name_of_thirty_letters_______")(launch)
+    tuner(np.zeros(64, np.int32))
+    print(json.dumps(list(used)))"""
+    kinds = ("RUNTIME_CACHE", "DUMP", "AUTOTUNE_CACHE", "AUTOTUNE_CONFIG")
+    folders = {f"FLYDSL_{kind}_DIR": str(tmp_path / kind) for kind in kinds}
+    used = json.loads(python(write(tmp_path, program(main=main)), FLYDSL_DUMP_IR=1, FLYDSL_AUTOTUNE=1, **folders))
+    for folder in folders.values():
+        added = max(len(path) - len(folder) for path in used if path.startswith(folder))
+        assert 0 < added < 260 - checks.LONGEST_FOLDER, folder
+
+
+def test_the_doctor_knows_of_the_limit(monkeypatch, tmp_path):
+    monkeypatch.setattr(checks, "_has_long_paths", lambda: False)
+    monkeypatch.setenv("FLYDSL_RUNTIME_CACHE_DIR", str(tmp_path / ("x" * checks.LONGEST_FOLDER)))
+    examination = checks.Examination(has_toolchain=True)
+    examination.cache()
+    assert ["LongPathsEnabled" in problem.cure for problem in examination.problems] == [True]
+
+
+@pytest.mark.skipif(sys.platform != "win32", reason="Microsoft's C++ runtime")
+def test_a_python_without_the_redistributable(tmp_path):
+    """As python.org's is: it brings the C runtime, but not the C++ library."""
+    if Path(os.environ["SYSTEMROOT"], "System32", "msvcp140.dll").exists():
+        pytest.skip("this Windows has the redistributable")
+    for file in Path(sys.base_prefix).iterdir():
+        if file.name == "python.exe" or (file.suffix == ".dll" and not file.name.startswith("msvcp")):
+            shutil.copyfile(file, tmp_path / file.name)
+    start = f"import os, runpy; os.add_dll_directory({str(tmp_path / 'others')!r}); "
+    (tmp_path / "others").mkdir()
+    for file in Path(sys.base_prefix, "Library", "bin").glob("*ffi*.dll"):
+        shutil.copyfile(file, tmp_path / "others" / file.name)
+
+    platform.uname()  # under Wine this starts a desktop process, which must not be the child's and hold its pipes
+
+    def fails(code, *arguments):
+        done = subprocess.run(
+            [tmp_path / "python.exe", "-c", start + code, *arguments],
+            env={**os.environ, "PYTHONHOME": sys.base_prefix},
+            input="",
+            capture_output=True,
+            encoding="utf-8",
+            timeout=300,
+            check=False,
+        )
+        assert done.returncode == 1, done.stdout + done.stderr
+        return done
+
+    words = "needs msvcp140.dll, which this Windows lacks. Install the current Microsoft Visual C++ Redistributable"
+    assert words in fails("import flydsl.expr").stderr
+    report = json.loads(fails("runpy.run_module('flydsl', run_name='__main__')", "doctor", "--json").stdout)
+    (error,) = ("{text} {cure}".format(**each) for each in report["problems"] if each["severity"] == "error")
+    assert words in error and report["trials"][-1]["passed"]
+
+
+@pytest.mark.skipif(sys.platform != "win32", reason="Microsoft's C++ runtime")
+def test_the_doctor_warns_of_an_old_redistributable(monkeypatch):
+    import pefile
+
+    from flydsl._mlir import _provider, _visual_cpp
+
+    def problems():
+        examination = checks.Examination()
+        examination.toolchain()
+        return [problem.text for problem in examination.problems]
+
+    assert problems() == []
+    built = pefile.PE(data=(_provider.package_folder() / "_mlir_libs" / "iree-lld.exe").read_bytes()).OPTIONAL_HEADER
+    assert (built.MajorLinkerVersion, built.MinorLinkerVersion) == _visual_cpp.BUILT_WITH
+    major, minor = divmod(
+        pefile.PE(data=_visual_cpp.load()["msvcp140.dll"].read_bytes()).VS_FIXEDFILEINFO[0].FileVersionMS, 1 << 16
+    )
+    monkeypatch.setattr(_visual_cpp, "BUILT_WITH", (major, minor + 1))
+    (text,) = problems()
+    assert f"msvcp140.dll is version {major}.{minor}, and may crash" in text.lower()
 
 
 def test_reports_survive_a_code_page_that_lacks_a_letter(python, tmp_path):

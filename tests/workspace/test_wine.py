@@ -54,6 +54,12 @@ def test_variables_status_and_redirected_streams_pass_through(mark, tmp_path):
     assert (process.returncode, (tmp_path / "out").read_text(encoding="utf-8")) == (7, f"win32 {mark} hello\n")
 
 
+def test_only_microsofts_own_cpp_runtime_loads(mark):
+    code = "import ctypes, os; print(os.path.exists('C:/windows/system32/msvcp140.dll')); ctypes.CDLL('msvcr120.dll')"
+    said, complaint = start(code, mark).communicate(timeout=120)
+    assert said == "False\n" and "Could not find module 'msvcr120.dll'" in complaint
+
+
 def test_a_command_that_hangs_is_stopped_with_its_children(mark):
     process = start(f"{LEAVE_A_CHILD}; time.sleep(600)", mark, "--timeout", "5")
     assert "was stopped after 5 s" in process.communicate(timeout=120)[1]

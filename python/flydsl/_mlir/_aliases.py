@@ -18,7 +18,7 @@ from flydsl._mlir import _provider
 PREFIX = "flydsl._mlir."
 
 # Modules that exist as files in this package.
-OWN_FILES = frozenset({"_aliases", "_provider", "_windows", "dialects"})
+OWN_FILES = frozenset({"_aliases", "_provider", "_visual_cpp", "_windows", "dialects"})
 
 # Modules that the provider lacks, and the module of ours that stands in for each.
 STAND_INS = {

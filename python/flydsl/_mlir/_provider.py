@@ -99,8 +99,9 @@ def load() -> None:
         return
     folder = package_folder()
     if sys.platform == "win32":
-        from flydsl._mlir import _windows
+        from flydsl._mlir import _visual_cpp, _windows
 
+        _visual_cpp.load()
         _windows.preload(folder / "_mlir_libs")
     elif Path(sys.base_prefix, "conda-meta").is_dir() and Path(sys.base_prefix, "lib", "libstdc++.so.6").is_file():
         ctypes.CDLL("libstdc++.so.6")  # conda's; the wheel would load the system's, too old for conda's torch

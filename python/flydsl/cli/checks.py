@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import difflib
 import importlib
 import importlib.metadata
@@ -27,6 +28,7 @@ _VARIABLES = re.compile(r"(FLYDSL|HIP|HSA|ROCM|ROCR)_\w+|ARCH|COMPILE_ONLY|CUDA_
 _GET_HIP = "AMD's current display driver, or its HIP SDK" if _WINDOWS else "ROCm, or a ROCm build of PyTorch"
 _REINSTALL = "Install flydsl again. If that does not help, report it with the output of `flydsl doctor`."
 KERNEL_DRIVER = Path("/dev/kfd")
+LONGEST_FOLDER = 130  # of ours, below which all paths stay within the 259 characters that Windows allows by default
 
 
 @dataclass(frozen=True)
@@ -89,8 +91,20 @@ class Examination:
             cure = str(error) if error.name is None else "To compile kernels, install the whole flydsl package."
             self.report("note", "There is no toolchain, so only kernels that are already compiled can run.", cure)
             return None
-        self.has_toolchain = True
+        self.has_toolchain = not _WINDOWS or self._check_visual_cpp()
         return {"provider": provider.DISTRIBUTION, "version": provider.RELEASE, "folder": str(folder)}
+
+    def _check_visual_cpp(self) -> bool:
+        visual_cpp = importlib.import_module("flydsl._mlir._visual_cpp")
+        try:
+            file = visual_cpp.load()[visual_cpp.CPP_LIBRARY]
+        except ImportError as error:
+            self.report("error", error, visual_cpp.INSTALL)
+            return False
+        if (version := visual_cpp.version(file)) and version < visual_cpp.BUILT_WITH:
+            text = "{} is version {}.{}, and may crash the compiler, which was built for {}.{}."
+            self.report("warning", text.format(file, *version, *visual_cpp.BUILT_WITH), visual_cpp.INSTALL)
+        return True
 
     def hip(self) -> list[dict[str, Any]]:
         if not self.has_runtime:
@@ -195,6 +209,9 @@ class Examination:
         except (OSError, StopIteration):
             text = f"The cache {folder} cannot be written, so every process compiles afresh."
             self.report("warning", text, "Set FLYDSL_RUNTIME_CACHE_DIR to a folder of your own.")
+        if len(str(folder)) > LONGEST_FOLDER and not _has_long_paths():
+            text = f"The cache {folder} is so deep that Windows may refuse the paths of its files."
+            self.report("warning", text, "Set FLYDSL_RUNTIME_CACHE_DIR to a shorter path, or set LongPathsEnabled.")
         return {**facts, "folder": str(folder)}
 
     def trials(self) -> list[dict[str, Any]]:
@@ -211,6 +228,13 @@ class Examination:
                 self.report("error", f"The trial on {device} failed: {error}", cure)
             rows.append({"device": str(device), "passed": passed, "outcome": outcome})
         return rows
+
+
+def _has_long_paths() -> bool:
+    if sys.platform == "win32":
+        ask = getattr(ctypes.windll.ntdll, "RtlAreLongPathsEnabled", None)  # Wine lacks it, and has no limit
+        return ask is None or bool(ask() & 0xFF)
+    return True
 
 
 def _installed_version(distribution: str) -> str | None:

@@ -38,6 +38,8 @@ HINTS = {
     "local memory": "A workgroup on {arch} has {lds} bytes of LDS.",
     "Unknown command line argument": "Check the names in `llvm_options`.",
 }
+# The provider says nothing if its linker does not start.
+NO_REASON = "No reason was given, as when the linker iree-lld cannot start. Check that no virus scanner blocks it."
 
 
 class ToolchainError(RuntimeError):
@@ -96,6 +98,7 @@ def explain(outcome: Outcome, target: Target, inquiry: Outcome | None = None) ->
         body.append(_describe_exit(outcome.exit_status))
     hints = dict.fromkeys(hint for words, hint in HINTS.items() if words in printed + said)
     body += [hint.format(arch=target.arch, lds=target.family.lds_bytes) for hint in hints]
+    body = body or [NO_REASON]
     names = ", ".join(f"`{name}`" for name in kernels)
     subject = f"kernel{'s' * (len(kernels) > 1)} {names}" if kernels else "the module"
     message = "\n  ".join([f"cannot compile {subject} for {target.arch}:", *body])

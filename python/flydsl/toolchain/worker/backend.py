@@ -166,6 +166,6 @@ class Backend:
                 (file,) = self.scratch.glob(pattern)
                 compiled[name] = _PREAMBLE.sub("", file.read_text(encoding="utf-8", errors="replace"))
         finally:
-            for file in self.scratch.iterdir():
+            for file in (each for each in self.scratch.iterdir() if each.suffix != ".dll"):  # lld needs those
                 with contextlib.suppress(PermissionError):  # on Windows, a virus scanner may have it open
                     file.unlink()

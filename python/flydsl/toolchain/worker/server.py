@@ -70,8 +70,10 @@ def serve(scratch: str, idle_seconds: float) -> None:
         except OSError:
             _leave(scratch)
 
+    from flydsl._mlir import _visual_cpp
     from flydsl.toolchain.worker.backend import Backend
 
+    _visual_cpp.lend_to_children()
     gc.freeze()
     gc.enable()
     backend = Backend(scratch)
