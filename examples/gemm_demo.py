@@ -54,7 +54,7 @@ class Attention:
 def execute(case, arch):
     """Return the result, and where it ran: on a GPU of this architecture if there is one."""
     arrays = [*case.inputs, case.result.copy()]
-    gpu = next((each for each in runtime.gpus() if each.target.arch == arch), None)
+    gpu = next((each for each in runtime.gpus() if each.arch == arch), None)
     if gpu is None:
         with runtime.emulate(arch):
             case.run(*arrays)
@@ -87,7 +87,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--save", type=Path, metavar="DIR", help="write the code objects there")
     folder = parser.parse_args().save
-    present = [gpu.target.arch for gpu in runtime.gpus() if gpu.target.family.matrix]
+    present = [gpu.arch for gpu in runtime.gpus() if gpu.is_supported and gpu.target.family.matrix]
 
     passed = True
     for case in (Gemm, Attention):

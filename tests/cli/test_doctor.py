@@ -10,9 +10,11 @@ from support.stand_in import NAME, WINDOWS, install
 
 # Only the libraries that a test names are found, whatever this machine has.
 DOCTOR = """
-import sys
+import os, sys
 from flydsl import cli
 from flydsl.runtime import discovery, native
+if discovery.is_turned_off():
+    del os.environ["FLYDSL_HIP_LIBRARY"]
 sources = discovery._sources
 discovery._sources = lambda: (each for each in sources() if each[0] in ("FLYDSL_HIP_LIBRARY", "HIP_PATH", "ROCM_PATH"))
 {}

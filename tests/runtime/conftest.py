@@ -12,7 +12,7 @@ def use_hip(monkeypatch):
         library = hip.HipLibrary(path)
         monkeypatch.setattr(selection._Memory, "selection", selection.Selection((), library, library.device_count()))
         monkeypatch.setattr(devices, "_GPUS", {})
-        for name in ("FLYDSL_GPU_ARCH", "ARCH", "FLYDSL_EMULATE", "HSA_OVERRIDE_GFX_VERSION"):
+        for name in ("FLYDSL_GPU_ARCH", "ARCH", "FLYDSL_EMULATE", "HSA_OVERRIDE_GFX_VERSION", "FLYDSL_HIP_LIBRARY"):
             monkeypatch.delenv(name, raising=False)
         return devices.gpus()
 

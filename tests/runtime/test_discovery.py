@@ -1,11 +1,10 @@
 """Finding HIP, on folder trees that imitate each kind of installation and hold loadable libraries."""
 
 import os
-from pathlib import Path
 
 import pytest
 
-from support import stand_in
+from support import path_limit, stand_in
 from support.stand_in import CRASH, NAME, WINDOWS, install
 
 LIB = "bin" if WINDOWS else "lib"
@@ -58,7 +57,9 @@ class Machine:
             sys.prefix = {str(self.prefix)!r}
             sys.path[:] = [entry for entry in sys.path if not entry.endswith("-packages")] + [{str(self.packages)!r}]
         """
-        return stand_in.evaluate(setup, *code, cwd=cwd, **{"LD_LIBRARY_PATH": "", **variables})
+        return stand_in.evaluate(
+            setup, *code, cwd=cwd, **{"LD_LIBRARY_PATH": "", "FLYDSL_HIP_LIBRARY": "", **variables}
+        )
 
     def report(self, before="", **options):
         return self.run(before, REPORT, **options)
@@ -226,6 +227,12 @@ def test_a_bad_override_is_an_error_and_nothing_stands_in(machine, kind):
     assert found["taken"] is None
 
 
+def test_none_hides_every_library(machine):
+    install(machine.system / NAME)
+    found = machine.report(FLYDSL_HIP_LIBRARY="None")
+    assert (found["gpus"], found["paths"], found["loaded"]) == ([], [], [])
+
+
 def test_one_file_with_two_names_is_one_candidate(machine):
     first = install(machine.sdk("7.1"), [])
     machine.system.mkdir(parents=True)
@@ -244,8 +251,7 @@ def test_the_selection_is_made_once_among_threads(machine):
 
 
 def test_a_path_past_260_characters(machine):
-    path = machine.root.joinpath(*["a rather long name for a folder"] * 9, LIB, NAME)
-    install(Path(f"\\\\?\\{path}") if WINDOWS else path)
+    path = install(path_limit.deep_folder(machine.root) / LIB / NAME)
     assert machine.report(HIP_PATH=path.parents[1])["taken"] == str(path)
 
 

@@ -78,7 +78,7 @@ def test_a_wave_size_that_was_read_on_import(machine, tmp_path):
         for index in (0, 1, 1):
             with warnings.catch_warnings(record=True, action="always") as caught:
                 early.launch(out := runtime.DeviceArray(2, np.int32, index))
-            answer.append([out.numpy().tolist(), *(f"{each.filename}:{each.lineno}: {each.message}" for each in caught)])
+            answer.append([out.numpy().tolist(), *(f"{w.filename}:{w.lineno}: {w.message}" for w in caught)])
     """
     first, (second, warning), third = machine(code)
     assert (first, second, third) == ([[64, 64]], [64, 32], [[64, 32]])

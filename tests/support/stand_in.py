@@ -42,9 +42,10 @@ def install(path, gpus=("gfx1100",), *, version=(7, 1), init=0, without=None):
 
 
 def environment(**variables):
-    """Our environment, less what tells of this machine's GPUs."""
+    """Our environment, less what tells of this machine's GPUs. To have HIP searched for, empty FLYDSL_HIP_LIBRARY."""
     kept = {name: value for name, value in os.environ.items() if not _AMBIENT.fullmatch(name)}
-    return {**kept, "PYTHONIOENCODING": "utf-8", **{name: str(value) for name, value in variables.items()}}
+    kept |= {"PYTHONIOENCODING": "utf-8", "FLYDSL_HIP_LIBRARY": "none"}
+    return {**kept, **{name: str(value) for name, value in variables.items()}}
 
 
 def python(*arguments, cwd=None, **variables):

@@ -19,7 +19,8 @@ windows_only = pytest.mark.skipif(sys.platform != "win32", reason="the HIP SDK's
 
 def evaluate(code, **variables):
     """Run `code` in a process of its own, since HIP cannot be unloaded, and return its `answer`."""
-    env = {**os.environ, "HIP_VISIBLE_DEVICES": "-1", **variables}  # so that a machine with a GPU has none either
+    hidden = {"HIP_VISIBLE_DEVICES": "-1", "FLYDSL_HIP_LIBRARY": ""}  # so that a machine with a GPU has none either
+    env = {**os.environ, **hidden, **variables}
     script = f"import json\n{code}\nprint(json.dumps(answer))"
     result = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stderr

@@ -112,6 +112,9 @@ class Examination:
         found = selection.report()
         if found.error:
             self.report("error", found.error, f"Set {discovery.OVERRIDE} to a HIP library's full path, or unset it.")
+        elif discovery.is_turned_off():
+            text = f"{discovery.OVERRIDE} is {discovery.NO_LIBRARY}, so kernels run on the emulator."
+            self.report("note", text, "For a GPU, unset it.")
         elif found.library is None:
             self._explain_no_gpu(found.verdicts)
         rows = []

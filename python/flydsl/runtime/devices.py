@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from flydsl.runtime import hip, native, selection
+from flydsl.runtime import discovery, hip, native, selection
 from flydsl.runtime.arrays import ArrayView
 from flydsl.runtime.errors import DeviceError, LaunchError
 from flydsl.runtime.handles import stream_handle
@@ -37,9 +37,14 @@ class Device:
     def __repr__(self) -> str:
         return f"<Device: {self}>"
 
+    @property
+    def is_supported(self) -> bool:
+        """Whether we can compile for it. If not, `target` raises."""
+        return self.arch in TARGETS
+
     @functools.cached_property
     def target(self) -> Target:
-        if self.arch not in TARGETS:
+        if not self.is_supported:
             raise DeviceError(
                 f"{self} is not supported. If there is another GPU, select it with HIP_VISIBLE_DEVICES. "
                 f"The architectures are: {', '.join(TARGETS)}."
@@ -96,6 +101,8 @@ def gpu(index: int) -> Device:
     if found.library is None:
         reasons = "".join(f"\n  {verdict.candidate.path}: {verdict.reason}" for verdict in found.verdicts)
         problem = "no HIP library sees a GPU" if reasons else "no HIP library was found"
+        if discovery.is_turned_off():
+            problem += f", since {discovery.OVERRIDE} is {discovery.NO_LIBRARY}"
         raise DeviceError(f"there is no GPU {index}: {problem}. `flydsl doctor` tells what to do.{reasons}")
     if not 0 <= index < found.device_count:
         raise DeviceError(

@@ -13,6 +13,7 @@ from flydsl.runtime import native
 from flydsl.utils import env
 
 OVERRIDE = "FLYDSL_HIP_LIBRARY"
+NO_LIBRARY = "none"  # as its value
 LOADED = "already loaded"
 
 
@@ -135,10 +136,15 @@ def _sources() -> Iterator[tuple[str, Iterable[Path]]]:
     yield "the display driver" if _WINDOWS else "the system's libraries", _libraries(_system_folders())
 
 
+def is_turned_off() -> bool:
+    """Whether the user wants no HIP library, and so no GPU."""
+    return env.runtime.hip_library.lower() == NO_LIBRARY
+
+
 def candidates() -> list[Candidate]:
     """Every HIP library that can be found, in order of preference. A file with several names is listed once."""
     found: list[Candidate] = []
-    for source, paths in _sources():
+    for source, paths in () if is_turned_off() else _sources():
         for path in paths:
             if not any(same_file(path, earlier.path) for earlier in found):
                 found.append(Candidate(path, source))

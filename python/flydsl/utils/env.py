@@ -257,7 +257,7 @@ class RuntimeEnvManager(EnvManager):
     cache_limit_mib = OptInt(1024, description="The disk cache's size", min_value=0)
     enable_cache = OptBool(True, description="Read and write the disk cache")
     run_only = OptBool(description="A miss of the cache raises")
-    hip_library = OptPath("", "FLYDSL_HIP_LIBRARY", "The HIP library to use")
+    hip_library = OptPath("", "FLYDSL_HIP_LIBRARY", "The HIP library to use, or `none`")
     kernel_packs = OptList([], "FLYDSL_KERNEL_PACKS", "Folders of kernel packs", os.pathsep, path)
     sdpa = _SwitchOrReport("0", "FLYDSL_SDPA", "Send torch's attention to our kernels")
     sanitize = OptBool(False, "FLYDSL_SANITIZE", "Check kernels on the emulator")
