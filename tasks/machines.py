@@ -12,7 +12,7 @@ from pathlib import Path
 from common import NATIVE, ROOT, run, run_task
 
 sys.path.append(str(ROOT / "tests"))
-from support import stand_in
+from support import stand_in  # type: ignore[import-not-found]
 
 UNSUPPORTED, RADEON = "gfx803", "gfx1100"
 # Some of each kind: they name no architecture, ask for it, start Pythons, or use the emulator as HIP.

@@ -17,7 +17,7 @@ INSTALL = (
 
 def load() -> dict[str, Path]:
     """Load the runtime, and return the file of each library."""
-    files = {}
+    files: dict[str, Path] = {}
     if sys.platform == "win32":
         for name in LIBRARIES:
             try:

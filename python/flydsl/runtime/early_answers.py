@@ -28,7 +28,7 @@ def note(arch: str, wave_size: int) -> None:
 def check(device: Device) -> None:
     """Warn, once for each line that asked, if it was told of another wave size than this GPU's."""
     for place, (arch, wave_size) in list(_ANSWERS.items()):
-        if wave_size != device.target.family.wave_size and _ANSWERS.pop(place, None):
+        if wave_size != device.target.family.wave_size and _ANSWERS.pop(place, None) is not None:
             message = (
                 f"this line was told of {arch}, whose waves have {wave_size} lanes, but a kernel now runs on {device}, "
                 f"with {device.target.family.wave_size}. Ask inside the kernel or its launcher, or set "
