@@ -213,7 +213,7 @@ def test_an_edited_file_that_cannot_be_used_says_why(edited):
     width = '"WIDTH": 64'
     for old, new, cause in (
         (width, f"{width},", r"cannot be read as JSON: .* line [34]"),
-        (width, '"WIDTH": "64"', '"WIDTH" is "64", .*expects int'),
+        (width, '"WIDTH": "64"', '"WIDTH" is "64", not a whole number'),
         (width, '"WIDTH": 64.5', '"WIDTH" is 64.5'),
         (width, f'{width}, "width": 1', 'no parameter "width". It has: x, n, WIDTH'),
         (width, f'{width}, "n": 1', 'sets "n", which this call passes'),
@@ -226,6 +226,20 @@ def test_an_edited_file_that_cannot_be_used_says_why(edited):
         with pytest.warns(UserWarning, match=rf"increment-\w+\.json is not used: .*{cause}") as caught:
             assert edited(old, new) == "Config(WIDTH=2)"
         assert len(caught) == 1
+
+
+def test_a_plain_functions_numbers_are_checked_too(monkeypatch, tmp_path):
+    def choice(text):
+        tuner = autotune([Config(scale=0.5)], default=lambda: Config(scale=0.5), artifact_name="f")(lambda scale: scale)
+        place = tuner._artifact_ref((), {})
+        place.save(Config(scale=2.5))
+        place.path.write_text(place.path.read_text(encoding="utf-8").replace("2.5", text), encoding="utf-8")
+        return repr(tuner())
+
+    monkeypatch.setenv("FLYDSL_AUTOTUNE_CONFIG_DIR", str(tmp_path))
+    assert choice("2") == "2.0"
+    with pytest.warns(UserWarning, match='"scale" is null, not a number'):
+        assert choice("null") == "0.5"
 
 
 def test_mistakes():

@@ -65,9 +65,11 @@ def is_plain(config: Config) -> bool:
     return config.pre_hook is None and repr(json.loads(json.dumps(values, default=id))) == repr(values)
 
 
-def whole(value: object) -> object:
-    """64 for 64.0: JSON has one kind of number, and some tools write it so."""
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+def as_number(name: str, value: object, kind: type[int | float]) -> int | float:
+    """JSON has one kind of number, so a tool may write 64 as 64.0, or 1.0 as 1."""
+    if isinstance(value, bool) or not isinstance(value, (int, float)) or (kind is int and value % 1):
+        raise ValueError(f'"{name}" is {json.dumps(value)}, not a {"whole " * (kind is int)}number')
+    return kind(value)
 
 
 def parse_config(values: object) -> Config:
@@ -76,12 +78,8 @@ def parse_config(values: object) -> Config:
         raise ValueError(f'"config" is {json.dumps(values)}, not an object')
     if reserved := values.keys() & {"pre_hook", "self"}:
         raise ValueError(f'a file cannot set "{min(reserved)}"')
-    counts = {name: whole(values[name]) for name in _COUNTS if values.get(name) is not None}
-    config = Config.from_dict(values | counts)
-    for name, value in config.compiler_opts().items():
-        if type(value) is not int:
-            raise ValueError(f'"{name}" is {json.dumps(value)}, not a whole number')
-    return config
+    counts = {name: as_number(name, values[name], int) for name in _COUNTS if values.get(name) is not None}
+    return Config.from_dict(values | counts)
 
 
 def as_config(values: object) -> Config | None:

@@ -194,8 +194,10 @@ class Autotuner:
         for name, value in config.kwargs.items():
             annotation = annotations.get(name)
             kinds = {type(each.kwargs[name]) for each in listed if name in each.kwargs}
-            if getattr(annotation, "value_type", annotation) in (int, "int") or kinds == {int}:
-                config.kwargs[name] = store.whole(value)
+            declared = getattr(annotation, "value_type", annotation)
+            for number in (int, float):
+                if (declared in (number, number.__name__) and kinds <= {number}) or kinds == {number}:
+                    config.kwargs[name] = store.as_number(name, value, number)
             try:
                 getattr(annotation, "__coerce__", id)(config.kwargs[name])
             except (TypeError, ValueError) as error:
