@@ -90,6 +90,10 @@ class Tile:
     lanes read rows that are `apart`, on the side of the columns.
     """
 
+    wide: list[Bit]  # the bits of one load
+    spread: list[Bit]  # those of the threads
+    repeats: list[Bit]  # where each load of a thread starts
+
     def __init__(
         self,
         lds: fx.SharedAllocator,

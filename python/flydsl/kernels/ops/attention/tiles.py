@@ -84,7 +84,7 @@ _TILES: dict[str, dict[str, list[tuple[int, ...]]]] = {
 TILES = by_family(
     {
         families: {
-            Form(kernel, *kind): Tile(*sizes)
+            Form(kernel, *kind): Tile(*sizes)  # type: ignore[arg-type]
             for kernel, row in rows.items()
             for kind, sizes in zip(_KINDS, row, strict=False)
         }

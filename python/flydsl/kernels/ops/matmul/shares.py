@@ -16,7 +16,8 @@ def sum_kernel(partial: fx.Tensor, out: fx.Tensor) -> None:
         window, total = Window(address(partial, 0, batch, row, 0)), fx.Vector.filled(WIDTH, 0.0, fx.Float32)
         for first in range(0, shares, TOGETHER):
             offsets = [masked((first + at) * step + 4 * column, first + at < shares) for at in range(TOGETHER)]
-            total = sum([window.load(offset, WIDTH) for offset in offsets], total)
+            for share in [window.load(offset, WIDTH) for offset in offsets]:
+                total += share
         address(out, 0, batch, row, column).store(total.to(out.dtype))
 
 
