@@ -23,7 +23,7 @@ SOURCES = ("add", "swiglu", "transpose", "row_sum", "softmax", "layer_norm", "ge
 IN_TRITON = ("sources.add", "sources.softmax", "sources.gemm")
 # The parts that are programs of their own.
 SCRIPTS = {"tracing": "tracing", "kernels": "estimates", "counts": "kernels", "emulator": "emulator"}
-PARTS = ("compile", "start", "call", "code", *SCRIPTS)
+PARTS = ("compile", "start", "call", "library", "code", *SCRIPTS)
 NO_CACHE = {"COMPILE_ONLY": "1", "FLYDSL_RUNTIME_ENABLE_CACHE": "0"}
 
 
@@ -137,6 +137,11 @@ def collect(options, cases, scratch):
                     take(measure_triton, upstream, case, "triton")
             for side in sides if "call" in options.parts else ():
                 take(measure_call, side, ("sources.add", ARCHS[0], []))
+        for _ in range(options.runs if "library" in options.parts else 0):
+            case = ("library", ARCHS[0], [])
+            rows = ours.ask("library_calls", case, FLYDSL_RUNTIME_CACHE_DIR=scratch / ours.name, **driver(ours, case))
+            for label, figures in rows.items():
+                samples.setdefault("library", {}).setdefault(label, {}).setdefault(ours.name, []).append(figures)
     return {
         key: {label: {side: medians(runs) for side, runs in sides.items()} for label, sides in labels.items()}
         for key, labels in samples.items()

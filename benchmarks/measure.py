@@ -129,6 +129,11 @@ def calls(request):
     return {"compiled": seconds_per_call(compiled, arguments), "ordinary": seconds_per_call(launcher, arguments)}
 
 
+def library_calls(request):
+    import_flydsl(request)
+    return importlib.import_module("library_calls").measure()
+
+
 def triton_compile(request):
     sources = importlib.import_module("triton_sources")
     clock = Clock()

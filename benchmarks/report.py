@@ -16,12 +16,13 @@ class Row(NamedTuple):
     against: str | None = None  # upstream's figure, if it is another
 
 
+VERDICTS = {True: "holds", False: "FALLS SHORT", None: ""}
 SCALES = {"ms": 1e3, "us": 1e6}
 ROWS = (
-    Row("Cold compile, a process's first", "compile_first", "seconds", "ms", 1 / 1.5, 1.1),
-    Row("  in CPU time", "compile_first", "cpu_seconds", "ms", 1 / 1.5, 1.1),
-    Row("Cold compile, a later one", "compile_later", "seconds", "ms", 1 / 1.5, 1.1),
-    Row("  in CPU time", "compile_later", "cpu_seconds", "ms", 1 / 1.5, 1.1),
+    Row("Cold compile, a process's first", "compile_first", "seconds", "ms", 0.55, 1.1),
+    Row("  in CPU time", "compile_first", "cpu_seconds", "ms", 0.55, 1.1),
+    Row("Cold compile, a later one", "compile_later", "seconds", "ms", 0.55, 1.1),
+    Row("  in CPU time", "compile_later", "cpu_seconds", "ms", 0.55, 1.1),
     Row("First result, cache empty", "start_empty", "seconds", "ms", 1),
     Row("  in CPU time", "start_empty", "cpu_seconds", "ms", 1),
     Row("First result, cache warm", "start_warm", "seconds", "ms", 1 / 2),
@@ -57,6 +58,15 @@ def _resources(results):
         for label, sides in results["code"].items()
     ]
     return table([("Resources (ours / upstream)", *names, ""), *rows])
+
+
+def _library(results):
+    lines = [("The kernel library, in CPU time (us)", "call", "against", "ratio", "goal", "")]
+    for label, sides in results["library"].items():
+        seconds, against, ratio, goal = (sides["ours"][name] for name in ("seconds", "against", "ratio", "goal"))
+        times = (_number(seconds, "us"), _number(against, "us"))
+        lines.append((label, *times, f"{ratio:.2f}", f"{goal:.2f}", VERDICTS[ratio <= goal]))
+    return table(lines)
 
 
 def summarise(results):
@@ -95,7 +105,8 @@ def text(results, summary):
         limits = [f"{each[name]:.2f}" for name in ("mean_at_most", "each_at_most") if each[name]]
         figures = (f"{_number(each[side], each['unit'])} {each['unit']}" for side in ("ours", "upstream"))
         ratios = (f"{each['ratio']:.3g}", f"{each['worst_ratio']:.3g} {each['worst']}")
-        verdict = {True: "holds", False: "FALLS SHORT", None: ""}[each["holds"]]
-        lines.append((each["title"], *figures, *ratios, ", each ".join(limits), verdict))
+        lines.append((each["title"], *figures, *ratios, ", each ".join(limits), VERDICTS[each["holds"]]))
     resources = [_resources(results)] if "code" in results else []
-    return "\n\n".join([*(_details(results, row) for row in detailed), *resources, table(lines)])
+    means = [table(lines)] if summary else []
+    library = [_library(results)] if "library" in results else []
+    return "\n\n".join([*(_details(results, row) for row in detailed), *resources, *means, *library])

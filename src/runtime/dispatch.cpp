@@ -1,13 +1,17 @@
 // A Python function that matches its arguments against patterns, packs them and launches. flydsl/runtime/patterns.py
-// writes the patterns.
+// writes the patterns, and cases.py the cases of those that have no executable of their own.
 //
 // Python hands over the functions of its stable ABI when it first needs this. So the library links to no Python, and
 // one build serves every version, and C programs too.
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <memory_resource>
+#include <optional>
+#include <span>
 #include <vector>
 
+#include "cases.h"
 #include "flydsl_runtime.h"
 #include "scalar.h"
 
@@ -64,6 +68,9 @@ enum class Kind : int32_t {
   kMethod,     // value.operand()
   kItem,       // value[operand]
   kTupleItem,  // tuple.__getitem__(value, low)
+  kNumber,     // the slot's contents
+  kTuple,      // of `low` values, whose numbers the operand holds as bytes
+  kCall,       // operand(*value)
   kApply,      // operand(value)
   kHasType,
   kIs,
@@ -83,10 +90,48 @@ struct Step {
 
 // The slots' first contents follow it, and then the steps.
 struct Header {
-  flydsl_executable* executable;
+  flydsl_executable* executable;  // null if the pattern has cases
   flydsl_device* device;
   Object* keywords;  // null if there is none
   int64_t positional_count, keyword_count, slot_count, step_count;
+};
+
+// The first contents of its own slots, which follow the pattern's, come after it. Then come the instructions, the
+// steps and the launches.
+struct Case {
+  int64_t slot_count, instruction_count, step_count, launch_count, result;
+};
+
+// A `Sum` for each of the launcher's slots follows it.
+struct Launch {
+  flydsl_executable* executable;
+  int64_t slot_count;
+};
+
+struct Sum {
+  int32_t left, right;
+};
+
+// What a call that matches comes to. The result is a new reference, or null for None.
+struct Outcome {
+  flydsl_status status;
+  Object* result = nullptr;
+};
+
+// Takes arrays from bytes in which they follow each other.
+class Reader {
+ public:
+  explicit Reader(Object* bytes) : next_(py.PyBytes_AsString(bytes)) {}
+
+  template <typename T>
+  std::span<const T> take(size_t count) {
+    const auto* first = reinterpret_cast<const T*>(next_);
+    next_ += count * sizeof(T);
+    return {first, count};
+  }
+
+ private:
+  const char* next_;
 };
 
 // Earlier steps have seen that both are tuples of integers, of one length.
@@ -120,8 +165,21 @@ class Values {
   }
 
   // If it returns false, a Python exception may be pending.
+  bool take(std::span<const Step> steps, uint64_t* slots) {
+    for (const Step& step : steps) {
+      if (!take(step, slots)) return false;
+    }
+    return true;
+  }
+
+  Object* new_reference(size_t number) const {
+    py.Py_IncRef(values_[number]);
+    return values_[number];
+  }
+
+ private:
   bool take(const Step& step, uint64_t* slots) {
-    Object* value = step.kind == Kind::kObject ? nullptr : values_[step.value];
+    Object* value = step.value < 0 ? nullptr : values_[step.value];
     switch (step.kind) {
       case Kind::kObject:
         return borrow(step.operand);
@@ -133,6 +191,12 @@ class Values {
         return own(py.PyObject_GetItem(value, step.operand));
       case Kind::kTupleItem:
         return borrow(py.PyTuple_GetItem(value, step.low));
+      case Kind::kNumber:
+        return own(py.PyLong_FromLongLong(static_cast<int64_t>(slots[step.slot])));
+      case Kind::kTuple:
+        return own(tuple(Reader(step.operand).take<int32_t>(step.low)));
+      case Kind::kCall:
+        return own(py.PyObject_Call(step.operand, value, nullptr));
       case Kind::kApply:
         return own(py.PyObject_CallFunctionObjArgs(step.operand, value, nullptr));
       case Kind::kHasType: {
@@ -163,7 +227,14 @@ class Values {
     return false;
   }
 
- private:
+  Object* tuple(std::span<const int32_t> numbers) const {
+    Object* made = py.PyTuple_New(numbers.size());
+    for (size_t i = 0; made != nullptr && i < numbers.size(); ++i) {
+      py.PyTuple_SetItem(made, i, new_reference(numbers[i]));
+    }
+    return made;
+  }
+
   bool own(Object* value) {
     if (value != nullptr) values_.push_back(value);
     return value != nullptr;
@@ -178,25 +249,79 @@ class Values {
   const size_t borrowed_;
 };
 
-// Gives FLYDSL_BAD_LAUNCH, which means that nothing was launched, if the call does not match.
-flydsl_status attempt(const Header& pattern, Object* const* arguments, ptrdiff_t count, Object* keywords) {
-  if (count != pattern.positional_count || (keywords == nullptr) != (pattern.keywords == nullptr) ||
-      (keywords != nullptr && py.PyObject_RichCompareBool(keywords, pattern.keywords, kPyEqual) != 1)) {
-    return FLYDSL_BAD_LAUNCH;
-  }
-  std::array<std::byte, 4096> storage;
-  std::pmr::monotonic_buffer_resource memory(storage.data(), storage.size());
-  const auto* first_slots = reinterpret_cast<const uint64_t*>(&pattern + 1);
-  const auto* steps = reinterpret_cast<const Step*>(first_slots + pattern.slot_count);
-  std::pmr::vector<uint64_t> slots(first_slots, first_slots + pattern.slot_count, &memory);
-  Values values(arguments, count + pattern.keyword_count, pattern.step_count, &memory);
-  for (int64_t i = 0; i < pattern.step_count; ++i) {
-    if (!values.take(steps[i], slots.data())) return FLYDSL_BAD_LAUNCH;
-  }
+// Holds a reference, since another thread may drop a pattern or a case while it is in use.
+class Held {
+ public:
+  explicit Held(Object* object) : object_(object) { py.Py_IncRef(object_); }
+  Held(const Held&) = delete;
+  Held& operator=(const Held&) = delete;
+  ~Held() { py.Py_DecRef(object_); }
+
+  Object* operator[](ptrdiff_t index) const { return py.PyTuple_GetItem(object_, index); }
+
+ private:
+  Object* object_;
+};
+
+using Slots = std::pmr::vector<uint64_t>;
+
+flydsl_status run(flydsl_executable* executable, flydsl_device* device, const Slots& slots) {
   void* thread = py.PyEval_SaveThread();  // HIP blocks when its queue is full
-  const flydsl_status status = flydsl_run(pattern.executable, pattern.device, slots.data(), slots.size());
+  const flydsl_status status = flydsl_run(executable, device, slots.data(), slots.size());
   py.PyEval_RestoreThread(thread);
   return status;
+}
+
+// FLYDSL_BAD_LAUNCH means that the launcher did nothing. So after the first, the call can still go the long way.
+std::optional<Outcome> run_case(const Case& chosen, Reader& reader, flydsl_device* device, Values& values,
+                                Slots& slots) {
+  if (!values.take(reader.take<Step>(chosen.step_count), slots.data())) return std::nullopt;
+  Slots arguments(slots.get_allocator());
+  for (int64_t i = 0; i < chosen.launch_count; ++i) {
+    const Launch& launch = reader.take<Launch>(1)[0];
+    arguments.resize(launch.slot_count);
+    uint64_t* argument = arguments.data();
+    for (const Sum& sum : reader.take<Sum>(launch.slot_count)) *argument++ = slots[sum.left] + slots[sum.right];
+    const flydsl_status status = run(launch.executable, device, arguments);
+    if (status == FLYDSL_BAD_LAUNCH && i == 0) return std::nullopt;
+    if (status != FLYDSL_OK) return Outcome{status};
+  }
+  return Outcome{FLYDSL_OK, values.new_reference(chosen.result)};
+}
+
+std::optional<Outcome> try_cases(Object* cases, flydsl_device* device, Values& values, Slots& slots) {
+  const size_t inputs = slots.size();
+  for (ptrdiff_t i = 0; i < py.PyObject_Size(cases); ++i) {
+    const Held held(py.PyList_GetItem(cases, i));
+    Reader reader(held[0]);
+    const Case& each = reader.take<Case>(1)[0];
+    const auto own = reader.take<uint64_t>(each.slot_count);
+    slots.resize(inputs + own.size());
+    std::copy(own.begin(), own.end(), slots.begin() + inputs);
+    if (compute(reader.take<Instruction>(each.instruction_count), reinterpret_cast<int64_t*>(slots.data()))) {
+      return run_case(each, reader, device, values, slots);
+    }
+  }
+  return std::nullopt;
+}
+
+// Gives nothing, and has launched nothing, if the call does not match.
+std::optional<Outcome> attempt(const Held& held, Object* const* arguments, ptrdiff_t count, Object* keywords) {
+  Reader reader(held[0]);
+  const Header& pattern = reader.take<Header>(1)[0];
+  if (count != pattern.positional_count || (keywords == nullptr) != (pattern.keywords == nullptr) ||
+      (keywords != nullptr && py.PyObject_RichCompareBool(keywords, pattern.keywords, kPyEqual) != 1)) {
+    return std::nullopt;
+  }
+  std::array<std::byte, 16384> storage;
+  std::pmr::monotonic_buffer_resource memory(storage.data(), storage.size());
+  const auto first_slots = reader.take<uint64_t>(pattern.slot_count);
+  Slots slots(first_slots.begin(), first_slots.end(), &memory);
+  Values values(arguments, count + pattern.keyword_count, pattern.step_count, &memory);
+  if (!values.take(reader.take<Step>(pattern.step_count), slots.data())) return std::nullopt;
+  if (pattern.executable == nullptr) return try_cases(held[2], pattern.device, values, slots);
+  const flydsl_status status = run(pattern.executable, pattern.device, slots);
+  return status == FLYDSL_BAD_LAUNCH ? std::nullopt : std::optional(Outcome{status});
 }
 
 // PyObject_Vectorcall, which the stable ABI has only from Python 3.12.
@@ -232,17 +357,13 @@ Object* finish(Object* state, flydsl_status status) {
 Object* dispatch(Object* state, Object* const* arguments, ptrdiff_t count, Object* keywords) {
   Object* patterns = py.PyTuple_GetItem(state, kPatterns);
   for (ptrdiff_t i = 0; i < py.PyObject_Size(patterns); ++i) {
-    Object* pattern = py.PyList_GetItem(patterns, i);
-    py.Py_IncRef(pattern);  // another thread may drop it meanwhile
-    flydsl_status status = FLYDSL_BAD_LAUNCH;
     try {
-      const char* bytes = py.PyBytes_AsString(py.PyTuple_GetItem(pattern, 0));
-      status = attempt(*reinterpret_cast<const Header*>(bytes), arguments, count, keywords);
+      if (const auto outcome = attempt(Held(py.PyList_GetItem(patterns, i)), arguments, count, keywords)) {
+        return outcome->result != nullptr ? outcome->result : finish(state, outcome->status);
+      }
     } catch (const std::bad_alloc&) {
-      py.PyErr_NoMemory();
+      return py.PyErr_NoMemory();
     }
-    py.Py_DecRef(pattern);
-    if (status != FLYDSL_BAD_LAUNCH) return finish(state, status);
     if (py.PyErr_Occurred()) {
       if (!py.PyErr_ExceptionMatches(py.PyTuple_GetItem(state, kException))) return nullptr;  // such as Ctrl-C
       py.PyErr_Clear();

@@ -26,7 +26,7 @@ class OnGpu:
         self.facts = (address, dtype, tuple(shape), tuple(strides), gpu)
 
     def _describe_array(self, name):
-        span = arrays._span(*self.facts[2:4]) * np.dtype(self.facts[1]).itemsize
+        span = arrays.elements_spanned(*self.facts[2:4]) * np.dtype(self.facts[1]).itemsize
         return arrays.ArrayView(name, *self.facts, False, span)
 
 

@@ -67,6 +67,23 @@ def test_memory_is_allocated_for_the_stream_that_is_given(monkeypatch):
     assert set(seen) == {stream}
 
 
+def test_casts_and_seeds_are_made_on_the_stream_that_is_given(monkeypatch):
+    (q,), stream, seen = on_gpu((1, 1, 4, 64)), torch.cuda.Stream(), {}
+    wide = q.float()
+
+    def spy(owner, name):
+        function = getattr(owner, name)
+        monkeypatch.setattr(
+            owner, name, lambda *a, **k: seen.update({name: torch.cuda.current_stream()}) or function(*a, **k)
+        )
+
+    spy(torch, "randint")
+    spy(torch.Tensor, "to")
+    with torch.autocast("cuda", F16):
+        kernels.attention(wide, wide, wide, dropout=0.5, stream=stream)
+    assert seen == {"randint": stream, "to": stream}
+
+
 class Layer(torch.nn.Linear):
     def forward(self, x):
         x = super().forward(x)

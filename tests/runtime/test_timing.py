@@ -260,3 +260,12 @@ def test_an_owner_gets_times_beside_estimates(pytestconfig):
     rows = re.findall(r"^(\w+) .*\) +([\d,.]+) +([\d.]+) +[\d.]+ +\w", done.stdout, re.MULTILINE)
     assert [name for name, _, _ in rows] == ["matmul"] * 3 + ["attention"] * 3 + ["softmax"], done.stderr
     assert all(3 < float(estimated) < 30 for _, _, estimated in rows)
+
+
+def test_importing_flydsl_loads_neither_the_model_nor_the_cards():
+    code = """
+        import flydsl.compiler, flydsl.kernels, flydsl.runtime
+        answer = [name for name in sys.modules if name in ("flydsl.runtime.timing", "flydsl.targets.cards")]
+        answer.append(flydsl.runtime.timing.estimate.__name__)
+    """
+    assert stand_in.evaluate(code, FLYDSL_RUNTIME_RUN_ONLY=1) == ["estimate"]

@@ -10,6 +10,7 @@ from flydsl.kernels.autograd import attention, matmul, rope, rows
 from flydsl.kernels.calling.operands import Layout, Operand
 from flydsl.kernels.calling.operation import OPERATIONS, REQUIRED, Operation, Parameter
 from flydsl.kernels.calling.run import run
+from flydsl.kernels.calling.shortcuts import Shortcuts
 
 OPERATORS = torch.ops.flydsl
 _TYPES = {Operand: "Tensor", bool: "bool", int: "SymInt", float: "float", str: "str"}
@@ -37,8 +38,13 @@ def _register(operation: Operation) -> None:
     def returned(results: Sequence[object]) -> object:
         return results[0] if len(results) == 1 else tuple(results)
 
+    def launch(*values: object, stream: object) -> object:
+        return returned(run(operation, dict(zip(names, values, strict=False)), stream=stream))
+
+    shortcuts = Shortcuts(launch, names, {each.name: each.name for each in operation.parameters if each.kind is int})
+
     def real(*values: object) -> object:
-        return returned(run(operation, dict(zip(names, values, strict=False))))
+        return shortcuts.call(*values)
 
     def fake(first: torch.Tensor, *rest: object) -> object:
         pairs = zip(names, (first, *rest), strict=False)

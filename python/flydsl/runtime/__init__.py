@@ -1,6 +1,9 @@
 """Runs compiled launchers on a GPU or on the emulator. Needs no compiler, and loads no library until it is used."""
 
-from flydsl.runtime import timing
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
 from flydsl.runtime.devices import Device, emulate, gpus, synchronize
 from flydsl.runtime.errors import DeviceError, LaunchError
 from flydsl.runtime.executable import Executable
@@ -8,6 +11,9 @@ from flydsl.runtime.handles import stream_handle
 from flydsl.runtime.memory import DeviceArray
 from flydsl.runtime.sharing import shared
 from flydsl.runtime.streams import Event, Stream
+
+if TYPE_CHECKING:
+    from flydsl.runtime import timing
 
 __all__ = [
     "Device",
@@ -24,3 +30,10 @@ __all__ = [
     "synchronize",
     "timing",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`timing` and its table of cards load when they are first used."""
+    if name != "timing":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return importlib.import_module(f"{__name__}.{name}")

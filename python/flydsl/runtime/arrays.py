@@ -29,16 +29,16 @@ class ArrayView:
     @property
     def lowest_address(self) -> int:
         """Where the span starts: below `address` if a stride is negative."""
-        if not self.nbytes_spanned or min(self.strides, default=0) >= 0:
+        if not self.nbytes_spanned or all(stride >= 0 for stride in self.strides):
             return self.address
         below = sum((size - 1) * -stride for size, stride in zip(self.shape, self.strides, strict=True) if stride < 0)
-        return self.address - below * self.nbytes_spanned // _span(self.shape, self.strides)
+        return self.address - below * self.nbytes_spanned // elements_spanned(self.shape, self.strides)
 
 
-def _span(shape: tuple[int, ...], strides: tuple[int, ...]) -> int:
+def elements_spanned(shape: tuple[int, ...], strides: tuple[int, ...]) -> int:
     """The number of elements from the lowest to the highest.
 
-    >>> _span((2, 3), (10, 1)), _span((4,), (-2,)), _span((0, 3), (3, 1))
+    >>> elements_spanned((2, 3), (10, 1)), elements_spanned((4,), (-2,)), elements_spanned((0, 3), (3, 1))
     (13, 7, 0)
     """
     return 0 if 0 in shape else 1 + sum((size - 1) * abs(stride) for size, stride in zip(shape, strides, strict=True))
@@ -66,7 +66,7 @@ def _describe_numpy(array: Any, name: str) -> ArrayView:
         )
     strides = tuple(stride // size for stride in array.strides)
     address, read_only = array.__array_interface__["data"]
-    span = _span(shape, strides) * size
+    span = elements_spanned(shape, strides) * size
     return ArrayView(name, address, _dtype_name(dtype), shape, strides, None, read_only, span, array)
 
 
@@ -89,7 +89,7 @@ def _describe_torch(tensor: Any, name: str) -> ArrayView:
         raise ValueError(f"argument `{name}` is a lazily negated view. Pass `{name}.resolve_conj().resolve_neg()`.")
     try:
         address, shape, strides = tensor.data_ptr(), tuple(tensor.shape), tensor.stride()
-        span = tensor.nbytes if tensor.is_contiguous() else _span(shape, strides) * tensor.element_size()
+        span = tensor.nbytes if tensor.is_contiguous() else elements_spanned(shape, strides) * tensor.element_size()
     except RuntimeError as error:
         raise ValueError(f"argument `{name}` is not a plain strided tensor ({error}). Pass a dense one.") from None
     if span and not address:
@@ -115,7 +115,7 @@ def _describe_dlpack(producer: Any, name: str) -> ArrayView:
     strides = tuple(tensor.strides[: tensor.ndim]) if tensor.strides else row_major_strides(shape)
     address = (tensor.data or 0) + tensor.byte_offset
     gpu = tensor.device_id if tensor.device_type == dlpack.ROCM else None
-    span = _span(shape, strides) * tensor.bits * tensor.lanes // 8
+    span = elements_spanned(shape, strides) * tensor.bits * tensor.lanes // 8
     return ArrayView(name, address, dlpack.DTYPES[code], shape, strides, gpu, read_only, span, (producer, capsule))
 
 

@@ -12,13 +12,12 @@ from contextvars import ContextVar
 from flydsl.runtime import discovery, hip, native, selection
 from flydsl.runtime.arrays import ArrayView
 from flydsl.runtime.errors import DeviceError, LaunchError
-from flydsl.runtime.handles import stream_handle
+from flydsl.runtime.handles import LAST_SPECIAL_STREAM, stream_handle
 from flydsl.targets import DEFAULT_ARCH, TARGETS, Target, get_target
 from flydsl.utils import env
 
 _EMULATING: ContextVar[Target | None] = ContextVar("emulating", default=None)
 _COMPILING: ContextVar[Target | None] = ContextVar("compiling", default=None)
-_LAST_SPECIAL_STREAM = 2  # the null, legacy and per-thread streams belong to whichever device is current
 
 
 class Device:
@@ -231,7 +230,7 @@ def _device_without_arrays(stream: object) -> Device:
         return emulator()
     index = getattr(stream, "device_index", None)
     if index is None:
-        index = library.stream_device(handle) if handle > _LAST_SPECIAL_STREAM else library.current_device()
+        index = library.stream_device(handle) if handle > LAST_SPECIAL_STREAM else library.current_device()
     return gpu(index)
 
 

@@ -31,15 +31,19 @@ def _raise(status: int) -> NoReturn:
 
 
 class Dispatcher:
-    """`call(...)` launches by the first pattern that matches, and returns None.
+    """`call(...)` launches by the first pattern that matches, and returns None, or what a `cases.Case` gives.
 
     Any other call goes to `fallback`, with nothing launched. So does one that breaks a limit of the device, which lets
     the fallback raise the error in its own terms.
     """
 
     def __init__(self, fallback: Callable[..., Any]) -> None:
-        self._patterns: list[tuple[bytes, object]] = []
-        self.call: Callable[..., Any] = _constructor()((self._patterns, fallback, _raise, Exception, None))
+        self._patterns: list[tuple[object, ...]] = []
+        self.call = self.falling_back_on(fallback)
+
+    def falling_back_on(self, fallback: Callable[..., Any]) -> Callable[..., Any]:
+        """Like `call`, and with the same patterns."""
+        return _constructor()((self._patterns, fallback, _raise, Exception, None))
 
     def add(self, pattern: Pattern) -> None:
         """Try `pattern` first from now on. One for the emulator is dropped: its calls must lend it their arrays."""

@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from flydsl.runtime import line_table, native, reports, sanitizer
+from flydsl.runtime import line_table, native, sanitizer
 from flydsl.runtime.arrays import ArrayView
 from flydsl.runtime.devices import Device
 from flydsl.runtime.errors import DeviceError
@@ -123,6 +123,8 @@ class Executable:
             raise native.failure(status)
 
     def _emulate(self, device: Device, packed: bytes, arrays: Sequence[ArrayView]) -> None:
+        from flydsl.runtime import reports  # which loads the timing model's cards
+
         rows = [native.HostRange(a.lowest_address, a.nbytes_spanned, a.name.encode(), not a.read_only) for a in arrays]
         ranges = (native.HostRange * len(rows))(*rows)
         handle = device.handle

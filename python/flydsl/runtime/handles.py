@@ -6,6 +6,8 @@ import ctypes
 import operator
 from typing import Any
 
+LAST_SPECIAL_STREAM = 2  # the null, legacy and per-thread streams belong to whichever device is current
+
 
 def stream_handle(stream: Any) -> int:
     """HIP's handle for `None` (the null stream), an integer, a torch stream or a `flydsl.runtime.Stream`.

@@ -17,8 +17,10 @@ from flydsl.runtime.handles import stream_handle
 from flydsl.runtime.memory import DeviceArray
 
 # As in dispatch.cpp.
-_Kind = IntEnum(
-    "_Kind", "OBJECT ATTRIBUTE METHOD ITEM TUPLE_ITEM APPLY HAS_TYPE IS EQUALS HAS_LENGTH INTEGER FLOAT FITS", start=0
+Kind = IntEnum(
+    "Kind",
+    "OBJECT ATTRIBUTE METHOD ITEM TUPLE_ITEM NUMBER TUPLE CALL APPLY HAS_TYPE IS EQUALS HAS_LENGTH INTEGER FLOAT FITS",
+    start=0,
 )
 _HEADER = struct.Struct("@3P4q")
 _STEP = struct.Struct("@3iP3q")
@@ -36,62 +38,85 @@ class Slot:
     multiple_of: int = 1
 
 
+class Steps:
+    """Steps, with the objects that they point to. Each looks at a value, which has a number, and some give another."""
+
+    def __init__(self, value_count: int) -> None:
+        self.value_count = value_count
+        self.steps: list[bytes] = []
+        self.operands: list[object] = []
+
+    def add(
+        self, kind: Kind, value: int, operand: object = None, slot: int = -1, bounds: Sequence[int] = (0, 0, 1)
+    ) -> None:
+        self.operands.append(operand)
+        self.steps.append(_STEP.pack(kind, value, slot, id(operand), *bounds))
+
+    def read(self, kind: Kind, value: int = -1, operand: object = None, slot: int = -1, low: int = 0) -> int:
+        """Add a step that gives a value, and return its number."""
+        self.add(kind, value, operand, slot, (low, 0, 1))
+        self.value_count += 1
+        return self.value_count - 1
+
+
 class Value:
     """An argument of the calls, or something that is read from one. `example` is what it is in the first call."""
 
     def __init__(self, pattern: Pattern, number: int, example: Any) -> None:
         self._pattern, self._number, self.example = pattern, number, example
 
-    def _step(self, kind: _Kind, operand: object = None, slot: int = -1, bounds: Sequence[int] = (0, 0, 1)) -> None:
+    def _step(self, kind: Kind, operand: object = None, slot: int = -1, bounds: Sequence[int] = (0, 0, 1)) -> None:
         self._pattern._unchecked.discard(self._number)
-        self._pattern._operands.append(operand)
-        self._pattern._steps.append(_STEP.pack(kind, self._number, slot, id(operand), *bounds))
+        self._pattern.add(kind, self._number, operand, slot, bounds)
 
-    def _read(self, kind: _Kind, operand: object, example: object, position: int = 0) -> Value:
-        self._step(kind, operand, bounds=(position, 0, 1))
-        self._pattern._value_count += 1
-        return Value(self._pattern, self._pattern._value_count - 1, example)
+    def _read(self, kind: Kind, operand: object, example: object, position: int = 0) -> Value:
+        self._pattern._unchecked.discard(self._number)
+        return Value(self._pattern, self._pattern.read(kind, self._number, operand, low=position), example)
 
     # Reading. If that raises in a later call, the call does not match.
 
     def attribute(self, name: str) -> Value:
-        return self._read(_Kind.ATTRIBUTE, sys.intern(name), getattr(self.example, name))
+        return self._read(Kind.ATTRIBUTE, sys.intern(name), getattr(self.example, name))
 
     def method(self, name: str) -> Value:
         """The result of calling a method with no arguments."""
-        return self._read(_Kind.METHOD, sys.intern(name), getattr(self.example, name)())
+        return self._read(Kind.METHOD, sys.intern(name), getattr(self.example, name)())
 
     def item(self, key: object) -> Value:
-        return self._read(_Kind.ITEM, key, self.example[key])
+        return self._read(Kind.ITEM, key, self.example[key])
 
     def apply(self, function: Callable[[Any], object]) -> Value:
-        return self._read(_Kind.APPLY, function, function(self.example))
+        return self._read(Kind.APPLY, function, function(self.example))
+
+    def unpack_into(self, function: Callable[..., object]) -> Value:
+        """`function(*self)`, for a tuple."""
+        return self._read(Kind.CALL, function, function(*self.example))
 
     def items(self) -> list[Value]:
         """The items of a tuple or a list, which must keep its length."""
         self.has_length(len(self.example))
         if isinstance(self.example, tuple):
-            return [self._read(_Kind.TUPLE_ITEM, None, item, index) for index, item in enumerate(self.example)]
+            return [self._read(Kind.TUPLE_ITEM, None, item, index) for index, item in enumerate(self.example)]
         return [self.item(index) for index in range(len(self.example))]
 
     # Requiring.
 
     def has_length(self, length: int) -> None:
-        self._step(_Kind.HAS_LENGTH, bounds=(length, 0, 1))
+        self._step(Kind.HAS_LENGTH, bounds=(length, 0, 1))
 
     def has_type(self, kind: type) -> None:
-        self._step(_Kind.HAS_TYPE, kind)
+        self._step(Kind.HAS_TYPE, kind)
 
     def same_type(self) -> Value:
         self.has_type(type(self.example))
         return self
 
     def same_object(self) -> None:
-        self._step(_Kind.IS, self.example)
+        self._step(Kind.IS, self.example)
 
     def equal(self) -> None:
         """It must stay `==`. The example must be immutable."""
-        self._step(_Kind.EQUALS, self.example)
+        self._step(Kind.EQUALS, self.example)
 
     def constant(self) -> None:
         """It must keep its type and value, so 1, 1.0 and True differ. An object of another kind must be the same."""
@@ -117,21 +142,21 @@ class Value:
         if slot.index != UNUSED and self._pattern._slot(slot.index) not in [number % 2**n for n in (1, 8, 16, 32, 64)]:
             raise ValueError(f"slot {slot.index} holds {self._pattern._slot(slot.index)}, but the example is {number}")
         bounds = (max(slot.low, _LOWEST), min(slot.high, _HIGHEST), slot.multiple_of)
-        self._step(_Kind.INTEGER, slot=slot.index, bounds=bounds if bounds[0] <= bounds[1] else (1, 0, 1))
+        self._step(Kind.INTEGER, slot=slot.index, bounds=bounds if bounds[0] <= bounds[1] else (1, 0, 1))
 
     def real(self, index: int, kind: str) -> None:
         """It goes to a slot as "f16", "bf16", "f32" or "f64", rounded to nearest."""
         self._pattern._slot(index)
-        self._step(_Kind.FLOAT, slot=index, bounds=(bytecode.FLOAT_TYPES[kind], 0, 1))
+        self._step(Kind.FLOAT, slot=index, bounds=(bytecode.FLOAT_TYPES[kind], 0, 1))
 
-    def stream(self, index: int) -> None:
+    def stream(self, index: int, high: int = _HIGHEST) -> None:
         """It is what `stream_handle` takes, on the same device as the example, and goes to a slot."""
         self._pattern._streams.append(self.same_type())
         if hasattr(self.example, "device_index"):
             self.attribute("device_index").equal()
         if self.example is not None:
             handle = self.attribute("cuda_stream") if hasattr(self.example, "cuda_stream") else self
-            (handle if type(handle.example) is int else self.apply(stream_handle)).integer(Slot(index, low=0))
+            (handle if type(handle.example) is int else self.apply(stream_handle)).integer(Slot(index, 0, high))
 
     def array(
         self,
@@ -164,7 +189,7 @@ class Value:
             for number, use in zip(numbers.items(), uses, strict=True):
                 number.integer(use)
         if min(max_elements, max_span) < _HIGHEST:
-            parts[1]._step(_Kind.FITS, slot=parts[2]._number, bounds=(max_elements, max_span, 1))
+            parts[1]._step(Kind.FITS, slot=parts[2]._number, bounds=(max_elements, max_span, 1))
 
 
 def _layout(array: object) -> tuple[object, ...]:
@@ -172,7 +197,7 @@ def _layout(array: object) -> tuple[object, ...]:
     return view.address, view.dtype, view.shape, view.strides, view.gpu, view.read_only
 
 
-class Pattern:
+class Pattern(Steps):
     """The calls that are like one which has run `executable` on `device` with `slots`.
 
     `pattern[0]` and `pattern["name"]` are the arguments, as they were passed. Each must be read or required to be
@@ -181,20 +206,19 @@ class Pattern:
 
     def __init__(
         self,
-        executable: Executable,
+        executable: Executable | None,
         device: Device,
         slots: Sequence[int],
         args: Sequence[object],
         kwargs: Mapping[str, object],
     ) -> None:
         self.executable, self.device = executable, device
-        self._slots, self._keywords, self._positional_count = list(slots), tuple(kwargs), len(args)
+        self.slots, self._keywords, self._positional_count = list(slots), tuple(kwargs), len(args)
         keys: list[int | str] = [*range(len(args)), *kwargs]
         examples = [*args, *kwargs.values()]
         self._arguments = {key: Value(self, number, examples[number]) for number, key in enumerate(keys)}
-        self._value_count, self._unchecked = len(keys), set(range(len(keys)))
-        self._steps: list[bytes] = []
-        self._operands: list[object] = []
+        super().__init__(len(keys))
+        self._unchecked = set(range(len(keys)))
         self._streams: list[Value] = []
         self._has_array = False
 
@@ -203,24 +227,30 @@ class Pattern:
 
     def watch(self, holder: object) -> Value:
         """An object that is no argument, such as a module's globals, to read from and require things of."""
-        return Value(self, -1, None)._read(_Kind.OBJECT, holder, holder)
+        return Value(self, -1, None)._read(Kind.OBJECT, holder, holder)
 
     def _slot(self, index: int) -> int:
-        if not 0 <= index < len(self._slots):
-            raise IndexError(f"there is no slot {index}: the launcher takes {len(self._slots)}")
-        return self._slots[index]
+        if not 0 <= index < len(self.slots):
+            raise IndexError(f"there is no slot {index}: the launcher takes {len(self.slots)}")
+        return self.slots[index]
 
-    def finish(self) -> tuple[bytes, object]:
+    def finish(self) -> tuple[object, ...]:
         """The bytes that dispatch.cpp reads, and the objects that they point to. No example array is kept alive."""
         if unchecked := [key for number, key in enumerate(self._arguments) if number in self._unchecked]:
             raise ValueError(f"the pattern says nothing about the arguments {unchecked}")
         if not self._has_array:  # so the stream, or this thread's state, chooses the device
             (self._streams[0] if self._streams else self.watch(None)).apply(_device_for).same_object()
-        places = (self.executable.handle, self.device.handle, id(self._keywords) if self._keywords else 0)
-        counts = (self._positional_count, len(self._keywords), len(self._slots), len(self._steps))
-        data = _HEADER.pack(*places, *counts) + self.executable.pack(self._slots) + b"".join(self._steps)
+        executable = self.executable
+        places = (
+            executable.handle if executable else 0,
+            self.device.handle,
+            id(self._keywords) if self._keywords else 0,
+        )
+        counts = (self._positional_count, len(self._keywords), len(self.slots), len(self.steps))
+        slots = executable.pack(self.slots) if executable else bytes(8 * len(self.slots))
+        data = _HEADER.pack(*places, *counts) + slots + b"".join(self.steps)
         self._arguments, self._streams = {}, []  # they refer back to us, and would hold the examples until a collection
-        return data, (self.executable, self._keywords, tuple(self._operands))
+        return data, (self.executable, self._keywords, tuple(self.operands))
 
 
 def _device_for(stream: object) -> Device:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -16,6 +15,11 @@ MOST_ROWS = 2**22  # that get a block each in one launch, which has under 2^32 t
 REACH = 2**31 - 2**20
 LONGEST_AXIS = 2**31 - 2**16  # an index, plus a tile, stays within 32 bits
 _SHORT = {name: short for short, name in DTYPES.items()}
+
+
+def bytes_of(dtype: str) -> int:
+    """Of an element, for a dtype as NumPy and torch call it."""
+    return item_size(_SHORT[dtype])
 
 
 class Layout(NamedTuple):
@@ -73,7 +77,7 @@ class Operand(NamedTuple):
         step = others.pop(axis)
         return (
             step == 1
-            and math.gcd(self.shape[axis], *others) * self.size % 16 == 0
+            and all(each % (16 // self.size) == 0 for each in (self.shape[axis], *others))
             and (self.given.skew + self.offset) % 16 == 0
         )
 
@@ -100,7 +104,7 @@ class Operand(NamedTuple):
 
 
 def take(given: Layout) -> Operand:
-    if max(given.shape, default=0) > LONGEST_AXIS:
+    if any(extent > LONGEST_AXIS for extent in given.shape):
         raise ValueError(
             f"argument `{given.name}` has the shape {given.shape}, but an axis has {LONGEST_AXIS} at most."
         )
@@ -140,6 +144,11 @@ def broadcast_shape(first: Shape, second: Shape) -> Shape | None:
     return tuple(b if a == 1 else a for a, b in reversed(pairs))
 
 
+def parts(extent: int, most: int) -> Sequence[int]:
+    """Where each starts. Unlike `range`, this leaves a traced extent open if one part holds it."""
+    return [0] if 0 < extent <= most else range(0, extent, most)
+
+
 def batches(operands: Sequence[Operand], core: int, limits: Sequence[int]) -> Iterator[list[Operand]]:
     """Views with one leading axis for each of `limits`, that cover the operands. Mostly one set of them does.
 
@@ -157,7 +166,7 @@ def batches(operands: Sequence[Operand], core: int, limits: Sequence[int]) -> It
     # The longest axes go into the grid, and the host loops over the rest.
     kept = sorted(sorted(range(len(axes)), key=lambda at: axes[at][0])[-len(limits) :])
     steps = [limits[kept.index(at)] if at in kept else 1 for at in range(len(axes))]
-    for starts in itertools.product(*(range(0, extent, step) for (extent, _), step in zip(axes, steps, strict=True))):
+    for starts in itertools.product(*(parts(extent, step) for (extent, _), step in zip(axes, steps, strict=True))):
         extents = [min(steps[at], axes[at][0] - starts[at]) for at in kept]
         yield [
             each.reshaped(

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, TypeGuard
 
 from flydsl.runtime import devices
@@ -35,6 +37,15 @@ def empty(example: object, like: ArrayView, shape: tuple[int, ...], dtype: str) 
     return DeviceArray(shape, dtype, example.device if isinstance(example, DeviceArray) else devices.choose([like]))
 
 
+def allocator(example: object, dtype: str) -> tuple[Callable[..., object], Callable[[object], int]]:
+    """For a tensor or a `DeviceArray`: `empty` as a function of such an example and a shape, and what gives the address."""
+    if not is_torch(example):
+        return lambda like, shape: DeviceArray(shape, dtype, like.device), operator.attrgetter("address")
+    torch = sys.modules["torch"]
+    new_empty, wanted = torch.Tensor.new_empty, getattr(torch, dtype)
+    return new_empty if wanted is example.dtype else functools.partial(new_empty, dtype=wanted), torch.Tensor.data_ptr
+
+
 def same_kind(result: object, example: object) -> object:
     """A DLPack object gets a result of its own kind if its library takes DLPack, and else a `DeviceArray`."""
     if not isinstance(result, DeviceArray) or isinstance(example, DeviceArray):
@@ -44,10 +55,10 @@ def same_kind(result: object, example: object) -> object:
     return getattr(library, "from_dlpack", lambda array: array)(result)
 
 
-def mark_written(array: object) -> None:
-    """So that autograd notices if it has saved that tensor."""
-    if is_torch(array) and not array.is_inference():
-        sys.modules["torch"].autograd.graph.increment_version(array)
+def marker(array: object) -> Callable[[object], object] | None:
+    """What to call on an array that was written, so that autograd notices if it has saved that tensor."""
+    is_versioned = is_torch(array) and not array.is_inference()
+    return sys.modules["torch"].autograd.graph.increment_version if is_versioned else None
 
 
 def require_writable(view: ArrayView) -> None:
@@ -65,6 +76,8 @@ def check_out(out: ArrayView, inputs: Sequence[ArrayView], in_place: bool) -> No
     first, start, size = inputs[0], out.lowest_address, out.nbytes_spanned
     is_first = in_place and first.address == out.address and _steps(first) == _steps(out)
     for each in inputs[is_first:]:
-        if size and each.nbytes_spanned and -each.nbytes_spanned < each.lowest_address - start < size:
+        # As one comparison, by the spans' middles, so that a case holds whichever comes first.
+        other = each.nbytes_spanned
+        if size and other and abs(2 * each.lowest_address + other - (2 * start + size)) < other + size:
             allowed = f", unless it is `{first.name}` itself" if in_place else ""
             raise ValueError(f"argument `out` lies in the memory that `{each.name}` spans. It must be apart{allowed}.")

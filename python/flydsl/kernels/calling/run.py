@@ -1,4 +1,7 @@
-"""The way of a call to its launches. The work for some layouts and options is done once."""
+"""The way of a call to its launches. The work for some layouts and options is done once.
+
+This is the long way. `shortcuts.py` repeats it for GPUs, and for that runs `results_for` and `plan_for` on traced integers.
+"""
 
 from __future__ import annotations
 
@@ -6,17 +9,20 @@ import functools
 import numbers
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, cast
 
-from flydsl.aot.signature import scalar_bits
+from flydsl import runtime
+from flydsl.aot.signature import item_size, scalar_bits
 from flydsl.kernels.calling import lookup, results, torch_calls
 from flydsl.kernels.calling.operands import Layout, Operand, require_dtype, require_shape, take
 from flydsl.kernels.calling.operation import Array, Operation, Parameter, Result, Variant
 from flydsl.kernels.calling.plan import Plan, Step
 from flydsl.kernels.calling.results import is_torch
-from flydsl.runtime import Device, arrays, devices, timing
+from flydsl.runtime import Device, arrays, devices
 from flydsl.runtime.arrays import ArrayView
 from flydsl.runtime.handles import stream_handle
+from flydsl.runtime.tape import Traced
 from flydsl.targets import TARGETS
 
 _REMEMBERED = 1024  # sets of layouts
@@ -37,11 +43,18 @@ class Template(NamedTuple):
         return slots
 
 
+def _bits(dtype: str, value: object, name: str) -> int:
+    if isinstance(value, Traced):
+        is_its_own_bits = dtype[0] in "iu" and 0 <= value < 1 << 8 * item_size(dtype) - 1
+        return cast("int", value) if is_its_own_bits else scalar_bits(dtype, int(value), name)
+    return scalar_bits(dtype, value, name)
+
+
 def _template(step: Step, arch: str, names: Sequence[str]) -> Template:
     template = Template(step.variant, [], [])
     for name, kind in lookup.find(step.variant, arch)[0].types.items():
         if kind.kind == "scalar":
-            template.slots.append(scalar_bits(kind.dtype, step.arguments[name], name))
+            template.slots.append(_bits(kind.dtype, step.arguments[name], name))
         elif kind.kind == "stream":
             continue
         elif isinstance(operand := step.arguments[name], Operand):
@@ -56,20 +69,22 @@ def _arguments(operation: Operation, key: Key) -> tuple[object, ...]:
     return operation.arguments(*(take(Layout._make(each)) if isinstance(each, tuple) else each for each in key))
 
 
-@functools.lru_cache(_REMEMBERED)
-def _results(operation: Operation, key: Key) -> Sequence[Result]:
+def results_for(operation: Operation, key: Key) -> Sequence[Result]:
+    """Check the arguments, and tell what the results are."""
     arguments = _arguments(operation, key)
     operation.check(arguments)
     return operation.results(arguments)
 
 
-@functools.lru_cache(_REMEMBERED)
-def _plan(operation: Operation, key: Key, written: Key, arch: str, units: int) -> tuple[list[Layout], list[Template]]:
+def plan_for(
+    operation: Operation, key: Key, written: Key, arch: str, units: int
+) -> tuple[list[Layout], list[Template]]:
+    """The workspaces and the launches."""
     arguments, plan = _arguments(operation, key), Plan(TARGETS[arch], units)
     inputs = [each for each in arguments if isinstance(each, Operand)]
     outputs = [take(Layout._make(each)) for each in cast("Sequence[Key]", written)]
     require_dtype(outputs[0], [inputs[0].dtype], inputs[0])
-    require_shape(outputs[0], _results(operation, key)[0].shape, "that of the result")
+    require_shape(outputs[0], operation.results(arguments)[0].shape, "that of the result")
     for each in (outputs[0], *(each for each in inputs if each.name in operation.mutated)):
         if each.overlaps_itself():
             raise each.refuse("its elements must not overlap")
@@ -78,10 +93,13 @@ def _plan(operation: Operation, key: Key, written: Key, arch: str, units: int) -
     return plan.workspaces, [_template(step, arch, names) for step in plan.steps]
 
 
+_results, _plan = functools.lru_cache(_REMEMBERED)(results_for), functools.lru_cache(_REMEMBERED)(plan_for)
+
+
 def compute_units(device: Device) -> int:
     """How many the blocks should keep busy. The emulator wants the least work, unless it stands for a card."""
     if device.emulated:
-        card = timing.current_card()
+        card = runtime.timing.current_card()
         return card.compute_units if card else 1
     return device.info.multiprocessors * (2 if device.target.family.radeon else 1)  # HIP counts pairs there
 
@@ -101,7 +119,8 @@ def option(parameter: Parameter, value: object) -> object:
     return kind(value)
 
 
-def _fields(view: ArrayView) -> Key:
+def fields(view: ArrayView) -> Key:
+    """Those of its `Layout`."""
     return view.name, view.dtype, view.shape, view.strides, view.address % 16
 
 
@@ -118,7 +137,7 @@ class Call:
                 key.append(None)
             else:
                 self.views.append(arrays.describe(value, parameter.name))
-                key.append(_fields(self.views[-1]))
+                key.append(fields(self.views[-1]))
                 if parameter.name in operation.mutated:
                     results.require_writable(self.views[-1])
         self.key, self.example = tuple(key), arguments[operation.parameters[0].name]
@@ -127,7 +146,9 @@ class Call:
         written = list(map(arrays.describe, self.results, operation.result_names))
         if out is not None and written[0].shape == wanted[0].shape:
             results.check_out(written[0], self.views, operation.in_place)
-        self.written = tuple(map(_fields, written))
+        self.written = tuple(map(fields, written))
+        self.given = self.views + written[: out is not None]  # the caller's arrays
+        self.written_names = (*operation.mutated, *["out"] * (out is not None))  # of those
         self.views += written
 
     def _empty(self, shape: tuple[int, ...], dtype: str) -> object:
@@ -140,27 +161,33 @@ class Call:
         return templates
 
 
+@dataclass
+class Witness:
+    """Passed as a function's `stream`, it learns of the call that has run, unless that went to an operator."""
+
+    stream: object
+    call: Call | None = None
+    device: Device | None = None
+
+
 def run(
     operation: Operation, arguments: Mapping[str, object], out: object = None, stream: object = None
 ) -> list[object]:
     """Launch the kernels, and return the results."""
     example = arguments[operation.parameters[0].name]
-    if not (is_torch(example) and example.is_cuda):
-        return _run(operation, arguments, out, stream)
-    if stream is None:
-        return _run(operation, arguments, out, sys.modules["torch"].cuda.current_stream(example.device))
-    with torch_calls.allocating_on(stream, example):
-        return _run(operation, arguments, out, stream)
-
-
-def _run(operation: Operation, arguments: Mapping[str, object], out: object, stream: object) -> list[object]:
+    witness = stream if isinstance(stream, Witness) else Witness(stream)
+    stream = witness.stream
+    if stream is None and is_torch(example) and example.is_cuda:
+        stream = sys.modules["torch"].cuda.current_stream(example.device)
     call = Call(operation, arguments, out)
     device, handle = devices.choose(call.views, stream), stream_handle(stream)
     for template in call.templates(device.arch, compute_units(device)):
         executable = lookup.find(template.variant, device.arch)[0].executable(device.arch)
         executable.run(device, template.filled(call.views, handle), call.views)
     for array in (out, *(arguments[name] for name in operation.mutated)):
-        results.mark_written(array)
+        if mark := results.marker(array):
+            mark(array)
+    witness.call, witness.device = call, device
     return [each if each is out else results.same_kind(each, call.example) for each in call.results]
 
 
@@ -186,5 +213,5 @@ def call(
         if torch_calls.wants_operator(arguments):
             from flydsl.kernels import torch_ops
 
-            return torch_ops.call(operation, arguments, out, stream)
+            return torch_ops.call(operation, arguments, out, stream.stream if isinstance(stream, Witness) else stream)
     return cast("list[Array]", run(operation, arguments, out, stream))

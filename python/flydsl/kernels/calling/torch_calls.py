@@ -3,16 +3,26 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from flydsl.kernels.calling.operation import Operation
 from flydsl.kernels.calling.results import is_torch
-from flydsl.runtime.handles import stream_handle
+from flydsl.runtime.handles import LAST_SPECIAL_STREAM, stream_handle
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+
+class Question(NamedTuple):
+    """A quick way to learn something of torch's state."""
+
+    function: Callable[..., object]
+    arguments: tuple[object, ...] = ()
+
+    def ask(self) -> object:
+        return self.function(*self.arguments)
 
 
 def autocast(operation: Operation, first: Tensor, arguments: Mapping[str, object]) -> Mapping[str, object]:
@@ -55,7 +65,34 @@ def wants_operator(arguments: Mapping[str, object]) -> bool:
     return is_faked or is_wrapped or torch._C._is_tracing() or torch._C._are_functorch_transforms_active()
 
 
+def questions(operation: Operation, first: Tensor, has_out: bool) -> list[Question] | None:
+    """While their answers stay, so do those of `autocast` and `wants_operator` for tensors of the same kinds.
+
+    That is not so, and this gives None, under a mode or a transform.
+    """
+    torch, device = sys.modules["torch"], (first.device.type,)
+    level = Question(getattr, (torch.autograd.forward_ad, "_current_level"))
+    modes = (torch._C._len_torch_dispatch_stack, torch._C._is_tracing, torch._C._are_functorch_transforms_active)
+    if level.ask() != -1 or any(mode() for mode in modes):
+        return None
+    found = [level, *map(Question, modes), Question(torch.is_grad_enabled)]
+    if operation.autocast and not has_out:
+        found.append(Question(torch.is_autocast_enabled, device))
+        found += [Question(torch.get_autocast_dtype, device)] if found[-1].ask() else []
+    return found
+
+
+def current_stream(like: Tensor) -> Question:
+    """Its handle, on that tensor's GPU."""
+    return Question(sys.modules["torch"]._C._cuda_getCurrentRawStream, (like.get_device(),))
+
+
+def allocating_handle(handle: int) -> int:
+    """torch has no name for HIP's legacy and per-thread streams. Both keep in order with the null stream."""
+    return handle if handle > LAST_SPECIAL_STREAM else 0
+
+
 def allocating_on(stream: object, like: Tensor) -> AbstractContextManager[object]:
     """torch hands freed memory out again at once, which is safe only on the stream that it was allocated for."""
-    cuda, handle = sys.modules["torch"].cuda, stream_handle(stream)
+    cuda, handle = sys.modules["torch"].cuda, allocating_handle(stream_handle(stream))
     return cuda.stream(cuda.ExternalStream(handle, like.device) if handle else cuda.default_stream(like.device))

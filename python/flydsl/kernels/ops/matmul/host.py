@@ -19,6 +19,7 @@ from flydsl.kernels.calling.operands import (
 from flydsl.kernels.calling.operation import HALVES, Array, Operation, Result, Variant
 from flydsl.kernels.calling.plan import Plan
 from flydsl.kernels.calling.run import call
+from flydsl.kernels.calling.shortcuts import with_shortcuts
 from flydsl.kernels.ops.matmul.tiles import (
     FEWEST_SHARES,
     SHORTEST_SHARE,
@@ -30,6 +31,7 @@ from flydsl.kernels.ops.matmul.tiles import (
 )
 
 
+@with_shortcuts()
 def matmul(a: Array, b: Array, bias: Array | None = None, *, out: Array | None = None, stream: object = None) -> Array:
     """`a @ b + bias` in float16 or bfloat16, summed in float32. To transpose an operand, pass its transposed view."""
     return call(MATMUL, a, {"a": a, "b": b, "bias": bias}, out, stream)[0]

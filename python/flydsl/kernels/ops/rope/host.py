@@ -18,8 +18,10 @@ from flydsl.kernels.calling.operands import (
 from flydsl.kernels.calling.operation import FLOATS, Array, Operation, Result, Variant
 from flydsl.kernels.calling.plan import Plan
 from flydsl.kernels.calling.run import call
+from flydsl.kernels.calling.shortcuts import with_shortcuts
 
 
+@with_shortcuts()
 def rope(
     x: Array, cos: Array, sin: Array, interleaved: bool = False, *, out: Array | None = None, stream: object = None
 ) -> Array:

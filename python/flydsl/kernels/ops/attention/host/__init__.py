@@ -12,6 +12,7 @@ from typing import Literal
 from flydsl.kernels.calling.operation import Array, Operation
 from flydsl.kernels.calling.results import is_torch
 from flydsl.kernels.calling.run import call
+from flydsl.kernels.calling.shortcuts import with_shortcuts
 from flydsl.kernels.ops.attention.host import variants
 from flydsl.kernels.ops.attention.host.arguments import Arguments, check, results
 from flydsl.kernels.ops.attention.host.backward import BACKWARD
@@ -58,6 +59,7 @@ def _seed(seed: object, q: object) -> dict[str, object]:
     return {"seed_value": (int(seed) + 2**63) % 2**64 - 2**63} if isinstance(seed, numbers.Integral) else {"seed": seed}
 
 
+@with_shortcuts(lengths="length", longest_q="longest_q", longest_k="longest_k")
 def attention(
     q: Array,
     k: Array,

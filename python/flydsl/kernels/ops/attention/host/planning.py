@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 
-from flydsl.kernels.calling.operands import GRID_LIMIT, LONGEST_AXIS, MOST_ROWS, REACH, Operand, batches
+from flydsl.kernels.calling.operands import GRID_LIMIT, LONGEST_AXIS, MOST_ROWS, REACH, Operand, batches, parts
 from flydsl.kernels.calling.operation import Variant
 from flydsl.kernels.calling.plan import Plan, Value
 from flydsl.kernels.ops.attention.host import variants
@@ -41,7 +41,7 @@ def by_rows(plan: Plan, variant: Variant, **operands: Operand | None) -> None:
 
 
 def parts_of_grid(count: int, heads: int) -> Iterator[dict[str, int]]:
-    for batch, head in itertools.product(range(0, count, GRID_LIMIT), range(0, heads, GRID_LIMIT)):
+    for batch, head in itertools.product(parts(count, GRID_LIMIT), parts(heads, GRID_LIMIT)):
         sizes = {"batches": min(count - batch, GRID_LIMIT), "heads": min(heads - head, GRID_LIMIT)}
         yield {"first_batch": batch, "first_head": head, **sizes}
 

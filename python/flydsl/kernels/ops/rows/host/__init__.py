@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from flydsl.kernels.calling.operation import Array
 from flydsl.kernels.calling.run import call
+from flydsl.kernels.calling.shortcuts import with_shortcuts
 from flydsl.kernels.ops.rows.host import backward  # noqa: F401 (it declares its operations)
 from flydsl.kernels.ops.rows.host.forward import LAYER_NORM, RMS_NORM, SOFTMAX
 
 
+@with_shortcuts()
 def softmax(x: Array, *, out: Array | None = None, stream: object = None) -> Array:
     """`exp(x) / sum(exp(x))` over the last axis."""
     return call(SOFTMAX, x, {"x": x}, out, stream)[0]
 
 
+@with_shortcuts()
 def rms_norm(
     x: Array, weight: Array | None = None, eps: float = 1e-6, *, out: Array | None = None, stream: object = None
 ) -> Array:
@@ -20,6 +23,7 @@ def rms_norm(
     return call(RMS_NORM, x, {"x": x, "weight": weight, "eps": eps}, out, stream)[0]
 
 
+@with_shortcuts()
 def layer_norm(
     x: Array,
     weight: Array | None = None,
