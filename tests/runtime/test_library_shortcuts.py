@@ -17,11 +17,11 @@ import torch.nn.functional as F  # noqa: N812
 
 from flydsl import kernels
 from flydsl.kernels.calling import run, shortcuts
+from flydsl.kernels.torch_ops import OPERATORS
 from flydsl.runtime import DeviceArray, arrays, hip, native
 from support import stand_in
 
 ARCH, F16 = "gfx1201", torch.float16
-FUNCTIONS = [kernels.attention, kernels.layer_norm, kernels.matmul, kernels.rms_norm, kernels.rope, kernels.softmax]
 
 
 @pytest.fixture(scope="module")
@@ -39,15 +39,16 @@ def running_hip(tmp_path_factory):
 @pytest.fixture
 def long_ways(monkeypatch):
     """The operations of the calls that Python has planned. Meanwhile every tensor counts as being on GPU 0."""
-    seen, start = [], run.Call.__init__
+    seen, start, used = [], run.Call.__init__, set()
+    extend = shortcuts.Shortcuts._form_to_extend
+    monkeypatch.setattr(shortcuts.Shortcuts, "_form_to_extend", lambda *each: used.add(each[0]) or extend(*each))
     read = arrays._READERS["torch", "Tensor"]
     monkeypatch.setitem(arrays._READERS, ("torch", "Tensor"), lambda *each: dataclasses.replace(read(*each), gpu=0))
     monkeypatch.setattr(run.Call, "__init__", lambda *each: seen.append(each[1].name) or start(*each))
     arrays._reader.cache_clear()
     yield seen
     arrays._reader.cache_clear()
-    for function in FUNCTIONS:
-        known = inspect.getclosurevars(function).nonlocals["shortcuts"]
+    for known in used:  # or they would take the host tensors of later tests to that GPU
         known.__init__(known._function, known._names, known._varying)
 
 
@@ -158,6 +159,14 @@ def test_random_layouts(tensor, long_ways, problem, has_out):
         assert result is out.get("out", result)
         assert_near(result, expected)
     assert len(long_ways) < calls - 4
+
+
+def test_the_operators_have_shortcuts_too(tensor, long_ways):
+    for length in range(2, 8):
+        q = tensor(1, 2, length, 16)
+        result, _ = OPERATORS.attention_with_lse(q, q, q, window_left=-1, window_right=length + 1)
+        assert_near(result, dense(q, q, q))
+    assert len(long_ways) == 2
 
 
 def test_device_arrays(tensor, long_ways):

@@ -17,7 +17,7 @@ OPEN = [
     *(lambda a, b: abs(a) - b, lambda a, b: -(-a // b), lambda a, b: a or b, lambda a, b: a & 255),
 ]
 FIXING = [
-    *(math.gcd, operator.and_, operator.or_, operator.xor, lambda a, b: divmod(a, b)[1], lambda a, b: ~a >> 1),
+    *(math.gcd, operator.and_, operator.or_, operator.xor, lambda a, b: divmod(a, b)[1], lambda a, b: ~(a + 0) >> 1),
     *(lambda a, b: round(a / b), lambda a, b: a.bit_length(), lambda a, b: len(f"{a}{b!r}"), lambda a, b: a < b * 0.7),
     *(lambda a, b: a in {1, 2, 3}, lambda a, b: a == 2.0, lambda a, b: a**2 << 3, lambda a, b: a % 2**64),
 ]

@@ -24,7 +24,7 @@ class Fork(Pattern):
 
     def input(self, example: int, low: int) -> Slot:
         """Where to read the cases' next input to."""
-        self.slots.append(example)
+        self.slots.append(example % 2**64)
         self.lows.append(low)
         return Slot(len(self.slots) - 1, low, LIMIT)
 

@@ -49,6 +49,8 @@ def _fixed(number: Number) -> int:
 
 
 def _compute(op: Op, left: Number, right: Number) -> Number:
+    if op in (Op.DIVIDE, Op.REMAINDER) and not right:  # which narrows it, even if the result goes unused
+        raise ZeroDivisionError
     left, right = _settled(left), _settled(right)
     if op in (Op.ADD, Op.MULTIPLY) and isinstance(left, int):
         left, right = right, left

@@ -83,7 +83,7 @@ class Passed:
                 is_same_kind = isinstance(value, DeviceArray) if self.example is None else is_torch(value)
                 if view.owner is not value or not is_same_kind:
                     return None
-                flags = (value.requires_grad, value.is_inference()) if is_torch(value) else ()
+                flags = (value.requires_grad,) if is_torch(value) else ()
                 parts.append((type(value), view.dtype, len(view.shape), *flags))
             elif name in self.integers or (name == STREAM and self.has_stream):
                 parts.append((type(value), getattr(value, "device_index", None)))
@@ -124,5 +124,3 @@ class Form:
             self.fork.result_of(*question).constant()
         for name in passed.arrays if sys.modules["torch"].is_grad_enabled() else ():
             arguments[name].attribute("requires_grad").same_object()
-        for name in passed.call.written_names:
-            arguments[name].method("is_inference").same_object()

@@ -95,9 +95,8 @@ def record(form: Form, passed: Passed, returned: object) -> None:
             bases[slot], offset = memory.starts[array]
             slots[slot] += offset
         case.launch(lookup.find(template.variant, device.arch)[0].executable(device.arch), slots, bases)
-    for name in call.written_names:
-        if mark := results.marker(passed.values[name]):
-            case.call(mark, passed.number(name))
+    if call.written_names and passed.example is not None:
+        case.call(results.marker(), case.tuple_of([*map(passed.number, call.written_names)]))
     numbers_of = {id(result): number for result, number in zip(call.results, objects, strict=True)}
     is_tuple = isinstance(returned, tuple)
     found = [numbers_of[id(each)] for each in (cast("tuple[object]", returned) if is_tuple else [returned])]

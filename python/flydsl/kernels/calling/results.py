@@ -55,10 +55,9 @@ def same_kind(result: object, example: object) -> object:
     return getattr(library, "from_dlpack", lambda array: array)(result)
 
 
-def marker(array: object) -> Callable[[object], object] | None:
-    """What to call on an array that was written, so that autograd notices if it has saved that tensor."""
-    is_versioned = is_torch(array) and not array.is_inference()
-    return sys.modules["torch"].autograd.graph.increment_version if is_versioned else None
+def marker() -> Callable[[Sequence[object]], object]:
+    """What to call on the tensors that were written, so that autograd notices if it has saved one."""
+    return sys.modules["torch"]._C._increment_version
 
 
 def require_writable(view: ArrayView) -> None:

@@ -184,9 +184,8 @@ def run(
     for template in call.templates(device.arch, compute_units(device)):
         executable = lookup.find(template.variant, device.arch)[0].executable(device.arch)
         executable.run(device, template.filled(call.views, handle), call.views)
-    for array in (out, *(arguments[name] for name in operation.mutated)):
-        if mark := results.marker(array):
-            mark(array)
+    if written := [*filter(is_torch, (out, *(arguments[name] for name in operation.mutated)))]:
+        results.marker()(written)
     witness.call, witness.device = call, device
     return [each if each is out else results.same_kind(each, call.example) for each in call.results]
 
