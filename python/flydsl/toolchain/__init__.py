@@ -5,12 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from flydsl.codeobject import read_kernels
 from flydsl.targets import Target
 from flydsl.toolchain import pool
 from flydsl.toolchain.errors import ToolchainError, explain, reports_error
 from flydsl.toolchain.wire import Request
 
 __all__ = ["Compiled", "ToolchainError", "compile_module", "prestart"]
+
+# LLVM moves what does not change out of a loop, such as a separate copy of a vector of zeros for each store of it, and
+# may then spill that. With this option it moves some of it back. That costs instructions, so it is only a second try.
+SINKING = "--sink-insts-to-avoid-spills"
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,18 @@ def compile_module(
     source = mlir.encode(errors="backslashreplace") if isinstance(mlir, str) else mlir
     options = _pool_key(llvm_options)
     request = Request(source, target.arch, target.family.wave_size, target.family.fp8, listings, line_table, options)
+    compiled = _compile(request, target)
+    kernels = read_kernels(compiled.code_object).values()
+    if any(each.spills and each.scratch_bytes for each in kernels) and not any(SINKING in each for each in options):
+        second = _compile(request._replace(llvm_options=(*options, SINKING)), target)
+        others = read_kernels(second.code_object)
+        savings = [each.scratch_bytes - others[each.name].scratch_bytes for each in kernels]
+        if min(savings) >= 0 and max(savings) > 0:
+            return second
+    return compiled
+
+
+def _compile(request: Request, target: Target) -> Compiled:
     outcome = pool.shared().run(request)
     # LLVM can report an error, in its log alone, and still hand over an object.
     if "compiled" in outcome.reply and not reports_error(outcome.log):
