@@ -24,6 +24,7 @@ set(hot
   ops/float_arithmetic.cpp
   ops/floats.cpp
   ops/frame.cpp
+  ops/half_products.cpp
   ops/integers.cpp
   ops/matrices.cpp
   ops/moves.cpp

@@ -5,6 +5,7 @@
 // the order of k, and is rounded after every step.
 #include "host.h"
 #include "ops/arithmetic.h"
+#include "ops/half_products.h"
 #include "ops/table.h"
 
 #ifdef EMU_X86
@@ -302,6 +303,7 @@ bool has_extreme_scales(const Wave& wave, const Instruction& instruction) {
 EMU_WIDE void run_wide(Wave& wave, const Instruction& instruction) { Product<float>(wave, instruction).run(); }
 
 void run_product(Wave& wave, const Instruction& instruction) {
+  if (run_half_product(wave, instruction)) return;
   if (instruction.meaning->matrix.a == Element::F64 || has_extreme_scales(wave, instruction)) {
     return Product<double>(wave, instruction).run();
   }

@@ -39,6 +39,19 @@ void move_words(u32* rows, u32 stride, const u64* places, u64 lanes) {
     }
     return;
   }
+  if (kWords == 2 && kLoads && lanes == low_bits(stride)) {
+    for (u32 lane = 0; lane < stride; lane += 4) {
+      const auto pair = [&](u32 i) {
+        return _mm_castsi128_ps(
+            _mm_set_epi64x(load<i64>(pointer_to(places[lane + i + 1])), load<i64>(pointer_to(places[lane + i]))));
+      };
+      const __m128 first = pair(0), second = pair(2);
+      _mm_storeu_ps(reinterpret_cast<float*>(rows + lane), _mm_shuffle_ps(first, second, _MM_SHUFFLE(2, 0, 2, 0)));
+      _mm_storeu_ps(reinterpret_cast<float*>(rows + stride + lane),
+                    _mm_shuffle_ps(first, second, _MM_SHUFFLE(3, 1, 3, 1)));
+    }
+    return;
+  }
 #endif
   for (const u32 lane : Bits{lanes}) {
     u8* place = pointer_to(places[lane]);
