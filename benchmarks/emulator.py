@@ -17,6 +17,10 @@ import torch
 
 HERE = Path(__file__).resolve().parent
 SIZE = 1024
+GOAL = 30
+# The interpreter's products are tiny. OpenBLAS is quickest at them on one thread, with the kernels that it picks itself.
+BEST_BLAS = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+FORCED_BLAS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
 
 def seconds(work, runs):
@@ -40,6 +44,7 @@ def time_product(multiply, runs):
 def in_interpreter():
     from triton_sources import gemm
 
+    gemm[1, 1](*torch.ones((2, 128, 32)).half(), torch.empty((128, 128)), 128, 32)  # loads what it needs
     return time_product(lambda a, b, c: gemm[SIZE // 128, SIZE // 128](a, b, c, SIZE, SIZE), runs=1)
 
 
@@ -63,7 +68,8 @@ def in_emulator(runs):
 
 def ask(python, side, runs, **variables):
     command = [python, __file__, f"--side={side}", f"--runs={runs}"]
-    return json.loads(subprocess.check_output(command, env=os.environ | variables))
+    kept = {name: value for name, value in os.environ.items() if name not in FORCED_BLAS}
+    return json.loads(subprocess.check_output(command, env=kept | BEST_BLAS | variables))
 
 
 def report(results):
@@ -71,11 +77,14 @@ def report(results):
         return f"{slow['clock'] / fast['clock']:.1f} times ({slow['processor'] / fast['processor']:.1f})"
 
     triton = results["triton"]
-    print(f"The emulator on {os.cpu_count()} cores. In brackets is the ratio of processor time.")
+    print(f"The emulator on {os.cpu_count()} cores. In brackets is the ratio of processor time, as on one core.")
     print(f"Triton's interpreter multiplies f16 matrices of {SIZE} in {triton['clock']:.2f} s.")
     for arch, ours in results["emulator"].items():
         small, large = ours["small grid"], ours["large grid"]
         print(f"{arch}: the same product takes {ours['gemm']['clock']:.3f} s, {ratio(triton, ours['gemm'])} as fast")
+        print(
+            f"  the goal of {GOAL} times {'holds' if triton['clock'] >= GOAL * ours['gemm']['clock'] else 'is MISSED'}"
+        )
         print(f"  the sanitizer takes {ratio(ours['sanitized'], ours['gemm'])} as long")
         growth = large["peak KiB"] - small["peak KiB"]
         print(f"  ten times the grid takes {ratio(large, small)} as long, and {growth} KiB more memory")

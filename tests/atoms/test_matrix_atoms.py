@@ -114,6 +114,22 @@ def test_every_atom_multiplies(run, arch):
     assert_products(ATOMS[arch], memory, [a @ b.T + c for a, b, c in numbers])
 
 
+@pytest.mark.parametrize("arch", ["gfx950", "gfx1100", "gfx1201"])
+def test_the_emulator_rounds_after_each_step_of_k(request, run, arch):
+    if request.config.getoption("--gpu", default=False):
+        pytest.skip("a GPU sums in an order of its own")
+    numbers, memory = problems(ATOMS[arch])
+    rng, expected = np.random.default_rng(2), {}
+    for index, operation in enumerate(ATOMS[arch]):
+        if operation.dtypes[0] in (F16, BF16):
+            a, b = (rng.standard_normal(each.shape).astype(NUMPY[operation.dtypes[0]]) for each in numbers[index][:2])
+            memory[index, :2, : a.nbytes] = [each.view(np.uint8).ravel() for each in (a, b)]
+            products = (np.outer(*pair) for pair in zip(a.T.astype(np.float32), b.T.astype(np.float32), strict=True))
+            expected[index] = sum(products, start=numbers[index][2].astype(np.float32))
+    run_block(run, each_of(ATOMS[arch]), memory, arch=arch)
+    assert_products([ATOMS[arch][index] for index in expected], memory[[*expected]], expected.values())
+
+
 @pytest.mark.parametrize("m", [16, 32])
 def test_every_pair_of_scaled_formats_multiplies(run, m):
     pairs = itertools.product(NARROW, repeat=2)
