@@ -18,7 +18,7 @@ import torch
 HERE = Path(__file__).resolve().parent
 SIZE = 1024
 GOAL = 30
-# The interpreter's products are tiny. OpenBLAS is quickest at them on one thread, with the kernels that it picks itself.
+# The interpreter's products are tiny. OpenBLAS is quickest at them on one thread, with kernels of its own choice.
 BEST_BLAS = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 FORCED_BLAS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 

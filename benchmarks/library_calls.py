@@ -7,11 +7,11 @@ import time
 import timeit
 
 import torch
+from sources import add
 
 import flydsl.compiler as flyc
 from flash_attn import flash_attn_func
 from flydsl import kernels
-from sources import add
 
 CALLS, BATCHES, SHORTEST = 1000, 9, 1024
 COMPILED, ATTENTION = "flyc.compile", "attention"

@@ -1,4 +1,4 @@
-"""The library's calls that the runtime repeats by itself. The GPU is a copy of the emulator, loaded as a HIP library."""
+"""The library's calls that the runtime repeats. The GPU is a copy of the emulator, loaded as a HIP library."""
 
 import contextlib
 import ctypes
@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-import torch.nn.functional as F  # noqa: N812
+import torch.nn.functional as F
 
 from flydsl import kernels
 from flydsl.kernels.calling import run, shortcuts
@@ -167,6 +167,41 @@ def test_the_operators_have_shortcuts_too(tensor, long_ways):
         result, _ = OPERATORS.attention_with_lse(q, q, q, window_left=-1, window_right=length + 1)
         assert_near(result, dense(q, q, q))
     assert len(long_ways) == 2
+
+
+def test_a_product_that_shares_out_k(tensor, long_ways):
+    for rows in range(2, 7):
+        a, b = tensor(rows, 4096).mul_(0.1), tensor(16, 4096).T
+        assert_near(kernels.matmul(a, b), a.float() @ b.float())
+    assert len(long_ways) == 2
+    assert kernels.describe(kernels.matmul, a, b).launches == 2
+
+
+@pytest.mark.parametrize("problem", [softmax, rms_norm, layer_norm, attention])
+def test_backward_passes_launch_what_they_would_the_long_way(use_hip, idle_hip, long_ways, monkeypatch, problem):
+    use_hip(idle_hip)
+
+    def grids():
+        with stand_in.observed(idle_hip, 0) as launches:
+            for size in range(2, 8):
+                function, arguments, _ = problem(
+                    lambda *shape: torch.ones(shape, dtype=F16, requires_grad=True), lambda: size
+                )
+                result = function(*arguments)
+                result.backward(torch.ones_like(result))
+        return launches
+
+    with monkeypatch.context() as patch:
+        patch.setattr(shortcuts.Shortcuts, "_form_to_extend", lambda *_: None)
+        expected = grids()
+    assert grids() == grids() == expected  # the very first call gets its case only in the second round
+    long_ways.clear()
+    assert (grids(), long_ways) == (expected, [])
+
+
+def test_a_seed_that_is_drawn_is_not_repeated(tensor):
+    q = DeviceArray.from_numpy(np.ones((1, 1, 16, 16), np.float16), 0)
+    assert len({kernels.attention(q, q, q, dropout=0.5).numpy().tobytes() for _ in range(4)}) == 4
 
 
 def test_device_arrays(tensor, long_ways):

@@ -131,6 +131,12 @@ class Traced:
     def __eq__(self, other: object) -> bool:
         return _is_equal(self, other)
 
+    def __hash__(self) -> int:
+        return hash(_fixed(self))
+
+    def __repr__(self) -> str:
+        return repr(_fixed(self))
+
     def __bool__(self) -> bool:
         return not _is_equal(self, 0)
 
@@ -164,7 +170,6 @@ class Traced:
     __xor__, __rxor__ = _fixing(operator.xor)
     __rand__, __invert__ = _fixing(operator.and_)[1], _fixing(operator.invert)[0]
     __round__, __format__ = _fixing(round)[0], _fixing(format)[0]  # type: ignore[assignment]
-    __hash__, __repr__ = _fixing(hash)[0], _fixing(repr)[0]  # type: ignore[assignment]
 
 
 class Tape:

@@ -93,6 +93,9 @@ class Passed:
                 return None
         if not all(each.low <= each.example <= LIMIT for _, inputs in self.inputs() for each in inputs):
             return None
+        # An option that the function has made up, such as a seed, must not be repeated.
+        fixed = zip(self.call.operation.parameters, self.call.key, strict=True)
+        parts += [value for each, value in fixed if each.name not in {*self.arrays, *self.integers.values()}]
         return self.device, tuple(self.kwargs), tuple(parts), tuple(each.ask() for each in modes)
 
 

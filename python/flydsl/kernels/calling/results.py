@@ -38,7 +38,7 @@ def empty(example: object, like: ArrayView, shape: tuple[int, ...], dtype: str) 
 
 
 def allocator(example: object, dtype: str) -> tuple[Callable[..., object], Callable[[object], int]]:
-    """For a tensor or a `DeviceArray`: `empty` as a function of such an example and a shape, and what gives the address."""
+    """For a tensor or a `DeviceArray`: `empty` as a function of an example and a shape, and what reads the address."""
     if not is_torch(example):
         return lambda like, shape: DeviceArray(shape, dtype, like.device), operator.attrgetter("address")
     torch = sys.modules["torch"]

@@ -1,6 +1,6 @@
 """The way of a call to its launches. The work for some layouts and options is done once.
 
-This is the long way. `shortcuts.py` repeats it for GPUs, and for that runs `results_for` and `plan_for` on traced integers.
+This is the long way. To repeat it on a GPU, `recording.py` runs `results_for` and `plan_for` on traced integers.
 """
 
 from __future__ import annotations
