@@ -22,6 +22,7 @@ STATEMENTS = {
     "layer_norm": "kernels.layer_norm(x, weight, weight, out=y)",
     "rope": "kernels.rope(q, angles, angles, out=out)",
     "matmul": "kernels.matmul(x, w, out=y)",
+    "matmul of one row": "kernels.matmul(weight, w, out=row)",
     ATTENTION: "kernels.attention(q, k, v, True, out=out)",
     "decoding": "kernels.attention(token, keys, values, lengths=2000, out=answer)",
 }
@@ -41,7 +42,7 @@ def operands():
     shapes = {
         "x y": (512, 4096),
         "w": (4096, 4096),
-        "weight": (4096,),
+        "weight row": (4096,),
         "q k v out": (1, 32, 512, 128),
         "angles": (512, 64),
         "fq fk fv": (1, 512, 32, 128),

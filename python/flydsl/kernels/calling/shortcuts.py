@@ -91,13 +91,12 @@ def with_shortcuts(**varying: str) -> Callable[[Callable[_Parameters, _Result]],
         code, modules = function.__code__, sys.modules
         shortcuts = Shortcuts(function, code.co_varnames[: code.co_argcount], varying)
 
-        @functools.wraps(function)
         def entry(*args: _Parameters.args, **kwargs: _Parameters.kwargs) -> object:
             if "torch" in modules and modules["torch"].compiler.is_compiling():
                 return function(*args, **kwargs)
             return shortcuts.call(*args, **kwargs)
 
         entry.__code__ = entry.__code__.replace(co_name=code.co_name)  # torch.compile keeps its graphs with the code
-        return cast("Callable[_Parameters, _Result]", entry)
+        return cast("Callable[_Parameters, _Result]", functools.wraps(function)(entry))
 
     return decorate
