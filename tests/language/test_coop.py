@@ -261,7 +261,6 @@ def test_a_callback_can_keep_a_running_total(run):
         (lambda x: fx.coop.BlockScan[fx.Int32, 96], ValueError, "whole waves"),
         (lambda x: fx.coop.BlockReduce[fx.Int32, 128].sum(x, storage=None), ValueError, "known_block_size"),
         (lambda x: fx.coop.BlockReduce.sum(x, storage=None), TypeError, "block size first"),
-        (lambda x: fx.coop.BlockRadixSort, NotImplementedError, "BlockRadixSort is not supported yet"),
     ],
 )
 def test_mistakes(mistake, error, text):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TypeVar
 
 from flydsl._mlir import ir
 from flydsl.expr._checks import check_group
@@ -11,12 +11,15 @@ from flydsl.expr._elementwise import select
 from flydsl.expr._skeleton import describe, is_run_time, unify
 from flydsl.expr.gpu import lane_id, num_warp_threads, shuffle
 from flydsl.expr.numeric import Boolean, Int32, Numeric
-from flydsl.extension.coop._operands import Operator, Prefix
+from flydsl.extension.coop._items import Int, Item
+from flydsl.extension.coop._operators import Operator, Prefix
 from flydsl.trace.builder import i32, intrinsic
 from flydsl.trace.state import current_target
 
+Moved = TypeVar("Moved")  # an item, or a tuple of them
 
-def checked_width(width: int | None) -> int:
+
+def checked_width(width: object) -> int:
     wave = num_warp_threads()
     if width is None:
         return wave
@@ -38,39 +41,39 @@ class Lanes:
     def distances(self) -> Iterator[int]:
         return (1 << step for step in range(self.width.bit_length() - 1))
 
-    def moved(self, value: Any, mode: str, amount: Any) -> Any:
+    def moved(self, value: Moved, mode: str, amount: Int) -> Moved:
         node = describe(value)
         skeleton = unify([node], varies=is_run_time)
         return skeleton.rebuild(shuffle(part, amount, num_warp_threads(), mode) for part in skeleton.flatten(node))
 
-    def broadcast(self, value: Any, source: Any) -> Any:
+    def broadcast(self, value: Item, source: Int) -> Item:
         return self.moved(value, "idx", (lane_id() & -self.width) + Int32(source))
 
-    def last(self, value: Any) -> Any:
+    def last(self, value: Item) -> Item:
         return self.broadcast(value, self.width - 1)
 
-    def in_order(self, op: Operator, own: Any, other: Any, distance: int) -> Any:
+    def in_order(self, op: Operator, own: Item, other: Item, distance: int) -> Item:
         """Combine this lane's value with that of the lane whose index differs in the bit `distance`."""
         if op.is_built_in:
             return op(own, other)
         is_upper = (self.index & distance) != 0
         return op(select(is_upper, other, own), select(is_upper, own, other))
 
-    def reduce(self, value: Any, op: Operator) -> Any:
+    def reduce(self, value: Item, op: Operator) -> Item:
         for distance in self.distances():
             value = self.in_order(op, value, self.moved(value, "xor", distance), distance)
         return value
 
-    def scan(self, value: Any, op: Operator) -> Any:
+    def scan(self, value: Item, op: Operator) -> Item:
         for distance in self.distances():
             value = op.after(Prefix(self.moved(value, "up", distance), self.index >= distance), value)
         return value
 
-    def before(self, inclusive: Any) -> Prefix:
+    def before(self, inclusive: Item) -> Prefix:
         """Given a scan, what precedes each lane."""
         return Prefix(self._from_below(inclusive), self.index > 0) if self.width > 1 else Prefix(exists=False)
 
-    def _from_below(self, value: Any) -> Any:
+    def _from_below(self, value: Item) -> Item:
         return self.moved(value, "up", 1)
 
 
@@ -92,19 +95,19 @@ class DataParallelLanes(Lanes):
         self._is_gfx9 = current_target().family.generation == 9
 
     @staticmethod
-    def suits(value: Any, op: Operator) -> bool:
+    def suits(value: Item, op: Operator) -> bool:
         return op.is_built_in and isinstance(value, Numeric) and value.width == 32
 
     @staticmethod
-    def _call(name: str, like: Any, *operands: ir.Value) -> Any:
+    def _call(name: str, like: Numeric, *operands: ir.Value) -> Numeric:
         return like.dtype._holding(intrinsic(f"llvm.amdgcn.{name}", operands, like.dtype.ir_type))
 
-    def _read(self, value: Any, control: int, otherwise: Any, rows: int = 0b1111) -> Any:
+    def _read(self, value: Numeric, control: int, otherwise: Numeric, rows: int = 0b1111) -> Numeric:
         """The value of the lane that `control` names, or `otherwise` where it names none."""
         masks = (i32(rows), i32(0b1111), Boolean(False).ir_value())
         return self._call("update.dpp", value, otherwise.ir_value(), value.ir_value(), i32(control), *masks)
 
-    def _other_row(self, value: Any) -> Any:
+    def _other_row(self, value: Numeric) -> Numeric:
         """What the last lane of the other row among 32 lanes holds. On gfx9, any of its lanes."""
         if self._is_gfx9:
             bits = value.bitcast(Int32)
@@ -112,12 +115,12 @@ class DataParallelLanes(Lanes):
         raw, off = value.ir_value(), Boolean(False).ir_value()
         return self._call("permlanex16", value, raw, raw, i32(-1), i32(-1), off, off)
 
-    def last(self, value: Any) -> Any:
+    def last(self, value: Item) -> Item:
         if self.width < num_warp_threads():
             return super().last(value)
         return self._call("readlane", value, value.ir_value(), i32(self.width - 1))
 
-    def reduce(self, value: Any, op: Operator) -> Any:
+    def reduce(self, value: Item, op: Operator) -> Item:
         if self.width > 2 * _ROW:
             return self.last(self.scan(value, op))
         # All the lanes of a half agree by now, so any lane of the other half will do.
@@ -126,7 +129,7 @@ class DataParallelLanes(Lanes):
             value = op(other, value)
         return value
 
-    def scan(self, value: Any, op: Operator) -> Any:
+    def scan(self, value: Item, op: Operator) -> Item:
         for distance in self.distances():
             if distance < _ROW:
                 other = self._read(value, _ROW_SHIFT_UP + distance, op.identity)
@@ -139,7 +142,7 @@ class DataParallelLanes(Lanes):
             value = op.after(Prefix(other, is_inside), value)
         return value
 
-    def _from_below(self, value: Any) -> Any:
+    def _from_below(self, value: Item) -> Item:
         if self.width <= _ROW or self._is_gfx9:
             return self._read(value, _ROW_SHIFT_UP + 1 if self.width <= _ROW else _WAVE_SHIFT_UP, value)
         return select(self.index == _ROW, self._other_row(value), self._read(value, _ROW_SHIFT_UP + 1, value))

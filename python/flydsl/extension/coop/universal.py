@@ -1,20 +1,86 @@
-"""The same collectives, built from shuffles alone."""
+"""The same names as `fx.coop`. Lanes exchange values by shuffles here, and never by DPP."""
 
-from flydsl.extension.coop import _deferred, block
-from flydsl.extension.coop._wave import public_names
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+from flydsl.extension.coop import block, warp
+from flydsl.extension.coop._collective import ONLY_SHUFFLES
 from flydsl.extension.coop.block import BlockReduceAlgorithm, BlockScanAlgorithm
+from flydsl.trace.state import setting
+
+__all__ = [
+    "BlockReduce", "BlockReduceAlgorithm", "BlockScan", "BlockScanAlgorithm", "WarpReduce", "WarpReduceBatched",
+    "WarpScan", "warp_broadcast", "warp_exclusive_scan", "warp_exclusive_sum", "warp_head_segmented_reduce",
+    "warp_head_segmented_sum", "warp_inclusive_scan", "warp_inclusive_sum", "warp_max", "warp_min", "warp_reduce",
+    "warp_reduce_batched", "warp_reduce_batched_to_blocked", "warp_reduce_batched_to_striped", "warp_scan",
+    "warp_scan_with_aggregate", "warp_sum", "warp_sum_batched", "warp_sum_batched_to_blocked",
+    "warp_sum_batched_to_striped", "warp_tail_segmented_reduce", "warp_tail_segmented_sum",
+]  # fmt: skip
+
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
+
+
+def _by_shuffles(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
+    @functools.wraps(function)
+    def call(*args: _Parameters.args, **kwargs: _Parameters.kwargs) -> _Result:
+        with setting(ONLY_SHUFFLES, True):
+            return function(*args, **kwargs)
+
+    return call
+
+
+warp_broadcast = _by_shuffles(warp.warp_broadcast)
+warp_exclusive_scan = _by_shuffles(warp.warp_exclusive_scan)
+warp_exclusive_sum = _by_shuffles(warp.warp_exclusive_sum)
+warp_head_segmented_reduce = _by_shuffles(warp.warp_head_segmented_reduce)
+warp_head_segmented_sum = _by_shuffles(warp.warp_head_segmented_sum)
+warp_inclusive_scan = _by_shuffles(warp.warp_inclusive_scan)
+warp_inclusive_sum = _by_shuffles(warp.warp_inclusive_sum)
+warp_max = _by_shuffles(warp.warp_max)
+warp_min = _by_shuffles(warp.warp_min)
+warp_reduce = _by_shuffles(warp.warp_reduce)
+warp_reduce_batched = _by_shuffles(warp.warp_reduce_batched)
+warp_reduce_batched_to_blocked = _by_shuffles(warp.warp_reduce_batched_to_blocked)
+warp_reduce_batched_to_striped = _by_shuffles(warp.warp_reduce_batched_to_striped)
+warp_scan = _by_shuffles(warp.warp_scan)
+warp_scan_with_aggregate = _by_shuffles(warp.warp_scan_with_aggregate)
+warp_sum = _by_shuffles(warp.warp_sum)
+warp_sum_batched = _by_shuffles(warp.warp_sum_batched)
+warp_sum_batched_to_blocked = _by_shuffles(warp.warp_sum_batched_to_blocked)
+warp_sum_batched_to_striped = _by_shuffles(warp.warp_sum_batched_to_striped)
+warp_tail_segmented_reduce = _by_shuffles(warp.warp_tail_segmented_reduce)
+warp_tail_segmented_sum = _by_shuffles(warp.warp_tail_segmented_sum)
+
+
+class WarpReduce(warp.WarpReduce):
+    """`fx.coop.WarpReduce` without DPP."""
+
+    _only_shuffles = True
+
+
+class WarpScan(warp.WarpScan):
+    """`fx.coop.WarpScan` without DPP."""
+
+    _only_shuffles = True
+
+
+class WarpReduceBatched(warp.WarpReduceBatched):
+    """`fx.coop.WarpReduceBatched` without DPP."""
+
+    _only_shuffles = True
 
 
 class BlockReduce(block.BlockReduce):
+    """`fx.coop.BlockReduce` without DPP."""
+
     _only_shuffles = True
 
 
 class BlockScan(block.BlockScan):
+    """`fx.coop.BlockScan` without DPP."""
+
     _only_shuffles = True
-
-
-_NAMES = public_names(only_shuffles=True)
-globals().update(_NAMES)
-__all__ = ["BlockReduce", "BlockReduceAlgorithm", "BlockScan", "BlockScanAlgorithm"]
-__all__.extend(_NAMES)
-__getattr__ = _deferred.missing
