@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import TypeVar
 
 from flydsl.compiler.jit_function import jit
 from flydsl.extension.coop._items import Flag
+
+Result = TypeVar("Result")
 
 
 @jit
@@ -13,3 +16,13 @@ def when(condition: Flag, action: Callable[[], object]) -> None:
     """Do something in those threads only where the condition holds."""
     if condition:
         action()
+
+
+@jit
+def either(condition: Flag, action: Callable[[], Result], otherwise: Callable[[], Result]) -> Result:
+    """What one of two functions gives. Unlike with a select, the other does not run."""
+    if condition:
+        result = action()
+    else:
+        result = otherwise()
+    return result

@@ -8,10 +8,12 @@ import math
 from contextvars import ContextVar
 from typing import ClassVar, TypeVar, cast
 
-from flydsl.expr._storage import Empty
-from flydsl.expr.gpu import known_block_size, num_warp_threads, thread_idx
-from flydsl.expr.numeric import Uint32
-from flydsl.extension.coop._items import Item, Items, Value
+from flydsl.expr._composite import Composite
+from flydsl.expr._storage import Array, Empty, Storage
+from flydsl.expr.gpu import known_block_size, lane_id, num_warp_threads, thread_idx
+from flydsl.expr.numeric import Int32, Uint32
+from flydsl.extension.coop._group import Group
+from flydsl.extension.coop._items import Item, Items, Value, known_int, type_of
 from flydsl.extension.coop._lanes import DataParallelLanes, Lanes, checked_width
 from flydsl.extension.coop._operators import Op, Operator
 from flydsl.trace.state import current_kernel
@@ -25,12 +27,16 @@ class Collective:
     """Brackets give a subclass, whose attributes say what it works on."""
 
     dtype: ClassVar[type | None] = None
+    key_dtype: ClassVar[type | None] = None  # the same
+    value_dtype: ClassVar[type | None] = None  # the second of a pair of types
     items_per_thread: ClassVar[int | None] = None
     warp_threads: ClassVar[int | None] = None
     algorithm: ClassVar[enum.Enum | None] = None
     SharedStorage: ClassVar[type] = Empty
 
     _parameters: ClassVar[tuple[str, ...]]  # those before the algorithm: the type, the threads, and perhaps a count
+    _takes_pair: ClassVar[bool] = False
+    _converts: ClassVar[bool] = True  # items of another type, which are otherwise refused
     _only_shuffles: ClassVar[bool] = False
 
     def __class_getitem__(cls: type[Kind], params: object) -> type[Kind]:
@@ -42,8 +48,18 @@ class Collective:
         dtype, threads, *counts, algorithm = (*given, None, None)[: named + 1]
         if algorithm is not None and type(algorithm) is not type(cls.algorithm):
             raise TypeError(f"the algorithm is a member of fx.coop.{type(cls.algorithm).__name__}, not {algorithm!r}.")
-        facts = {"dtype": dtype, **cls._about_threads(threads), "algorithm": algorithm or cls.algorithm}
-        return _specialised(cls, **facts, items_per_thread=counts[0] if counts else None)
+        facts = {**cls._about_types(dtype), **cls._about_threads(threads), "algorithm": algorithm or cls.algorithm}
+        for name, count in zip(cls._parameters[2:], counts, strict=True):
+            facts[name] = facts["items_per_thread"] = known_int(count, name, 1)
+        return _specialised(cls, **facts)
+
+    @classmethod
+    def _about_types(cls, dtype: object) -> dict[str, object]:
+        kinds = dtype if cls._takes_pair and isinstance(dtype, tuple) and len(dtype) == 2 else (dtype,)
+        if not all(isinstance(each, type) for each in kinds):
+            pair = ", or a pair of types" * cls._takes_pair
+            raise TypeError(f"the `dtype` of {cls.__name__} is a type such as fx.Float32{pair}, not {dtype!r}.")
+        return {"dtype": kinds[0], "key_dtype": kinds[0], "value_dtype": kinds[1] if len(kinds) == 2 else None}
 
     @classmethod
     def _usage(cls) -> str:
@@ -58,9 +74,64 @@ class Collective:
         return Empty
 
     @classmethod
-    def _lanes(cls, value: Item, op: Operator) -> Lanes:
-        is_fast = not (cls._only_shuffles or ONLY_SHUFFLES.get()) and DataParallelLanes.suits(value, op)
+    def _check_brackets(cls) -> None:
+        if cls.warp_threads is None:
+            threads = cls._parameters[1].replace("_", " ")
+            raise TypeError(f"give the item type and the {threads} first: {cls._usage()}.")
+
+    @classmethod
+    def _storage(cls, storage: object) -> dict[str, Array]:
+        """The fields of what a user allocated. Those of a larger collective of the same kind will do."""
+        cls._check_brackets()
+        found = storage.peek() if isinstance(storage, Storage) else storage
+        fields = vars(found) if isinstance(found, Composite) else {}
+        for name, kind in cast(type[Composite], cls.SharedStorage)._stored_fields():
+            given = fields.get(name)
+            is_short = issubclass(kind, Array) and not (
+                isinstance(given, Array) and given.dtype is kind.dtype and given.size >= kind.size
+            )
+            if given is None or is_short:
+                raise TypeError(
+                    f"`storage` must be the allocated SharedStorage of {cls.__name__}, not {storage!r}. Write "
+                    "storage=fx.SharedAllocator().allocate(collective.SharedStorage).peek()."
+                )
+        return fields
+
+    @classmethod
+    def _items(cls, value: Value) -> Items:
+        cls._check_brackets()
+        items = Items(value, cls.dtype, converts=cls._converts)
+        if cls.items_per_thread not in (None, len(items.values)):
+            raise ValueError(
+                f"{cls.__name__} takes {cls.items_per_thread} items from each thread, not {len(items.values)}."
+            )
+        return items
+
+    @classmethod
+    def _columns(cls, keys: Value, values: Value | None) -> list[Items]:
+        """The keys of a sort, and the values if it has any."""
+        columns = [cls._items(keys)]
+        if values is not None:
+            if cls.dtype is not None and cls.value_dtype is None:
+                raise TypeError(f"{cls.__name__} takes keys alone. For values, name both types: [(key, value), ...].")
+            columns.append(Items(values, cls.value_dtype, converts=cls._converts))
+            if len(columns[1].values) != len(columns[0].values):
+                raise ValueError(f"a thread has {len(columns[0].values)} keys, but {len(columns[1].values)} values.")
+        for column in columns:
+            if len(kinds := {type_of(item).__name__ for item in column.values}) > 1:
+                raise TypeError(
+                    f"a thread's items must have one type, not {' and '.join(sorted(kinds))}. Convert them."
+                )
+        return columns
+
+    @classmethod
+    def _lanes(cls, *, suits_dpp: bool = True) -> Lanes:
+        is_fast = suits_dpp and not (cls._only_shuffles or ONLY_SHUFFLES.get())
         return DataParallelLanes(cls.warp_threads) if is_fast else Lanes(cls.warp_threads)
+
+    @classmethod
+    def _lanes_for(cls, value: Item, op: Operator) -> Lanes:
+        return cls._lanes(suits_dpp=DataParallelLanes.suits(value, op))
 
 
 @functools.cache
@@ -88,21 +159,16 @@ class WarpCollective(Collective):
         return _specialised(cls, dtype=None, warp_threads=checked_width(width))
 
     @classmethod
-    def _items(cls, value: Value) -> Items:
-        if cls.warp_threads is None:
-            raise TypeError(f"give the item type and the width first: {cls._usage()}.")
-        items = Items(value, cls.dtype)
-        if cls.items_per_thread not in (None, len(items.values)):
-            raise ValueError(
-                f"{cls.__name__} takes {cls.items_per_thread} items from each lane, not {len(items.values)}."
-            )
-        return items
+    def _group(cls) -> Group:
+        cls._check_brackets()
+        width = checked_width(cls.warp_threads)
+        return Group(lane_id() & (width - 1), width, width)
 
     @classmethod
     def _start(cls, value: Value, op: Op) -> tuple[Items, Operator, Lanes]:
         items = cls._items(value)
         operator = Operator.of(op, items.first)
-        return items, operator, cls._lanes(items.first, operator)
+        return items, operator, cls._lanes_for(items.first, operator)
 
 
 class BlockCollective(Collective):
@@ -129,8 +195,7 @@ class BlockCollective(Collective):
     @classmethod
     def _thread(cls) -> Uint32:
         """This thread's number in the block."""
-        if cls.dtype is None:
-            raise TypeError(f"give the item type and the block size first: {cls._usage()}.")
+        cls._check_brackets()
         kernel = current_kernel(cls.__name__)
         if (kernel.block_size or kernel.block_size_may_come) and math.prod(known_block_size()) != cls.block_threads:
             raise ValueError(
@@ -138,3 +203,28 @@ class BlockCollective(Collective):
             )
         x, y, z = (Uint32(at if size > 1 else 0) for at, size in zip(thread_idx, cls.block_size, strict=True))
         return x + (y + z * cls.block_size[1]) * cls.block_size[0]
+
+    @classmethod
+    def _group(cls) -> Group:
+        return Group(Int32(cls._thread()), cls.block_threads, cls.warp_threads)
+
+
+class WarpTile(WarpCollective):
+    """Each lane holds `items_per_thread` items of its group's tile."""
+
+    items_per_thread: ClassVar[int]
+
+    _parameters = ("dtype", "width", "items_per_thread")
+
+
+class BlockTile(BlockCollective):
+    """Each thread holds `items_per_thread` items of the block's tile."""
+
+    items_per_thread: ClassVar[int]
+
+    _parameters = ("dtype", "block_size", "items_per_thread")
+    _converts = False
+
+    @classmethod
+    def _tile(cls) -> int:
+        return cls.block_threads * cls.items_per_thread

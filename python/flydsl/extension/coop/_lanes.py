@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from flydsl._mlir import ir
 from flydsl.expr._checks import check_group
 from flydsl.expr._elementwise import select
 from flydsl.expr._skeleton import describe, is_run_time, unify
+from flydsl.expr._vector import reinterpret
 from flydsl.expr.gpu import lane_id, num_warp_threads, shuffle
-from flydsl.expr.numeric import Boolean, Int32, Numeric
+from flydsl.expr.numeric import Boolean, Float32, Int32, Numeric
 from flydsl.extension.coop._items import Int, Item
 from flydsl.extension.coop._operators import Operator, Prefix
 from flydsl.trace.builder import i32, intrinsic
@@ -30,6 +31,12 @@ def checked_width(width: object) -> int:
     return width
 
 
+def _in_parts(value: Moved, move: Callable[[ir.Value], ir.Value]) -> Moved:
+    node = describe(value)
+    skeleton = unify([node], varies=is_run_time)
+    return skeleton.rebuild(map(move, skeleton.flatten(node)))
+
+
 class Lanes:
     """A group of `width` neighbouring lanes, which exchange values of any type by shuffles."""
 
@@ -42,9 +49,11 @@ class Lanes:
         return (1 << step for step in range(self.width.bit_length() - 1))
 
     def moved(self, value: Moved, mode: str, amount: Int) -> Moved:
-        node = describe(value)
-        skeleton = unify([node], varies=is_run_time)
-        return skeleton.rebuild(shuffle(part, amount, num_warp_threads(), mode) for part in skeleton.flatten(node))
+        return _in_parts(value, lambda part: shuffle(part, amount, num_warp_threads(), mode))
+
+    def flipped(self, value: Moved, mask: int) -> Moved:
+        """The value of the lane whose index differs in the bits of `mask`."""
+        return self.moved(value, "xor", mask)
 
     def broadcast(self, value: Item, source: Int) -> Item:
         return self.moved(value, "idx", (lane_id() & -self.width) + Int32(source))
@@ -80,11 +89,11 @@ class Lanes:
 # Data-parallel primitives (DPP): an operand of a VALU instruction that is read from another lane. A row is 16 lanes.
 _ROW = 16
 _ROW_SHIFT_UP, _WAVE_SHIFT_UP = 0x110, 0x138
-# By distance: two swaps within four lanes, then half a row and a whole row mirrored.
-_OTHER_HALF = {1: 0xB1, 2: 0x4E, 4: 0x141, 8: 0x140}
+# By the bits of a lane's index that they turn over: swaps within four lanes, mirrors, and a rotation by half a row.
+_FLIPS = {1: 0xB1, 2: 0x4E, 3: 0x1B, 7: 0x141, 15: 0x140, 8: 0x128}
 # By distance, on gfx9: the last lane of the rows below, and the rows that receive it.
 _CARRIES = {16: (0x142, 0b1010), 32: (0x143, 0b1100)}
-_SWAP_ROWS = 0x401F  # ds_swizzle's "exclusive or with 16"
+_SWIZZLED_LANES = 32  # ds_swizzle reaches this far, and takes the bits to turn over from its tenth bit on
 
 
 class DataParallelLanes(Lanes):
@@ -107,11 +116,24 @@ class DataParallelLanes(Lanes):
         masks = (i32(rows), i32(0b1111), Boolean(False).ir_value())
         return self._call("update.dpp", value, otherwise.ir_value(), value.ir_value(), i32(control), *masks)
 
+    def flipped(self, value: Moved, mask: int) -> Moved:
+        def word(bits: ir.Value) -> ir.Value:
+            if mask not in _FLIPS:
+                return intrinsic("llvm.amdgcn.ds.swizzle", [bits, i32(mask << 10 | _SWIZZLED_LANES - 1)], bits.type)
+            controls = (i32(_FLIPS[mask]), i32(0b1111), i32(0b1111), Boolean(True).ir_value())
+            return intrinsic("llvm.amdgcn.update.dpp", [bits, bits, *controls], bits.type)
+
+        def part(raw: ir.Value) -> ir.Value:
+            if mask >= _SWIZZLED_LANES or raw.type not in (Int32.ir_type, Float32.ir_type):
+                return shuffle(raw, mask, num_warp_threads(), "xor")
+            return reinterpret(word(reinterpret(raw, Int32.ir_type)), raw.type)
+
+        return _in_parts(value, part)
+
     def _other_row(self, value: Numeric) -> Numeric:
         """What the last lane of the other row among 32 lanes holds. On gfx9, any of its lanes."""
         if self._is_gfx9:
-            bits = value.bitcast(Int32)
-            return self._call("ds.swizzle", bits, bits.ir_value(), i32(_SWAP_ROWS)).bitcast(value.dtype)
+            return self.flipped(value, _ROW)
         raw, off = value.ir_value(), Boolean(False).ir_value()
         return self._call("permlanex16", value, raw, raw, i32(-1), i32(-1), off, off)
 
@@ -125,7 +147,9 @@ class DataParallelLanes(Lanes):
             return self.last(self.scan(value, op))
         # All the lanes of a half agree by now, so any lane of the other half will do.
         for distance in self.distances():
-            other = self._read(value, _OTHER_HALF[distance], op.identity) if distance < _ROW else self._other_row(value)
+            other = (
+                self._read(value, _FLIPS[2 * distance - 1], op.identity) if distance < _ROW else self._other_row(value)
+            )
             value = op(other, value)
         return value
 

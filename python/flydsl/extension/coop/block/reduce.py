@@ -21,6 +21,8 @@ class BlockReduceAlgorithm(enum.Enum):
     RAKING_COMMUTATIVE_ONLY = "raking_commutative_only"
     WARP_REDUCTIONS = "warp_reductions"
     WARP_REDUCTIONS_NONDETERMINISTIC = "warp_reductions_nondeterministic"
+    Raking, RakingCommutativeOnly = RAKING, RAKING_COMMUTATIVE_ONLY
+    WarpReductions, WarpReductionsNondeterministic = WARP_REDUCTIONS, WARP_REDUCTIONS_NONDETERMINISTIC
 
 
 class BlockReduce(ByWaveTotals):
@@ -35,7 +37,7 @@ class BlockReduce(ByWaveTotals):
         items, op, thread, count = cls._start(value, op, identity, valid_items)
         width = cls.warp_threads
         in_wave = None if count is None else arith.min(arith.max(count - Int32(thread & -width), 0), width)
-        total = reduce_lanes(cls._lanes(items.first, op), op.fold(items.values), op, in_wave)
+        total = reduce_lanes(cls._lanes_for(items.first, op), op.fold(items.values), op, in_wave)
         total, *others = [total] if cls.num_warps == 1 else cls._totals(total, thread, storage)
         for wave, each in enumerate(others, 1):
             total = op(total, each) if count is None else select(count > wave * width, op(total, each), total)

@@ -25,6 +25,7 @@ class BlockScanAlgorithm(enum.Enum):
     RAKING = "raking"
     RAKING_MEMOIZE = "raking_memoize"
     WARP_SCANS = "warp_scans"
+    Raking, RakingMemoize, WarpScans = RAKING, RAKING_MEMOIZE, WARP_SCANS
 
 
 class BlockScan(ByWaveTotals):
@@ -116,7 +117,7 @@ class BlockScan(ByWaveTotals):
             if op.identity is None:
                 raise TypeError("`valid_items` replaces the other items with the operator's identity. Pass `identity`.")
             items = Items(select(Int32(thread) < count, items.first, op.identity), cls.dtype)
-        lanes = cls._lanes(items.first, op)
+        lanes = cls._lanes_for(items.first, op)
         running = lanes.scan(op.fold(items.values), op)
         totals = [lanes.last(running)] if cls.num_warps == 1 else cls._totals(running, thread, storage)
         total = op.fold(totals)

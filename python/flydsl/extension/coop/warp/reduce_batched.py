@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from flydsl.expr._elementwise import select
 from flydsl.expr._vector import ReductionOp
-from flydsl.extension.coop._collective import WarpCollective
+from flydsl.extension.coop._collective import WarpTile
 from flydsl.extension.coop._items import Item, Value, pack
 from flydsl.extension.coop._lanes import Lanes
 from flydsl.extension.coop._operators import Op, Operator
@@ -22,13 +22,11 @@ def _across(values: list[Item], op: Operator, lanes: Lanes) -> Item:
     return values[0]
 
 
-class WarpReduceBatched(WarpCollective):
+class WarpReduceBatched(WarpTile):
     """`WarpReduceBatched[dtype, width, items_per_thread]`: one reduction for each item.
 
     It needs no `storage`, and `sync_physical_warp` changes nothing, since the lanes of a wave run in step.
     """
-
-    _parameters = ("dtype", "width", "items_per_thread")
 
     @classmethod
     def reduce(cls, value: Value, op: Op, *, sync_physical_warp: bool = False, storage: object = None) -> Item:

@@ -1,0 +1,71 @@
+"""Counting a block's items by bin."""
+
+from __future__ import annotations
+
+import enum
+from typing import ClassVar
+
+from flydsl.expr._composite import Struct
+from flydsl.expr._storage import Array
+from flydsl.expr.llvm import atomic_add
+from flydsl.expr.numeric import DTYPES, Int32, Uint32
+from flydsl.extension.coop._branches import when
+from flydsl.extension.coop._collective import BlockCollective
+from flydsl.extension.coop._items import (
+    Items,
+    Value,
+)
+
+
+class BlockHistogramAlgorithm(enum.Enum):
+    """Upstream's choices. Both give the code of ATOMIC here: an atomic addition in LDS for each item."""
+
+    ATOMIC = "atomic"
+    SORT = "sort"
+    Atomic, Sort = ATOMIC, SORT
+
+
+class BlockHistogram(BlockCollective):
+    """`BlockHistogram[dtype, block_size, bins](value, storage=...)` gives an `fx.Array` of counts, in LDS.
+
+    An item, as an Int32, is the number of its bin, and is dropped if there is no such bin. The counts are Int32, or of
+    the second type of a pair.
+    """
+
+    bins: ClassVar[int]
+    algorithm = BlockHistogramAlgorithm.ATOMIC
+
+    _parameters = ("dtype", "block_size", "bins")
+    _takes_pair = True
+
+    @classmethod
+    def _storage_type(cls) -> type:
+        counter = cls.value_dtype or Int32
+        if cls.dtype not in DTYPES or counter not in DTYPES:
+            raise TypeError(f"a histogram's items and counts are numbers, not {cls.dtype} and {counter}.")
+        if not (16 if counter.is_float else 8) <= counter.width <= 64:
+            raise TypeError(f"a histogram cannot count in {counter}. Use an integer or a float of 16 to 64 bits.")
+        return Struct["counts" : Array[counter, cls.bins]]
+
+    def __new__(cls, value: Value, *, storage: object) -> Array:
+        """Count the items, from 0."""
+        cls.init(storage=storage)
+        return cls.composite(value, storage=storage)
+
+    @classmethod
+    def init(cls, *, storage: object) -> None:
+        """Set every count to 0, and synchronise the block."""
+        group, counts = cls._group(), cls._storage(storage)["counts"]
+        for start in range(0, cls.bins, group.size):
+            at = group.index + start
+            when(start + group.size <= cls.bins or at < cls.bins, lambda: counts.__setitem__(at, 0))
+        group.sync()
+
+    @classmethod
+    def composite(cls, value: Value, *, storage: object) -> Array:
+        """Add the items to the counts so far, and synchronise the block."""
+        group, counts = cls._group(), cls._storage(storage)["counts"]
+        for at in map(Int32, Items(value, cls.dtype, converts=False).values):
+            when(Uint32(at) < cls.bins, lambda: atomic_add(counts.ptr + at, 1, syncscope="workgroup"))
+        group.sync()
+        return counts

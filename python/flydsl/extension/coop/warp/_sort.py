@@ -1,0 +1,44 @@
+"""What the sorts of a group of lanes share."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from flydsl.extension.coop._collective import WarpTile
+from flydsl.extension.coop._items import (
+    Int,
+    Value,
+    packed_columns,
+    valid_count,
+)
+from flydsl.extension.coop._network import sort_blocked, sort_striped
+from flydsl.extension.coop._order import Compare, Order
+
+
+class WarpSort(WarpTile):
+    """Its `dtype` is that of the keys, or a pair of types for keys and values."""
+
+    _takes_pair = True
+    _is_striped: ClassVar[bool]  # and then it need not be stable
+
+    @classmethod
+    def sort(
+        cls, keys: Value, values: Value | None = None, *, compare_op: Compare | None = None,
+        valid_items: Int | None = None, storage: object = None,
+    ) -> Value | tuple[Value, Value]:  # fmt: skip
+        """The sorted keys, and the values if there are any. Only the first `valid_items` items take part.
+
+        `compare_op(a, b)` tells whether `a` goes before `b`. Without it, numbers rise.
+        """
+        if values is None and cls.value_dtype is not None:
+            raise TypeError(f"{cls.__name__} was given a type for values, so it needs `values`.")
+        columns, group = cls._columns(keys, values), cls._group()
+        given = [column.values for column in columns]
+        count = len(given[0])
+        valid = valid_count(valid_items, group.size * count)
+        order = Order.of(given[0][0], compare_op, valid, is_stable=not cls._is_striped)
+        places, network = (
+            (group.striped(count), sort_striped) if cls._is_striped else (group.blocked(count), sort_blocked)
+        )
+        found = order.columns(network(cls._lanes(), order, order.entries(given, places)))
+        return packed_columns(columns, order.with_the_rest(found, given, places))

@@ -1,0 +1,30 @@
+"""A sort of a group's striped tile."""
+
+from __future__ import annotations
+
+from flydsl.extension.coop._items import (
+    Int,
+    Value,
+)
+from flydsl.extension.coop._order import Compare
+from flydsl.extension.coop.warp._sort import WarpSort
+
+
+class WarpBitonicSort(WarpSort):
+    """`WarpBitonicSort[dtype, width, items_per_thread].sort(keys, values)`. It needs no `storage`.
+
+    Items are dealt out to the lanes in turn. Equal keys may change places.
+    """
+
+    _is_striped = True
+
+
+def warp_bitonic_sort(
+    keys: Value, values: Value | None = None, *, width: int | None = None, compare_op: Compare | None = None,
+    valid_items: Int | None = None,
+) -> Value | tuple[Value, Value]:  # fmt: skip
+    """Sort a group's keys, or its first `valid_items`, and move their values along.
+
+    Items are dealt out to the lanes in turn. Equal keys may change places.
+    """
+    return WarpBitonicSort._of_width(width).sort(keys, values, compare_op=compare_op, valid_items=valid_items)

@@ -1,0 +1,30 @@
+"""A stable sort of a group's blocked tile."""
+
+from __future__ import annotations
+
+from flydsl.extension.coop._items import (
+    Int,
+    Value,
+)
+from flydsl.extension.coop._order import Compare
+from flydsl.extension.coop.warp._sort import WarpSort
+
+
+class WarpMergeSort(WarpSort):
+    """`WarpMergeSort[dtype, width, items_per_thread].sort(keys, values)`. It needs no `storage`.
+
+    Each lane has consecutive items, and equal keys keep their order.
+    """
+
+    _is_striped = False
+
+
+def warp_merge_sort(
+    keys: Value, values: Value | None = None, *, width: int | None = None, compare_op: Compare | None = None,
+    valid_items: Int | None = None,
+) -> Value | tuple[Value, Value]:  # fmt: skip
+    """Sort a group's keys, or its first `valid_items`, and move their values along.
+
+    Each lane has consecutive items, and equal keys keep their order.
+    """
+    return WarpMergeSort._of_width(width).sort(keys, values, compare_op=compare_op, valid_items=valid_items)
