@@ -264,7 +264,7 @@ def radix_rank(tile, algorithm, bits, descending=False, prefix=False, extract=Fa
         bins = 1 << end - begin
         counts = np.bincount(digits.astype(int), minlength=-(-bins // tile.threads) * tile.threads)
         starts = tile.size - counts.cumsum() if descending else counts.cumsum() - counts
-        expected += [first(starts, bins, len(starts)), counts][: 1 + is_striped]
+        expected += [first(starts.astype(np.int32), bins, len(starts)), counts.astype(np.int32)][: 1 + is_striped]
     return body, expected
 
 
@@ -311,7 +311,11 @@ def run_length(tile, each, offset=0, offsets="i4", from_starts=False):
         places = np.arange(tile.threads * each) + offset
         runs, is_inside = starts.searchsorted(places, "right") - 1, (places >= starts[0]) & (places < total)
         relative = np.where(is_inside, places - starts[runs], -1).astype(offsets)
-        return [np.where(is_inside, tile.keys[runs], tile.keys.dtype.type(3)), relative, np.full(tile.threads, total)]
+        return [
+            np.where(is_inside, tile.keys[runs], tile.keys.dtype.type(3)),
+            relative,
+            np.full(tile.threads, total, offsets),
+        ]
 
     return (body, window(0) + window(offset), starts) if from_starts else (body, window(offset), lengths)
 
@@ -362,7 +366,7 @@ def discontinuity(tile, method, given=None, indexed=False):
         options = {"flag_op": lambda a, b, index: (a < b) | (index % 5 == 0)} if indexed else {}
         options |= {"predecessor": given, "return_predecessors": True} if "heads" in method else {}
         options |= {"successor": given} if "tails" in method else {}
-        found = getattr(made, f"flag_{method}")([key & 1 for key in t.keys], storage=storage, **options)
+        found = getattr(made, f"flag_{method}")([t.dtype(key & 1) for key in t.keys], storage=storage, **options)
         return list(found) if "heads" in method else [found]
 
     keys = tile.keys & 1
@@ -405,8 +409,9 @@ class Case:
         tile = Tile(**self.fields, wave=wave)
         body, expected, *own_values = self.family(tile, *self.arguments, **self.options)
         keys, values = tile.keys.view(f"i{tile.keys.itemsize}"), (*own_values, tile.values)[0].astype(np.int32)
+        is_wide = any(each.dtype.itemsize == 8 for each in (keys, *expected))
+        word = fx.Int64 if is_wide else fx.Int32
         expected = np.ma.concatenate([_bits(tile.blocked(each)) for each in expected], axis=1)
-        word = fx.Int64 if 8 in (keys.itemsize, np.dtype(self.options.get("offsets", "i4")).itemsize) else fx.Int32
         found = np.zeros((ROWS, tile.threads), f"i{word.width // 8}")
 
         def work(keys, values, spare, out, zero):

@@ -8,6 +8,7 @@ import math
 from contextvars import ContextVar
 from typing import ClassVar, TypeVar, cast
 
+from flydsl.expr._checks import check_group
 from flydsl.expr._composite import Composite
 from flydsl.expr._storage import Array, Empty, Storage
 from flydsl.expr.gpu import known_block_size, lane_id, num_warp_threads, thread_idx
@@ -197,12 +198,13 @@ class BlockCollective(Collective):
         """This thread's number in the block."""
         cls._check_brackets()
         kernel = current_kernel(cls.__name__)
-        if (kernel.block_size or kernel.block_size_may_come) and math.prod(known_block_size()) != cls.block_threads:
+        shape = known_block_size() if kernel.block_size or kernel.block_size_may_come else cls.block_size
+        if math.prod(shape) != cls.block_threads:
             raise ValueError(
                 f"{cls.__name__} is used in a block of {kernel.block_size}. Give it fx.known_block_size()."
             )
-        x, y, z = (Uint32(at if size > 1 else 0) for at, size in zip(thread_idx, cls.block_size, strict=True))
-        return x + (y + z * cls.block_size[1]) * cls.block_size[0]
+        x, y, z = (Uint32(at if size > 1 else 0) for at, size in zip(thread_idx, shape, strict=True))
+        return x + (y + z * shape[1]) * shape[0]
 
     @classmethod
     def _group(cls) -> Group:
@@ -215,6 +217,12 @@ class WarpTile(WarpCollective):
     items_per_thread: ClassVar[int]
 
     _parameters = ("dtype", "width", "items_per_thread")
+
+    @classmethod
+    def _all_lanes(cls) -> Lanes:
+        """For moving items between lanes, of which the sanitizer checks that each has a thread."""
+        check_group(cls.warp_threads, is_full=True)
+        return cls._lanes()
 
 
 class BlockTile(BlockCollective):

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 
 from flydsl.expr._composite import Composite, is_struct_type, unaligned
 from flydsl.expr._vector import Vector, _count
-from flydsl.expr.numeric import DTYPES, Numeric, scalar_dtype
-from flydsl.extension.coop._items import Given, Item, as_item
+from flydsl.expr.numeric import DTYPES, Numeric, as_numeric, scalar_dtype
+from flydsl.extension.coop._items import Given, Item
 
 
 def leaf_types(dtype: type) -> list[type[Numeric]]:
@@ -31,7 +32,7 @@ def leaves(item: Given) -> list[Numeric]:
     """The numbers in an item."""
     if isinstance(item, Composite):
         return [leaf for part in item._run_time_values() for leaf in leaves(part)]
-    return list(item) if isinstance(item, Vector) else [as_item(item, None)]  # type: ignore[list-item]
+    return list(item) if isinstance(item, Vector) else [as_numeric(item)]
 
 
 def from_leaves(dtype: type, numbers: Iterator[Numeric]) -> Item:
@@ -54,5 +55,5 @@ def converted(item: Given, dtype: type) -> Item:
 def filled(value: Given, dtype: type) -> Item:
     """A stand-in for a missing item. One number goes to all lanes and fields."""
     if scalar_dtype(value):
-        return from_leaves(dtype, iter([value] * len(leaf_types(dtype))))
+        return from_leaves(dtype, itertools.repeat(value))
     return converted(value, dtype)

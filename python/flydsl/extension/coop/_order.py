@@ -25,6 +25,7 @@ from flydsl.expr.numeric import (
 )  # fmt: skip
 from flydsl.extension.coop._branches import either
 from flydsl.extension.coop._items import Flag, Item, known_flag
+from flydsl.trace.builder import i32, pure
 
 Compare: TypeAlias = Callable[[Item, Item], Flag]
 
@@ -43,7 +44,12 @@ def raw_bits(number: Numeric) -> Integer:
 def _sign(dtype: type[Numeric]) -> Integer:
     """The bit that is turned over in a number from 0 up."""
     has_sign = dtype.is_float or (dtype.signed and dtype is not Boolean)
-    return _UNSIGNED[max(dtype.width, 32)](int(bool(has_sign)) << (dtype.width - 1))
+    kind = _UNSIGNED[max(dtype.width, 32)]
+    if not has_sign or dtype.width < 32:
+        return kind(bool(has_sign) << (dtype.width - 1))
+    # LLVM takes a word's top bit for a float's sign, and may crash on folding it into a select. So hide the number.
+    hidden = pure("llvm.inline_asm", [i32(-(2**31))], Int32.ir_type, asm_string='""', constraints='"=s,0"')
+    return kind(Uint32(hidden)) << (dtype.width - 32)
 
 
 def all_ones(dtype: type[Numeric]) -> Integer:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar, cast
 
 from flydsl.expr import arith
 from flydsl.expr._elementwise import select
@@ -13,6 +14,8 @@ from flydsl.extension.coop._branches import when
 from flydsl.extension.coop._group import Group
 from flydsl.extension.coop._items import Flag, Int, Item, type_of
 from flydsl.extension.coop._leaves import from_leaves, leaf_types, leaves
+
+Sent = TypeVar("Sent", bound=Item)
 
 MOST_BYTES = 32768  # that a sort, a rank or a decoder takes for its tile: half the LDS of most GPUs
 
@@ -72,9 +75,9 @@ class Slots:
                 when(is_wanted, lambda: self.__setitem__(place - window.start, item))
 
     def exchange(
-        self, group: Group, items: Sequence[Item], places: Sequence[Int32], wanted: Sequence[Int32],
+        self, group: Group, items: Sequence[Sent], places: Sequence[Int32], wanted: Sequence[Int32],
         flags: Sequence[Flag] | None = None, default: Item | None = None,
-    ) -> list[Item]:  # fmt: skip
+    ) -> list[Sent]:  # fmt: skip
         """Send the items to `places`, and return those that arrive at `wanted`, or `default` where none does."""
         found = list(items)
         for window in self.windows(group):
@@ -85,7 +88,7 @@ class Slots:
             group.sync()
             for at, place in enumerate(wanted):
                 if self.is_whole:
-                    found[at] = self[place]
+                    found[at] = cast(Sent, self[place])
                 else:
                     is_inside = Uint32(place - window.start) < len(window)
                     found[at] = select(is_inside, self[select(is_inside, place - window.start, 0)], found[at])
@@ -93,8 +96,8 @@ class Slots:
 
 
 def exchange_all(
-    group: Group, memory: Array, columns: Sequence[Sequence[Item]], places: Sequence[Int32], wanted: Sequence[Int32]
-) -> list[list[Item]]:
+    group: Group, memory: Array, columns: Sequence[Sequence[Sent]], places: Sequence[Int32], wanted: Sequence[Int32]
+) -> list[list[Sent]]:
     """Exchange several runs alike, each as soon as all threads have finished with the memory."""
     found = []
     for items in columns:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -85,8 +86,8 @@ class ByDigits(Scanning):
         group, bins = cls._group(), 1 << bits
         counters = cls._storage(storage)["slots"].ptr.recast(cls._counter_type())
         row, each = counters + group.wave * bins, max(bins // group.width, 1)
-        for at in range(each):
-            row[(group.lane * each & (bins - 1)) + at] = 0
+        for step in range(each):
+            row[(group.lane * each & (bins - 1)) + step] = 0
         in_wave = []
         for digit in digits:
             below, equals = _among_equals(digit, bits, group.width)
@@ -108,9 +109,8 @@ class ByDigits(Scanning):
             starts = [cls._tile() - start - count for start, count in zip(starts, counts, strict=True)]
 
         def share_out(at: Int32, start: Int32, column: list[Int32]) -> None:
-            for wave, count in enumerate(column):
-                counters[at + wave * bins] = start
-                start += count
+            for wave, first in enumerate(itertools.accumulate(column[:-1], initial=start)):
+                counters[at + wave * bins] = first
 
         sync_wave()
         for flag, at, start, column in zip(flags, own, starts, by_wave, strict=True):

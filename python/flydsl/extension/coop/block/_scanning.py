@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import cast
 
 from flydsl.expr._composite import Struct
 from flydsl.expr.numeric import Int32, Integer
@@ -36,7 +37,7 @@ class Scanning(BlockTile):
         """The sum of the numbers before each, and the total. The block must synchronise between two calls."""
         with setting(ONLY_SHUFFLES, cls._only_shuffles):
             before, total = cls._scan().exclusive_sum_with_aggregate(numbers, storage=cls._storage(storage)["scan"])
-        return list(before), total
+        return cast(tuple[list[Integer], Integer], (list(before), total))
 
 
 def tile_bytes(tile: int, *dtypes: type | None) -> int:

@@ -8,11 +8,7 @@ from typing import ClassVar
 from flydsl.expr._storage import Empty
 from flydsl.extension.coop._collective import BlockTile
 from flydsl.extension.coop._group import Group
-from flydsl.extension.coop._items import (
-    Int,
-    Item,
-    Items,
-)
+from flydsl.extension.coop._items import Int, Item, Items
 from flydsl.extension.coop._memory import Access, Memory
 from flydsl.extension.coop.block.exchange import Arrangement, BlockExchange, BlockExchangeAlgorithm
 
@@ -53,5 +49,6 @@ class BlockTransfer(BlockTile):
         if (exchange := cls._exchange()) is None:
             return items
         cls._storage(storage)  # so that an error names the class that the user wrote
-        orders = (_PLANS[cls.algorithm.name][0], Group.blocked)
-        return Items(exchange._rearrange(items, *orders[:: 1 if is_load else -1], storage), cls.dtype).values
+        in_memory = _PLANS[cls.algorithm.name][0]
+        old, new = (in_memory, Group.blocked) if is_load else (Group.blocked, in_memory)
+        return Items(exchange._rearrange(items, old, new, storage), cls.dtype).values

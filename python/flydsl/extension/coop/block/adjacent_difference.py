@@ -7,15 +7,7 @@ from collections.abc import Sequence
 
 from flydsl.expr._elementwise import select
 from flydsl.extension.coop._branches import either
-from flydsl.extension.coop._items import (
-    Flag,
-    Given,
-    Int,
-    Item,
-    Items,
-    Value,
-    valid_count,
-)
+from flydsl.extension.coop._items import Flag, Given, Int, Item, Items, Value, valid_count
 from flydsl.extension.coop._leaves import converted, filled
 from flydsl.extension.coop._operators import Op, Operator
 from flydsl.extension.coop.block.shuffle import BlockShuffle

@@ -11,20 +11,14 @@ from typing import TypeAlias
 from flydsl.compiler.control.convert import callee
 from flydsl.expr.numeric import Boolean, Int32
 from flydsl.extension.coop._branches import either
-from flydsl.extension.coop._items import (
-    Flag,
-    Given,
-    Item,
-    Value,
-    known_flag,
-)
+from flydsl.extension.coop._items import Flag, Given, Item, Value, known_flag
 from flydsl.extension.coop._leaves import leaves
 from flydsl.extension.coop.block.shuffle import BlockShuffle, Neighbours
 
 FlagOp: TypeAlias = Callable[[Item, Item], Flag] | Callable[[Item, Item, Int32], Flag]
 
 
-def differ(left: Item, right: Item) -> Boolean:
+def differ(left: Item, right: Item) -> Flag:
     """Whether two items differ in any lane or field."""
     return functools.reduce(operator.or_, (a != b for a, b in zip(leaves(left), leaves(right), strict=True)))
 

@@ -8,13 +8,10 @@ from typing import TypeAlias
 
 from flydsl.expr._composite import Struct
 from flydsl.expr.numeric import Boolean, Int32
+from flydsl.extension.coop._branches import either
 from flydsl.extension.coop._collective import BlockTile
 from flydsl.extension.coop._group import Group
-from flydsl.extension.coop._items import (
-    Given,
-    Value,
-    integers,
-)
+from flydsl.extension.coop._items import Given, Value, integers
 from flydsl.extension.coop._leaves import filled
 from flydsl.extension.coop._slots import Slots, bytes_type, size_of
 
@@ -32,8 +29,8 @@ class BlockExchangeAlgorithm(enum.Enum):
 class BlockExchange(BlockTile):
     """`BlockExchange[dtype, block_size, items_per_thread]` moves items between threads.
 
-    Blocked, a thread has consecutive items. Striped, they are dealt out to the threads in turn. Warp-striped, a wave has
-    consecutive items, and deals them out to its lanes.
+    Blocked, a thread has consecutive items. Striped, they are dealt out to the threads in turn. Warp-striped, a wave
+    has consecutive items, and deals them out to its lanes.
     """
 
     algorithm = BlockExchangeAlgorithm.SHARED_MEMORY
@@ -50,7 +47,21 @@ class BlockExchange(BlockTile):
     @classmethod
     def _rearrange(cls, value: Value, old: Arrangement, new: Arrangement, storage: object) -> Value:
         group, items, count = cls._group(), cls._items(value), cls.items_per_thread
-        return items.packed(cls._slots(storage).exchange(group, items.values, old(group, count), new(group, count)))
+        slots, found = cls._slots(storage), items.values
+        if slots.is_whole or Group.striped in (old, new):
+            return items.packed(slots.exchange(group, found, old(group, count), new(group, count)))
+        # No item leaves its wave, so each wave has the slots to itself in its turn.
+        wave = Group(group.lane, group.width, group.width)
+        own = Slots(cls._storage(storage)["slots"], cls.dtype, wave.size * count)
+        for turn in range(cls.num_warps):
+            if turn:
+                group.sync()
+            found = either(
+                group.wave == turn,
+                lambda: own.exchange(wave, items.values, old(wave, count), new(wave, count)),
+                lambda: found,
+            )
+        return items.packed(found)
 
     @classmethod
     def _scatter(
@@ -99,7 +110,7 @@ class BlockExchange(BlockTile):
 
     @classmethod
     def scatter_to_striped_guarded(cls, value: Value, ranks: Value, *, storage: object, default: Given = 0) -> Value:
-        """Like `scatter_to_striped`, but drop the items whose ranks are outside the tile. Empty places get `default`."""
+        """Like `scatter_to_striped`, but drop the items with ranks outside the tile. Empty places get `default`."""
         return cls._scatter(value, ranks, Group.striped, storage, 0 if default is None else default)
 
     @classmethod

@@ -11,10 +11,7 @@ from flydsl.expr.llvm import atomic_add
 from flydsl.expr.numeric import DTYPES, Int32, Uint32
 from flydsl.extension.coop._branches import when
 from flydsl.extension.coop._collective import BlockCollective
-from flydsl.extension.coop._items import (
-    Items,
-    Value,
-)
+from flydsl.extension.coop._items import Items, Value
 
 
 class BlockHistogramAlgorithm(enum.Enum):

@@ -4,12 +4,7 @@ from __future__ import annotations
 
 import enum
 
-from flydsl.extension.coop._items import (
-    Given,
-    Int,
-    Value,
-    pack,
-)
+from flydsl.extension.coop._items import Given, Int, Value, pack
 from flydsl.extension.coop._memory import Memory
 from flydsl.extension.coop.block._transfer import BlockTransfer
 

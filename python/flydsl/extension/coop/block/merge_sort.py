@@ -12,15 +12,7 @@ from flydsl.expr._storage import Array
 from flydsl.expr.numeric import Int32
 from flydsl.extension.coop._collective import BlockTile
 from flydsl.extension.coop._group import Group
-from flydsl.extension.coop._items import (
-    Given,
-    Int,
-    Item,
-    Value,
-    packed_columns,
-    type_of,
-    valid_count,
-)
+from flydsl.extension.coop._items import Given, Int, Item, Value, packed_columns, type_of, valid_count
 from flydsl.extension.coop._lanes import Lanes
 from flydsl.extension.coop._leaves import filled
 from flydsl.extension.coop._network import sort_blocked

@@ -4,21 +4,13 @@ from __future__ import annotations
 
 import enum
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import ClassVar, TypeAlias
 
 from flydsl.compiler.control.convert import callee
 from flydsl.expr._vector import Vector
 from flydsl.expr.numeric import Integer, Uint32
-from flydsl.extension.coop._items import (
-    Int,
-    Item,
-    Value,
-    integer,
-    known_flag,
-    known_int,
-    pack,
-)
+from flydsl.extension.coop._items import Int, Item, Value, integer, known_flag, known_int, pack
 from flydsl.extension.coop._order import raw_bits
 from flydsl.extension.coop._slots import exchange_all
 from flydsl.extension.coop.block._digits import ByDigits, digit_of, split_bits
@@ -112,7 +104,8 @@ class BlockRadixRank(ByDigits):
             raw_bits(key) if digit_extractor is None else _extracted(digit_extractor, key, len(bits))
             for key in items.values
         ]
-        is_moved, origins = is_blocked and count > 1, striped
+        is_moved = is_blocked and count > 1
+        origins: Sequence[Integer] = striped
         if is_moved:
             (words,) = exchange_all(group, memory, [words], group.blocked(count), striped)
             group.sync()

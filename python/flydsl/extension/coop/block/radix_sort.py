@@ -8,14 +8,7 @@ from typing import TypeAlias
 
 from flydsl.compiler.control.convert import callee
 from flydsl.expr.numeric import Integer, Numeric
-from flydsl.extension.coop._items import (
-    Item,
-    Items,
-    Value,
-    known_flag,
-    known_int,
-    packed_columns,
-)
+from flydsl.extension.coop._items import Item, Items, Value, known_flag, known_int, packed_columns
 from flydsl.extension.coop._order import ordered_bits
 from flydsl.extension.coop._slots import exchange_all
 from flydsl.extension.coop.block._digits import ByDigits, digit_of, split_bits
@@ -95,8 +88,9 @@ class BlockRadixSort(ByDigits):
 
     @classmethod
     def sort_descending(
-        cls, keys: Value, values: Value | None = None, *, storage: object, begin_bit: int = 0, end_bit: int | None = None,
-        decomposer: Decomposer | None = None, radix_bits: int | None = None, blocked_to_striped: bool = False,
+        cls, keys: Value, values: Value | None = None, *, storage: object, begin_bit: int = 0,
+        end_bit: int | None = None, decomposer: Decomposer | None = None, radix_bits: int | None = None,
+        blocked_to_striped: bool = False,
     ) -> Sorted:  # fmt: skip
         """Sort, with the largest key first."""
         return cls(
@@ -106,8 +100,8 @@ class BlockRadixSort(ByDigits):
 
     @classmethod
     def sort_descending_blocked_to_striped(
-        cls, keys: Value, values: Value | None = None, *, storage: object, begin_bit: int = 0, end_bit: int | None = None,
-        decomposer: Decomposer | None = None, radix_bits: int | None = None,
+        cls, keys: Value, values: Value | None = None, *, storage: object, begin_bit: int = 0,
+        end_bit: int | None = None, decomposer: Decomposer | None = None, radix_bits: int | None = None,
     ) -> Sorted:  # fmt: skip
         """Sort, with the largest key first, and deal the results out to the threads in turn."""
         return cls(

@@ -10,17 +10,7 @@ from flydsl.expr._composite import Struct
 from flydsl.expr._elementwise import select
 from flydsl.expr.numeric import Int32, Integer
 from flydsl.extension.coop._group import Group
-from flydsl.extension.coop._items import (
-    Given,
-    Int,
-    Item,
-    Value,
-    integer,
-    integers,
-    known_int,
-    pack,
-    type_of,
-)
+from flydsl.extension.coop._items import Given, Int, Item, Value, integer, integers, known_int, pack, type_of
 from flydsl.extension.coop._leaves import filled
 from flydsl.extension.coop._slots import Slots, bisect
 from flydsl.extension.coop.block._scanning import Scanning, tile_bytes

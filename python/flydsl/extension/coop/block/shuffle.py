@@ -9,16 +9,7 @@ from flydsl.expr._elementwise import select
 from flydsl.expr.numeric import Int32, Uint32
 from flydsl.extension.coop._collective import BlockCollective
 from flydsl.extension.coop._group import Group
-from flydsl.extension.coop._items import (
-    Flag,
-    Given,
-    Int,
-    Item,
-    Items,
-    Value,
-    integer,
-    known_flag,
-)
+from flydsl.extension.coop._items import Flag, Given, Int, Item, Items, Value, integer, known_flag
 from flydsl.extension.coop._leaves import filled
 from flydsl.extension.coop._slots import Slots, bytes_type, size_of
 

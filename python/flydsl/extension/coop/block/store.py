@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import enum
 
-from flydsl.extension.coop._items import (
-    Int,
-    Value,
-)
+from flydsl.extension.coop._items import Int, Value
 from flydsl.extension.coop._memory import Memory
 from flydsl.extension.coop.block._transfer import BlockTransfer
 

@@ -10,14 +10,7 @@ from flydsl.expr._elementwise import select
 from flydsl.expr.llvm import atomic_add
 from flydsl.expr.numeric import Int32, Integer, Numeric
 from flydsl.extension.coop._branches import when
-from flydsl.extension.coop._items import (
-    Int,
-    Value,
-    integer,
-    known_flag,
-    known_int,
-    valid_count,
-)
+from flydsl.extension.coop._items import Int, Value, integer, known_flag, known_int, valid_count
 from flydsl.extension.coop._order import Compare, Order, all_ones, ordered_bits
 from flydsl.extension.coop._slots import exchange_all, size_of
 from flydsl.extension.coop.block._digits import ByDigits, digit_of, split_bits
@@ -49,7 +42,7 @@ class BlockTopK(ByDigits):
         return max(tile_bytes(cls._tile(), cls.dtype, cls.value_dtype), words * size_of(Int32))
 
     @classmethod
-    def _threshold(cls, keys: Sequence[Integer], width: int, k: Int32, storage: object) -> tuple[Integer, Int32]:
+    def _threshold(cls, keys: Sequence[Integer], width: int, k: Int32, storage: object) -> tuple[Numeric, Int32]:
         """The `k`th lowest key, found from its highest digit down, and how many keys like it are among the `k`."""
         group, counters = cls._group(), cls._storage(storage)["slots"].ptr.recast(Int32)
         answer, threshold = counters + (1 << cls._pass_bits()), keys[0].dtype(0)

@@ -5,12 +5,7 @@ from __future__ import annotations
 from typing import ClassVar
 
 from flydsl.extension.coop._collective import WarpTile
-from flydsl.extension.coop._items import (
-    Int,
-    Value,
-    packed_columns,
-    valid_count,
-)
+from flydsl.extension.coop._items import Int, Value, packed_columns, valid_count
 from flydsl.extension.coop._network import sort_blocked, sort_striped
 from flydsl.extension.coop._order import Compare, Order
 
@@ -40,5 +35,5 @@ class WarpSort(WarpTile):
         places, network = (
             (group.striped(count), sort_striped) if cls._is_striped else (group.blocked(count), sort_blocked)
         )
-        found = order.columns(network(cls._lanes(), order, order.entries(given, places)))
+        found = order.columns(network(cls._all_lanes(), order, order.entries(given, places)))
         return packed_columns(columns, order.with_the_rest(found, given, places))

@@ -6,9 +6,7 @@ import enum
 from typing import ClassVar
 
 from flydsl.extension.coop._collective import WarpTile
-from flydsl.extension.coop._items import (
-    Int,
-)
+from flydsl.extension.coop._items import Int
 from flydsl.extension.coop._memory import Access, Memory
 from flydsl.extension.coop._network import can_transpose
 

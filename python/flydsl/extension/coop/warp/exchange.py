@@ -5,15 +5,12 @@ from __future__ import annotations
 import enum
 from collections.abc import Sequence
 
+from flydsl.expr._checks import check_group
 from flydsl.expr._composite import Struct
 from flydsl.expr._storage import Empty
 from flydsl.expr.numeric import Int32
 from flydsl.extension.coop._collective import WarpTile
-from flydsl.extension.coop._items import (
-    Items,
-    Value,
-    integers,
-)
+from flydsl.extension.coop._items import Items, Value, integers
 from flydsl.extension.coop._network import can_transpose, to_blocked, to_striped
 from flydsl.extension.coop._slots import Slots, bytes_type, size_of
 
@@ -44,17 +41,19 @@ class WarpExchange(WarpTile):
 
     @classmethod
     def _through_lds(cls, items: Items, places: Sequence[Int32], wanted: Sequence[Int32], storage: object) -> Value:
-        cls._lanes()  # which has the sanitizer check that the whole group is here
         group = cls._group()
+        check_group(group.size, is_full=True)
         slots = Slots(cls._storage(storage)["slots"], cls.dtype, group.size * len(places))
-        return items.packed(slots.exchange(group, items.values, places, wanted))
+        found = slots.exchange(group, items.values, places, wanted)
+        group.sync()
+        return items.packed(found)
 
     @classmethod
     def blocked_to_striped(cls, value: Value, *, storage: object = None) -> Value:
         """From consecutive items in each lane, to items that are dealt out to the lanes in turn."""
         items, group, count = cls._items(value), cls._group(), cls.items_per_thread
         if cls.algorithm is WarpExchangeAlgorithm.SHUFFLE or count == 1:
-            return items.packed(to_striped(cls._lanes(), items.values))
+            return items.packed(to_striped(cls._all_lanes(), items.values))
         return cls._through_lds(items, group.blocked(count), group.striped(count), storage)
 
     @classmethod
@@ -62,7 +61,7 @@ class WarpExchange(WarpTile):
         """From items that are dealt out to the lanes in turn, to consecutive items in each lane."""
         items, group, count = cls._items(value), cls._group(), cls.items_per_thread
         if cls.algorithm is WarpExchangeAlgorithm.SHUFFLE or count == 1:
-            return items.packed(to_blocked(cls._lanes(), items.values))
+            return items.packed(to_blocked(cls._all_lanes(), items.values))
         return cls._through_lds(items, group.striped(count), group.blocked(count), storage)
 
     @classmethod

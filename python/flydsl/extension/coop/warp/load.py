@@ -4,12 +4,7 @@ from __future__ import annotations
 
 import enum
 
-from flydsl.extension.coop._items import (
-    Given,
-    Int,
-    Value,
-    pack,
-)
+from flydsl.extension.coop._items import Given, Int, Value, pack
 from flydsl.extension.coop._memory import Memory
 from flydsl.extension.coop._network import to_blocked
 from flydsl.extension.coop.warp._transfer import WarpTransfer
@@ -43,4 +38,4 @@ class WarpLoad(WarpTransfer):
         if default is not None and valid_items is None:
             raise ValueError("`default` stands for the items from `valid_items` on. Pass both, or neither.")
         items = cls._access(source, offset, valid_items).load(cls.dtype, 0 if default is None else default)
-        return pack(to_blocked(cls._lanes(), items) if cls._transposes() else items)
+        return pack(to_blocked(cls._all_lanes(), items) if cls._transposes() else items)

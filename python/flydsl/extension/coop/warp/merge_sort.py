@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from flydsl.extension.coop._items import (
-    Int,
-    Value,
-)
+from flydsl.extension.coop._items import Int, Value
 from flydsl.extension.coop._order import Compare
 from flydsl.extension.coop.warp._sort import WarpSort
 

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import enum
 
-from flydsl.extension.coop._items import (
-    Int,
-    Value,
-)
+from flydsl.extension.coop._items import Int, Value
 from flydsl.extension.coop._memory import Memory
 from flydsl.extension.coop._network import to_striped
 from flydsl.extension.coop.warp._transfer import WarpTransfer
@@ -40,5 +37,5 @@ class WarpStore(WarpTransfer):
     ) -> None:
         """Write the group's tile at `offset`, or its first `valid_items` items."""
         items = cls._items(value).values
-        items = to_striped(cls._lanes(), items) if cls._transposes() else items
+        items = to_striped(cls._all_lanes(), items) if cls._transposes() else items
         cls._access(destination, offset, valid_items).store(items)
