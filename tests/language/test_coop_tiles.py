@@ -274,7 +274,7 @@ ONE = (I32, 64, 1)
         (lambda x: co.BlockRunLengthDecode[(I32, fx.Float32), 64, 1], TypeError, "offsets of runs are integers"),
         (lambda x: co.WarpExchange[I32, 8, 3, co.WarpExchangeAlgorithm.SHUFFLE], ValueError, "power of two of items"),
         (lambda x: co.BlockMergeSort(x, storage=None), TypeError, "block size first"),
-        (lambda x: co.WarpLoad.load(x), TypeError, "width first"),
+        (co.WarpLoad.load, TypeError, "width first"),
         (lambda x: stored(co.BlockTopK[I32, 128, 1], x, 1), ValueError, "known_block_size"),
         (lambda x: stored(co.BlockMergeSort[I32, 64, 2], [x] * 3), ValueError, "2 items from each thread, not 3"),
         (lambda x: stored(co.BlockRadixSort[ONE], fx.Float32(x)), TypeError, "must be of Int32, but one is Float32"),
@@ -296,7 +296,7 @@ ONE = (I32, 64, 1)
             TypeError,
             "allocated",
         ),
-        (lambda x: co.BlockLoad[ONE](x), TypeError, "a tile lies in a tensor"),
+        (lambda x: co.BlockLoad[ONE]([x]), TypeError, "a tile lies in a tensor"),
         (
             lambda x: stored(co.BlockMergeSort[ONE], x, descending=x > 0),
             TypeError,
