@@ -91,7 +91,7 @@ _ROW = 16
 _ROW_SHIFT_UP, _WAVE_SHIFT_UP = 0x110, 0x138
 # By the bits of a lane's index that they turn over: swaps within four lanes, mirrors, and a rotation by half a row.
 _FLIPS = {1: 0xB1, 2: 0x4E, 3: 0x1B, 7: 0x141, 15: 0x140, 8: 0x128}
-# By distance, on gfx9: the last lane of the rows below, and the rows that receive it.
+# By distance, where DPP crosses rows: the last lane of the rows below, and the rows that receive it.
 _CARRIES = {16: (0x142, 0b1010), 32: (0x143, 0b1100)}
 _SWIZZLED_LANES = 32  # ds_swizzle reaches this far, and takes the bits to turn over from its tenth bit on
 
@@ -101,7 +101,7 @@ class DataParallelLanes(Lanes):
 
     def __init__(self, width: int | None) -> None:
         super().__init__(width)
-        self._is_gfx9 = current_target().family.generation == 9
+        self._crosses_rows = current_target().family.features.dpp_across_rows
 
     @staticmethod
     def suits(value: Item, op: Operator) -> bool:
@@ -131,8 +131,8 @@ class DataParallelLanes(Lanes):
         return _in_parts(value, part)
 
     def _other_row(self, value: Numeric) -> Numeric:
-        """What the last lane of the other row among 32 lanes holds. On gfx9, any of its lanes."""
-        if self._is_gfx9:
+        """What the last lane of the other row among 32 lanes holds. Where DPP crosses rows, any of its lanes."""
+        if self._crosses_rows:
             return self.flipped(value, _ROW)
         raw, off = value.ir_value(), Boolean(False).ir_value()
         return self._call("permlanex16", value, raw, raw, i32(-1), i32(-1), off, off)
@@ -158,7 +158,7 @@ class DataParallelLanes(Lanes):
             if distance < _ROW:
                 other = self._read(value, _ROW_SHIFT_UP + distance, op.identity)
                 is_inside = self.width >= _ROW or self.index >= distance
-            elif self._is_gfx9:
+            elif self._crosses_rows:
                 control, rows = _CARRIES[distance]
                 other, is_inside = self._read(value, control, op.identity, rows), True
             else:
@@ -167,6 +167,6 @@ class DataParallelLanes(Lanes):
         return value
 
     def _from_below(self, value: Item) -> Item:
-        if self.width <= _ROW or self._is_gfx9:
+        if self.width <= _ROW or self._crosses_rows:
             return self._read(value, _ROW_SHIFT_UP + 1 if self.width <= _ROW else _WAVE_SHIFT_UP, value)
         return select(self.index == _ROW, self._other_row(value), self._read(value, _ROW_SHIFT_UP + 1, value))
