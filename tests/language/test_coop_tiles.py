@@ -41,7 +41,7 @@ CASES = [
     Case(c.top_k, "MERGE", 20, threads=64, count=1, pairs=True, largest=False, valid=50),
     Case(c.top_k, "AIR", 0, threads=64, count=2, kind="i1", valid=0),
     Case(c.top_k, "AIR", 333, kind="f2", pairs=True, valid=901),
-    Case(c.histogram, "SORT", 300, "u1"),
+    Case(c.histogram, "SORT", 301, "u1"),
     Case(c.run_length, 3, 100, "u4", threads=128, count=2),
     Case(c.run_length, 2, 40, "i2", threads=32, count=1, from_starts=True),
     Case(c.shuffle, "up", given=3),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 from typing import ClassVar
 
-from flydsl.expr._composite import Struct
+from flydsl.expr._composite import Struct, round_up
 from flydsl.expr._storage import Array
 from flydsl.expr.llvm import atomic_add
 from flydsl.expr.numeric import DTYPES, Int32, Uint32
@@ -41,8 +41,10 @@ class BlockHistogram(BlockCollective):
         if cls.dtype not in DTYPES or counter not in DTYPES:
             raise TypeError(f"a histogram's items and counts are numbers, not {cls.dtype} and {counter}.")
         if not (16 if counter.is_float else 8) <= counter.width <= 64:
-            raise TypeError(f"a histogram cannot count in {counter}. Use an integer or a float of 16 to 64 bits.")
-        return Struct["counts" : Array[counter, cls.bins]]
+            raise TypeError(f"a histogram cannot count in {counter}. Use an integer of 8 to 64 bits, or a float.")
+        # An atomic on a narrow counter reads and writes its whole word.
+        counts = Array[counter, round_up(cls.bins, max(32 // counter.width, 1)), max(counter.width // 8, 4)]
+        return Struct["counts":counts]
 
     def __new__(cls, value: Value, *, storage: object) -> Array:
         """Count the items, from 0."""
@@ -53,9 +55,9 @@ class BlockHistogram(BlockCollective):
     def init(cls, *, storage: object) -> None:
         """Set every count to 0, and synchronise the block."""
         group, counts = cls._group(), cls._storage(storage)["counts"]
-        for start in range(0, cls.bins, group.size):
+        for start in range(0, counts.size, group.size):
             at = group.index + start
-            when(start + group.size <= cls.bins or at < cls.bins, lambda: counts.__setitem__(at, 0))
+            when(start + group.size <= counts.size or at < counts.size, lambda: counts.__setitem__(at, 0))
         group.sync()
 
     @classmethod
@@ -65,4 +67,4 @@ class BlockHistogram(BlockCollective):
         for at in map(Int32, Items(value, cls.dtype, converts=False).values):
             when(Uint32(at) < cls.bins, lambda: atomic_add(counts.ptr + at, 1, syncscope="workgroup"))
         group.sync()
-        return counts
+        return Array[counts.dtype, cls.bins](counts.ptr)
