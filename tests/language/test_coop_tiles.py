@@ -24,6 +24,7 @@ CASES = [
     Case(c.transfer, "WARP_TRANSPOSE_TIMESLICED", threads=128, kind="i8"),
     Case(c.exchange, "blocked_to_striped", "SHUFFLE", width=8, count=2, kind="f8"),
     Case(c.exchange, "scatter_to_striped", "SHARED", width=16, count=3),
+    Case(c.exchange, "blocked_to_striped", "SHARED", width=1, threads=2, count=3, kind="u1"),
     Case(c.exchange, "blocked_to_warp_striped", count=3),
     Case(c.exchange, "scatter_to_striped_flagged", "WARP_TIME_SLICING", threads=128, kind="f2"),
     Case(c.warp_sort, "bitonic", count=3, kind="f4", threads=64),

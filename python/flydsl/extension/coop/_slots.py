@@ -87,6 +87,8 @@ class Slots:
             self.put(window, places, items, flags)
             group.sync()
             for at, place in enumerate(wanted):
+                if group.size == 1:  # or LLVM, which then knows the addresses, reads three bytes as four
+                    group.sync()
                 if self.is_whole:
                     found[at] = cast(Sent, self[place])
                 else:
