@@ -43,8 +43,8 @@ class BlockHistogram(BlockCollective):
         if not (16 if counter.is_float else 8) <= counter.width <= 64:
             raise TypeError(f"a histogram cannot count in {counter}. Use an integer of 8 to 64 bits, or a float.")
         # An atomic on a narrow counter reads and writes its whole word.
-        counts = Array[counter, round_up(cls.bins, max(32 // counter.width, 1)), max(counter.width // 8, 4)]
-        return Struct["counts":counts]
+        size, alignment = round_up(cls.bins, max(32 // counter.width, 1)), max(counter.width // 8, 4)
+        return Struct["counts" : Array[counter, size, alignment]]
 
     def __new__(cls, value: Value, *, storage: object) -> Array:
         """Count the items, from 0."""
