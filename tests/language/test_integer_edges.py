@@ -203,3 +203,26 @@ def test_the_algebra_rounds_a_quotient_up_without_overflow(run, kind):
 def test_what_has_no_right_result_is_refused_with_its_line(mistake, error, text):
     with pytest.raises(error, match=rf"(?s)test_integer_edges.py:{mistake.__code__.co_firstlineno}:.*{text}"):
         traced(lambda array: mistake(array[0]))
+
+
+@pytest.mark.parametrize("lanes", [2, 6])
+def test_a_select_takes_a_lane_whose_sign_bit_was_changed(lanes):
+    changes = [(operator.xor, -(2**31)), (operator.or_, -(2**31)), (operator.and_, 2**31 - 1), (operator.add, -(2**31))]
+
+    @flyc.kernel
+    def kernel(given: fx.Tensor, out: fx.Tensor):
+        thread = fx.thread_idx.x
+        words = (fx.get_iter(given) + lanes * thread).load(fx.Vector[fx.Int32, lanes])
+        for row, (change, mask) in enumerate(changes):
+            for lane, word in enumerate(change(words, fx.Int32(mask))):
+                out[row, thread, lane] = (thread > lane).select(word, -1)
+
+    @flyc.jit
+    def launch(given: fx.Tensor, out: fx.Tensor):
+        kernel(given, out).launch(grid=1, block=8)
+
+    given = np.random.default_rng(0).integers(-(2**31), 2**31, (8, lanes), np.int32)
+    out = np.zeros((len(changes), *given.shape), np.int32)
+    launch(given, out)
+    is_taken = np.arange(8)[:, None] > np.arange(lanes)
+    assert (out == [np.where(is_taken, change(given, np.int32(mask)), -1) for change, mask in changes]).all()

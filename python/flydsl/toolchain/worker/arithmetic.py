@@ -196,3 +196,14 @@ def simple_function(operation: Any, chip: Chip) -> Any:
     if name == "math.rsqrt":
         return by_lane(_reciprocal_root, operation.operands)
     return intrinsic(name.replace("math.", "llvm."), kind, *operation.operands)
+
+
+ON_SIGN_BITS = ("arith.addi", "arith.andi", "arith.ori", "arith.subi", "arith.xori")
+SIGN_MASKS = "2147483647|2147483648"
+
+
+def pair_of_words(operation: ir.Operation, chip: Chip) -> list[ir.Value] | None:
+    """LLVM crashes if a select takes one lane of a pair whose sign bits were set, cleared or turned over."""
+    if str(operation.result.type) != "vector<2xi32>":
+        return None
+    return [by_lane(functools.partial(emit, operation.name, "i32"), list(operation.operands))]

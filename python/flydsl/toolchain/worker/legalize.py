@@ -70,6 +70,7 @@ STAGES = (
         Rule(("arith.maximumf", "arith.minimumf"), arithmetic.extremum),
         Rule(("vector.reduction",), arithmetic.extremum_reduction, NAN_KEEPING),
         Rule(("math.exp", "math.log"), arithmetic.bf16_function, "bf16"),
+        Rule(arithmetic.ON_SIGN_BITS, arithmetic.pair_of_words, arithmetic.SIGN_MASKS),
         Rule(("math.clampf",), arithmetic.clamp),
         Rule(("math.ipowi",), arithmetic.integer_power),
         Rule(("math.sincos",), arithmetic.sine_and_cosine),
