@@ -25,7 +25,8 @@ struct Dispatch {
   u64 arguments, packet;
   AddressSpace memory;
   Hostcall* hostcall;
-  GlobalHistory* history;  // null unless sanitizing
+  GlobalHistory* history;         // null unless sanitizing
+  void (*interrupt)() = nullptr;  // for a host that serves the hostcalls itself
 
   u32 threads() const { return block[0] * block[1] * block[2]; }
   u64 groups() const { return u64{grid[0]} * grid[1] * grid[2]; }

@@ -28,34 +28,27 @@ void check_target(u32 flags, const Chip& chip, std::string_view target_id) {
   }
 }
 
+// With preloaded arguments, the first 256 bytes of code are for firmware that cannot preload.
+u64 entry_offset(const KernelDescriptor& descriptor) {
+  return descriptor.entry_offset + (field(descriptor.preload, 0, 7) ? 256 : 0);
+}
+
 }  // namespace
 
 Kernel::Kernel(const CodeObject& owner, const Packed& metadata)
-    : code_object(owner), chip(owner.chip), name(metadata[".name"].string) {
+    : base(owner.base()), chip(owner.chip), name(metadata[".name"].string) {
   const auto symbol = owner.elf.symbols.find(metadata[".symbol"].string);
   if (symbol == owner.elf.symbols.end() || symbol->second.size != sizeof descriptor) {
     damaged("kernel `", name, "` has no descriptor");
   }
   descriptor = load<KernelDescriptor>(owner.memory.get() + symbol->second.address);
-  // With preloaded arguments, the first 256 bytes of code are for firmware that cannot preload.
-  const u64 start = symbol->second.address + descriptor.entry_offset + (field(descriptor.preload, 0, 7) ? 256 : 0);
+  const u64 start = symbol->second.address + entry_offset(descriptor);
   for (const Elf::Segment& segment : owner.elf.segments) {
     if (!segment.executable || start - segment.address >= segment.contents.size() || segment.address % 4) continue;
     code_begin_ = u32(segment.address);
     code_ = {reinterpret_cast<const u32*>(owner.memory.get() + segment.address), segment.contents.size() / 4};
   }
-  if (code_.empty() || start % 256 != 0) damaged("kernel `", name, "` does not start in its code");
-  entry = u32(start);
-  decoded_ = std::vector<std::atomic<const Instruction*>>(code_.size());
-
-  const Features& has = chip.features;
-  lanes = has.wave32 && bit(descriptor.properties, 10) ? 32 : 64;
-  const u32 given = (field(descriptor.resources1, 0, 6) + 1) * (has.unified_registers || lanes == 32 ? 8 : 4);
-  const u32 ordinary = has.unified_registers ? 4 * (field(descriptor.resources3, 0, 6) + 1) : kAccumulators;
-  vector_registers = std::min(given, ordinary);
-  accumulators = has.unified_registers ? given - vector_registers : has.accumulators ? given : 0;
-  accumulators = std::min<u32>(accumulators, kAccumulators);
-
+  prepare_code(start);
   if (descriptor.lds_bytes > chip.lds_bytes || descriptor.scratch_bytes > kMaxScratchBytes) {
     damaged("kernel `", name, "` asks for more LDS or scratch memory than ", chip.arch, " has");
   }
@@ -67,6 +60,31 @@ Kernel::Kernel(const CodeObject& owner, const Packed& metadata)
   used_sgprs = u32(metadata[".sgpr_count"].number);
   spills = u32(metadata[".vgpr_spill_count"].number + metadata[".sgpr_spill_count"].number);
   read_arguments(metadata);
+}
+
+Kernel::Kernel(const Chip& target, const Region& code, u64 descriptor_address, u32 scratch)
+    : base(code.begin),
+      chip(target),
+      name(text(Hex{descriptor_address})),
+      descriptor(load<KernelDescriptor>(pointer_to(descriptor_address))),
+      scratch_bytes(u32(round_up(scratch, 16))),
+      argument_bytes(descriptor.argument_bytes),
+      code_(reinterpret_cast<const u32*>(code.begin), (code.end - code.begin) / 4) {
+  prepare_code(descriptor_address + entry_offset(descriptor) - base);
+}
+
+void Kernel::prepare_code(u64 start) {
+  if (code_.empty() || start % 256 != 0) damaged("kernel `", name, "` does not start in its code");
+  entry = u32(start);
+  decoded_ = std::vector<std::atomic<const Instruction*>>(code_.size());
+
+  const Features& has = chip.features;
+  lanes = has.wave32 && bit(descriptor.properties, 10) ? 32 : 64;
+  const u32 given = (field(descriptor.resources1, 0, 6) + 1) * (has.unified_registers || lanes == 32 ? 8 : 4);
+  const u32 ordinary = has.unified_registers ? 4 * (field(descriptor.resources3, 0, 6) + 1) : kAccumulators;
+  vector_registers = std::min(given, ordinary);
+  accumulators = has.unified_registers ? given - vector_registers : has.accumulators ? given : 0;
+  accumulators = std::min<u32>(accumulators, kAccumulators);
 }
 
 void Kernel::read_arguments(const Packed& metadata) {

@@ -35,6 +35,8 @@ class Kernel {
   };
 
   Kernel(const CodeObject& owner, const Packed& metadata);
+  // As the hardware sees a kernel that something else has loaded into `code`: with no name, and no list of arguments.
+  Kernel(const Chip& target, const Region& code, u64 descriptor_address, u32 scratch);
 
   // Each instruction is decoded once, when a wave first reaches it. Any thread may call this.
   const Instruction& instruction_at(u32 address) const {
@@ -43,7 +45,7 @@ class Kernel {
     return known != nullptr ? *known : decode_at(address);
   }
 
-  const CodeObject& code_object;
+  const u64 base;  // what the addresses of its instructions count from
   const Chip& chip;
   std::string name;
   KernelDescriptor descriptor;
@@ -53,11 +55,12 @@ class Kernel {
   u32 scratch_bytes;                   // for each thread
   u32 argument_bytes;
   std::vector<Argument> arguments;
-  u32 max_threads;
-  u32 used_vgprs, used_sgprs, spills;  // as the compiler reports them
+  u32 max_threads = 1024;
+  u32 used_vgprs = 0, used_sgprs = 0, spills = 0;  // as the compiler reports them
 
  private:
   const Instruction& decode_at(u32 address) const;
+  void prepare_code(u64 start);
   void read_arguments(const Packed& metadata);
 
   u32 code_begin_ = 0;

@@ -19,7 +19,7 @@ void define_branch(Table& table, std::string_view names, Condition) {
   });
 }
 
-u64 code_base(const Wave& wave) { return wave.group->dispatch.kernel.code_object.base(); }
+u64 code_base(const Wave& wave) { return wave.group->dispatch.kernel.base; }
 
 void run_jump(Wave& wave, const Instruction& instruction) {
   const u64 goal = wave.read(instruction.src[0]);
@@ -148,6 +148,7 @@ void run_message(Wave& wave, const Instruction& instruction) {
   constexpr i64 kInterrupt = 1, kFreeRegisters = 3;
   Hostcall* hostcall = wave.group->dispatch.hostcall;
   if (instruction.immediate == kInterrupt && hostcall != nullptr) return hostcall->serve();
+  if (instruction.immediate == kInterrupt && wave.group->dispatch.interrupt) return wave.group->dispatch.interrupt();
   if (instruction.immediate == kFreeRegisters && wave.chip->features.frees_registers) return;
   fail(Status::NotSupported, "message ", instruction.immediate, " is not emulated");
 }
