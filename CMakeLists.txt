@@ -64,3 +64,7 @@ if(WIN32)
   # For C programs that link to the runtime. MSVC's linker and lld both read this import library.
   install(FILES "$<TARGET_LINKER_FILE:flydsl_runtime>" DESTINATION lib RENAME flydsl_runtime.lib COMPONENT headers)
 endif()
+
+if(FLYDSL_PREFIX AND NOT WIN32 AND EXISTS "${PROJECT_SOURCE_DIR}/tests/real_hip/driver")
+  add_subdirectory(tests/real_hip/driver)
+endif()

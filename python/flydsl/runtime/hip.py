@@ -7,6 +7,7 @@ import ctypes
 import json
 import os
 import sys
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -64,7 +65,7 @@ def try_here(path: Path) -> tuple[HipLibrary | None, Trial]:
         return None, Trial(error=str(error))
 
 
-def try_apart(path: Path) -> Trial | None:
+def try_apart(path: Path, env: Mapping[str, str] | None = None) -> Trial | None:
     """Try a library in a child process, which leaves nothing loaded in ours. None if no Python can be started."""
     import subprocess
 
@@ -74,6 +75,7 @@ def try_apart(path: Path) -> Trial | None:
     try:
         child = subprocess.run(
             command,
+            env=env,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=PROBE_SECONDS,
