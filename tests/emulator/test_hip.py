@@ -104,19 +104,20 @@ def test_a_module_belongs_to_its_device(module, fill, stream):
             hip.launch(fill, np.zeros(64, np.int32), np.int32(1), stream=stream)
 
 
-def test_the_image_must_outlive_the_module():
+def test_a_module_outlives_its_image():
+    out = np.zeros(64, np.int32)
     image = ctypes.create_string_buffer(kernels.image("gfx942"))
     with hip.on("gfx942"), hip.loaded(image) as module:
         function = hip.query(c_void_p, "hipModuleGetFunction", module, b"fill")
         ctypes.memset(image, 0, len(image))
-        with fails_with(200, "freed or changed"):
-            hip.launch(function, np.zeros(64, np.int32), np.int32(1))
+        hip.launch(function, out, np.int32(1))
+    assert out.any()
 
 
 @pytest.mark.parametrize(
     ("sizes", "code"),
     [
-        ({"grid": 0}, 9), ({"grid": (1, 65537)}, 9), ({"grid": 2**26}, 9), ({"block": (33, 32)}, 9),
+        ({"grid": 0}, 9), ({"grid": (1, 65537)}, 1), ({"grid": 2**26}, 9), ({"block": (33, 32)}, 1),
         ({"block": 512}, 719), ({"lds": 65537}, 1), ({"stream": c_void_p(0x777)}, 709),
     ],
 )  # fmt: skip

@@ -20,10 +20,7 @@ struct Packet {
 };
 static_assert(sizeof(Packet) == 64);
 
-u16 dimensions(const Launch& launch) {
-  const auto used = [&](u32 axis) { return launch.grid[axis] > 1 || launch.block[axis] > 1; };
-  return used(2) ? 3 : used(1) ? 2 : 1;
-}
+constexpr u16 kDimensions = 3;  // hipModuleLaunchKernel says so of every grid
 
 // Null pointers stand for the services that are not emulated, so that using one is a stray access.
 u64 hidden_value(std::string_view kind, const Launch& launch, u64 hostcall) {
@@ -35,7 +32,7 @@ u64 hidden_value(std::string_view kind, const Launch& launch, u64 hostcall) {
     if (kind.starts_with("remainder") || kind.starts_with("global_offset")) return 0;
   }
   const std::pair<std::string_view, u64> values[] = {
-      {"grid_dims", dimensions(launch)},
+      {"grid_dims", kDimensions},
       {"dynamic_lds_size", launch.dynamic_lds_bytes},
       {"hostcall_buffer", hostcall},
       {"private_base", kPrivateAperture},
@@ -76,7 +73,7 @@ void prepare_launch(const Launch& launch, std::vector<Region> memory, Checks che
   }
   const u32 lds_bytes = kernel.descriptor.lds_bytes + launch.dynamic_lds_bytes;
   Packet fields{};
-  fields.dimensions = dimensions(launch);
+  fields.dimensions = kDimensions;
   for (u32 axis = 0; axis < 3; ++axis) {
     fields.block[axis] = u16(launch.block[axis]);
     fields.threads[axis] = launch.block[axis] * launch.grid[axis];

@@ -3,7 +3,6 @@
 
 #include "exec/occupancy.h"
 #include "hip/state.h"
-#include "host.h"
 #include "timing/estimate.h"
 
 using namespace emu;
@@ -23,10 +22,10 @@ void check_sizes(const Launch& launch) {
   for (u32 axis = 0; axis < 3; ++axis) {
     const u64 grid = launch.grid[axis], block = launch.block[axis];
     threads *= std::min<u64>(block, 1 << 20);
-    if (grid == 0 || block == 0 || grid > (axis == 0 ? 0x7fffffff : 65536) || grid * block >> 32 != 0 ||
-        threads > 1024) {
-      fail(Status::InvalidConfiguration, "grid ", launch.grid, " with block ", launch.block,
-           " is beyond the device's limits");
+    const bool is_impossible = grid == 0 || block == 0 || grid * block >> 32 != 0;
+    if (is_impossible || grid > (axis == 0 ? 0x7fffffff : 65536) || threads > 1024) {
+      fail(is_impossible ? Status::InvalidConfiguration : Status::InvalidValue, "grid ", launch.grid, " with block ",
+           launch.block, " is beyond the device's limits");
     }
   }
   if (threads > kernel.max_threads) {
@@ -85,17 +84,8 @@ void run(State& s, const void* handle, const Launch& launch) {
 }  // namespace
 
 Module::Module(const u8* source, const Device& owner, int ordinal)
-    : image(find_elf(source, find_chip(owner.target_id).arch)),
-      device(ordinal),
-      code(copy_elf(image), *owner.chip, owner.target_id) {}
-
-void Module::check_image() const {
-  std::vector<u8> now(code.file.size());
-  if (!copy_if_readable(now.data(), image, now.size()) || now != code.file) {
-    fail(Status::InvalidImage,
-         "the module's image was freed or changed. HIP does not copy it: keep it until the unload.");
-  }
-}
+    : device(ordinal),
+      code(copy_elf(find_elf(source, find_chip(owner.target_id).arch)), *owner.chip, owner.target_id) {}
 
 EMU_API int hipModuleLoadData(void** handle, const void* image) {
   return call([&](State& s) {
@@ -122,7 +112,6 @@ EMU_API int hipModuleGetFunction(void** function, void* handle, const char* name
   return call([&](State& s) {
     const std::shared_ptr<Module>& module = s.modules.at(handle);
     check_device(s, *module);
-    module->check_image();
     const auto kernel = std::ranges::find(module->code.kernels, &required(name), &Kernel::name);
     if (kernel == module->code.kernels.end()) fail(Status::NotFound, "the module has no kernel `", name, "`");
     for (const auto& [known, other] : s.functions.objects) {
@@ -167,14 +156,12 @@ EMU_API int hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, void
 EMU_API int hipModuleLaunchKernel(void* handle, u32 grid_x, u32 grid_y, u32 grid_z, u32 block_x, u32 block_y,
                                   u32 block_z, u32 lds_bytes, void* stream, void** parameters, void** extra) {
   return call([&](State& s) {
-    Function& function = *s.functions.at(handle);
+    const Function& function = *s.functions.at(handle);
     const int device = s.current_ordinal();
     if (s.stream(stream).device != device || function.module->device != device) {
       fail(Status::InvalidHandle, "the current device is ", device, ", the stream's is ", s.stream(stream).device,
            " and the function's is ", function.module->device);
     }
-    if (!function.launched) function.module->check_image();
-    function.launched = true;
     Launch launch{function.kernel, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, lds_bytes, {}};
     check_sizes(launch);
     launch.arguments = pack_arguments(*function.kernel, parameters, extra);

@@ -39,10 +39,7 @@ struct Allocation {
 
 struct Module {
   Module(const u8* source, const Device& owner, int ordinal);
-  // HIP keeps reading the caller's image, so it must stay as it was.
-  void check_image() const;
 
-  const u8* image;
   const int device;
   const CodeObject code;
 };
@@ -50,7 +47,6 @@ struct Module {
 struct Function {
   std::shared_ptr<Module> module;
   const Kernel* kernel;
-  bool launched = false;
 };
 
 struct Graph {

@@ -39,7 +39,10 @@ EMU_API int hipStreamDestroy(void* handle) {
 }
 
 EMU_API int hipStreamGetDevice(void* handle, int* ordinal) {
-  return call([&](State& s) { required(ordinal) = s.stream(handle).device; });
+  return call([&](State& s) {
+    if (address_of(handle) == 1) fail(Status::ContextIsDestroyed, "HIP refuses the legacy stream here, or crashes");
+    required(ordinal) = s.stream(handle).device;
+  });
 }
 
 EMU_API int hipStreamSynchronize(void* handle) {
