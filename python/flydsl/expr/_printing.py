@@ -36,7 +36,7 @@ def _number(number: Numeric, operands: list[ir.Value], spec: str) -> str:
         raise TypeError(f"cannot print a {dtype}. Print its halves: fx.Uint64(x >> 64) and fx.Uint64(x).")
     operands.append((Int64 if dtype.width > 32 else Int32)(number).ir_value())
     is_unsigned = code == "d" and not is_signed(dtype) and dtype is not Index
-    return f"%{flags}{'l' * (dtype.width > 32)}{'u' if is_unsigned else code}"
+    return f"%{flags}{'ll' * (dtype.width > 32)}{'u' if is_unsigned else code}"
 
 
 def _format(value: Any, operands: list[ir.Value], spec: str = "") -> str:
@@ -48,7 +48,7 @@ def _format(value: Any, operands: list[ir.Value], spec: str = "") -> str:
         return f"{_format(value.iter, operands)} o {_format(value.layout, operands)}"
     if isinstance(value, Pointer) and value.address_space is not BUFFER:
         operands.append(Uint64(ptrtoint(value)).ir_value())
-        return "0x%lx"
+        return "0x%llx"
     if isinstance(value, AlgebraValue):
         unknown = (entry_number(entry) for entry in value.__parts__()[1] if isinstance(entry, Dynamic))
         text = repr(value).partition("<")[2][:-1]

@@ -68,7 +68,7 @@ class Formatter {
     return result;
   }
 
-  // The device's `long` has 64 bits, whatever the host's has.
+  // HIP hands each field to the host's printf, so a `long` is the host's: 32 bits on Windows.
   std::string convert(std::string_view prefix, char conversion) {
     std::string specification;
     u32 bits = 32, digits = 0;
@@ -78,7 +78,8 @@ class Formatter {
       if (letter == '*') {
         specification += text(i32(word()) % 10000);
       } else if (letter >= 'a') {
-        bits = letter == 'h' ? std::max(bits / 2, 8u) : 64;
+        const bool is_long = letter == 'l' && !prefix.ends_with("ll");
+        bits = letter == 'h' ? std::max(bits / 2, 8u) : is_long ? u32(8 * sizeof(long)) : 64;
       } else {
         specification += letter;
       }

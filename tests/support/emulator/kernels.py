@@ -26,7 +26,7 @@ module { gpu.module @kernels {
   }
   gpu.func @greet(%number: i32, %wide: i64, %real: f64) kernel {
     %thread = rocdl.workitem.id.x : i32
-    gpu.printf "thread %d: %5d|%-4x|%ld|%.3f|100%%, in a line that is longer than one packet of the protocol\\n",
+    gpu.printf "thread %d: %5d|%-4x|%lld|%.3f|100%%, in a line that is longer than one packet of the protocol\\n",
       %thread, %number, %thread, %wide, %real : i32, i32, i32, i64, f64
     gpu.return
   }
