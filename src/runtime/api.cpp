@@ -144,11 +144,12 @@ flydsl_status flydsl_stream_destroy(flydsl_device* device, void* stream) {
 }
 
 flydsl_status flydsl_stream_synchronize(flydsl_device* device, void* stream) {
-  return call(device, "waiting for a stream", &hip::Api::hipStreamSynchronize, stream);
+  return call(device, "waiting for a stream", &hip::Api::hipStreamSynchronize, hip::stream(stream));
 }
 
 flydsl_status flydsl_stream_wait(flydsl_device* device, void* stream, void* event) {
-  return call(device, "ordering a stream after an event", &hip::Api::hipStreamWaitEvent, stream, event, 0u);
+  return call(device, "ordering a stream after an event", &hip::Api::hipStreamWaitEvent, hip::stream(stream), event,
+              0u);
 }
 
 flydsl_status flydsl_event_create(flydsl_device* device, void** event) {
@@ -160,7 +161,7 @@ flydsl_status flydsl_event_destroy(flydsl_device* device, void* event) {
 }
 
 flydsl_status flydsl_event_record(flydsl_device* device, void* event, void* stream) {
-  return call(device, "recording an event", &hip::Api::hipEventRecord, event, stream);
+  return call(device, "recording an event", &hip::Api::hipEventRecord, event, hip::stream(stream));
 }
 
 flydsl_status flydsl_event_synchronize(flydsl_device* device, void* event) {

@@ -100,7 +100,8 @@ int Driver::current_device() const {
 }
 
 int Driver::stream_device(void* stream) const {
-  if (api_.hipStreamGetDevice == nullptr) return current_device();
+  const bool is_special = reinterpret_cast<uintptr_t>(stream) <= hip::kPerThreadStream;  // HIP may crash on these
+  if (is_special || api_.hipStreamGetDevice == nullptr) return current_device();
   int ordinal = 0;
   check(api_.hipStreamGetDevice(stream, &ordinal), "asking for the stream's device");
   return ordinal;

@@ -65,6 +65,22 @@ std::string triple(const std::array<int64_t, 3>& sizes) {
   return text("(", sizes[0], ", ", sizes[1], ", ", sizes[2], ")");
 }
 
+// The sizes were checked before, which leaves these causes. HIP 6 and 7 give each mistake with a stream another code.
+std::string_view launch_advice(int code, const void* stream, std::string_view image) {
+  if (code == hip::kErrorIllegalState && image.find("hidden_hostcall_buffer") != image.npos) {
+    return ". A kernel that prints needs PCIe atomics, which HIP may have found missing on the way to this GPU. Take "
+           "out `printf`, or put the card in a slot that is wired to the processor.";
+  }
+  if (stream == nullptr) return "";
+  if (code == hip::kErrorInvalidDevice || code == hip::kErrorInvalidHandle) {
+    return ". The stream must belong to that device.";
+  }
+  if (code == hip::kErrorInvalidValue || code == hip::kErrorContextIsDestroyed) {
+    return ". The stream may have been destroyed, or come from another copy of HIP.";
+  }
+  return "";
+}
+
 // Lets emulated kernels touch host memory for a scope.
 class RegisteredRanges {
  public:
@@ -178,7 +194,7 @@ void Executable::submit(Device& device, Plan& plan) {
     parameters.clear();
     uint64_t* word = plan.arguments(launch);
     for (const Argument& argument : site.arguments) parameters.push_back(std::exchange(word, word + argument.words()));
-    void* stream = device.emulated ? nullptr : reinterpret_cast<void*>(launch.stream);
+    void* stream = device.emulated ? nullptr : hip::stream(launch.stream);
     const auto size = [](int64_t checked) { return static_cast<unsigned>(checked); };
     const int code = device.driver.api().hipModuleLaunchKernel(
         loaded.functions[launch.site], size(launch.grid[0]), size(launch.grid[1]), size(launch.grid[2]),
@@ -186,7 +202,7 @@ void Executable::submit(Device& device, Plan& plan) {
         parameters.data(), nullptr);
     if (code != hip::kSuccess) {
       device.driver.report(code, text("kernel `", site.kernel, "` on ", device.title()),
-                           code == hip::kErrorInvalidHandle ? ". The stream must belong to that device." : "");
+                           launch_advice(code, stream, image_));
     }
   }
 }

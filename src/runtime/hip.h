@@ -2,12 +2,24 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 namespace flydsl::hip {
 
 constexpr int kSuccess = 0;
+constexpr int kErrorInvalidValue = 1;
 constexpr int kErrorNoDevice = 100;
+constexpr int kErrorInvalidDevice = 101;
 constexpr int kErrorInvalidHandle = 400;
+constexpr int kErrorIllegalState = 401;
+constexpr int kErrorContextIsDestroyed = 709;
+
+// Beside the null stream, these two handles belong to whichever device is current.
+constexpr uintptr_t kLegacyStream = 1, kPerThreadStream = 2;
+
+// The legacy stream is the null stream by another name, which HIP 6.1 does not know.
+inline void* stream(uintptr_t handle) { return handle == kLegacyStream ? nullptr : reinterpret_cast<void*>(handle); }
+inline void* stream(void* handle) { return stream(reinterpret_cast<uintptr_t>(handle)); }
 
 enum DeviceAttribute {
   kMaxGridDimX = 29,
