@@ -25,6 +25,8 @@ class ArrayView:
     read_only: bool
     nbytes_spanned: int  # from the lowest element to the end of the highest
     owner: object = field(default=None, repr=False, compare=False)
+    # Another library's array on a GPU. It may still be writing, on a stream that only it knows.
+    producer: object = field(default=None, repr=False, compare=False)
 
     @property
     def lowest_address(self) -> int:
@@ -116,7 +118,16 @@ def _describe_dlpack(producer: Any, name: str) -> ArrayView:
     address = (tensor.data or 0) + tensor.byte_offset
     gpu = tensor.device_id if tensor.device_type == dlpack.ROCM else None
     span = elements_spanned(shape, strides) * tensor.bits * tensor.lanes // 8
-    return ArrayView(name, address, dlpack.DTYPES[code], shape, strides, gpu, read_only, span, (producer, capsule))
+    owners = (producer, capsule), None if gpu is None else producer
+    return ArrayView(name, address, dlpack.DTYPES[code], shape, strides, gpu, read_only, span, *owners)
+
+
+def wait_for_producer(view: ArrayView, stream: int) -> None:
+    """Make `stream` wait for whatever work the library of a DLPack array has queued on it."""
+    try:
+        dlpack.request(view.producer, stream)
+    except BufferError as error:
+        raise ValueError(f"argument `{view.name}` cannot be used on the stream {stream:#x}: {error}") from error
 
 
 Reader = Callable[[Any, str], ArrayView]

@@ -46,8 +46,11 @@ class Dispatcher:
         return _constructor()((self._patterns, fallback, _raise, Exception, None))
 
     def add(self, pattern: Pattern) -> None:
-        """Try `pattern` first from now on. One for the emulator is dropped: its calls must lend it their arrays."""
-        if not pattern.device.emulated:
+        """Try `pattern` first from now on.
+
+        It is dropped if its calls must lend their arrays to the emulator, or wait for the producer of a DLPack array.
+        """
+        if not (pattern.device.emulated or pattern.has_producer):
             self._patterns.insert(0, pattern.finish())
             del self._patterns[MAX_PATTERNS:]
 

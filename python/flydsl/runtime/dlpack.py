@@ -11,6 +11,7 @@ CPU, CUDA, ROCM, ROCM_HOST = 1, 2, 10, 11
 VERSION = (1, 0)
 NO_SYNCHRONISATION = -1  # as a consumer's stream
 _READ_ONLY = 1
+_LIKE_THE_NULL_STREAM = (1, 2)  # DLPack refuses the legacy and per-thread streams, which wait for the null one
 
 # (code, bits, lanes)
 DTYPES: dict[tuple[int, int, int], str] = {
@@ -64,10 +65,13 @@ _is_named = ctypes.PYFUNCTYPE(ctypes.c_int, py_object, c_char_p)(("PyCapsule_IsV
 _pointer = ctypes.PYFUNCTYPE(c_void_p, py_object, c_char_p)(("PyCapsule_GetPointer", ctypes.pythonapi))
 
 
-def request(producer: Any) -> object:
-    """Ask for a capsule. It is never marked as consumed, so it frees the tensor when it goes."""
+def request(producer: Any, stream: int = NO_SYNCHRONISATION) -> object:
+    """Ask for a capsule. It is never marked as consumed, so it frees the tensor when it goes.
+
+    Given a stream's handle, a producer on a GPU holds that stream back until its own work on the array is done.
+    """
     on_gpu = hasattr(producer, "__dlpack_device__") and producer.__dlpack_device__()[0] == ROCM
-    options = {"stream": NO_SYNCHRONISATION} if on_gpu else {}
+    options = {"stream": 0 if stream in _LIKE_THE_NULL_STREAM else stream} if on_gpu else {}
     try:
         return producer.__dlpack__(max_version=VERSION, **options)
     except TypeError:  # a producer from before DLPack 1.0

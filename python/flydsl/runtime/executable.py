@@ -11,8 +11,8 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from flydsl.runtime import line_table, native, sanitizer
-from flydsl.runtime.arrays import ArrayView
+from flydsl.runtime import line_table, native, printing, sanitizer
+from flydsl.runtime.arrays import ArrayView, wait_for_producer
 from flydsl.runtime.devices import Device
 from flydsl.runtime.errors import DeviceError
 from flydsl.targets import Target, get_target
@@ -67,6 +67,8 @@ class Executable:
             raise TypeError("the code object and the host program must be bytes")
         self.target = get_target(target) if isinstance(target, str) else target
         kernels = _kernels(code_object)
+        if b"hidden_hostcall_buffer" in code_object:
+            printing.unbuffer_c_output()
         contents = (code_object, len(code_object), kernels, len(kernels), host_program, len(host_program))
         self.handle = native.query(ctypes.c_void_p, "executable_create", self.target.arch.encode(), *contents)
         weakref.finalize(self, native.library().flydsl_executable_destroy, self.handle).atexit = False
@@ -111,7 +113,8 @@ class Executable:
     def run(self, device: Device, slots: Sequence[int], arrays: Sequence[ArrayView] = ()) -> None:
         """Run the launcher, with the bit pattern of each argument in `slots`.
 
-        A GPU only queues the kernels. The emulator finishes them, and lets them touch `arrays`.
+        A GPU only queues the kernels, behind the producers of `arrays`. The emulator finishes them, and lets them
+        touch `arrays`.
         """
         packed = self.pack(slots)
         if device.emulated:
@@ -119,7 +122,12 @@ class Executable:
             for wrapper in EMULATION_WRAPPERS:
                 call = functools.partial(wrapper, self, tuple(slots), call)
             call()
-        elif status := self._run(self.handle, device.handle, packed, self.slot_count):
+            return
+        if foreign := [view for view in arrays if view.producer is not None]:
+            for stream in {launch.stream for launch in self.plan(slots)}:
+                for view in foreign:
+                    wait_for_producer(view, stream)
+        if status := self._run(self.handle, device.handle, packed, self.slot_count):
             raise native.failure(status)
 
     def _emulate(self, device: Device, packed: bytes, arrays: Sequence[ArrayView]) -> None:

@@ -179,6 +179,7 @@ class Value:
                 self.method("is_conj").same_object()
             parts = self.method("data_ptr"), self.attribute("shape"), self.method("stride")
         else:
+            self._pattern.has_producer |= arrays.describe(self.example, "").producer is not None
             layout = self.attribute("_layout") if isinstance(self.example, DeviceArray) else self.apply(_layout)
             start, dtype, sizes, steps, *place = layout.items()
             for fixed in (dtype, *place):
@@ -221,6 +222,7 @@ class Pattern(Steps):
         self._unchecked = set(range(len(keys)))
         self._streams: list[Value] = []
         self._has_array = False
+        self.has_producer = False  # whether an array must be told the stream of each call
 
     def __getitem__(self, key: int | str) -> Value:
         return self._arguments[key]
