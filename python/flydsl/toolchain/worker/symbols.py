@@ -8,6 +8,7 @@ from typing import Any
 
 from flydsl._mlir import ir
 from flydsl.toolchain.wire import Chip
+from flydsl.toolchain.worker.arguments import limit_alignment
 from flydsl.toolchain.worker.building import Refusal, attribute, body, pop_attribute
 
 MAX_BLOCK_SIZE = 1024
@@ -164,6 +165,7 @@ def _finish_function(function: Any, chip: Chip) -> None:
     if is_kernel(function):
         function.attributes["rocdl.kernel"] = ir.UnitAttr.get()
         _settle_block_size(function, entries)
+        limit_alignment(function)
     else:
         function.attributes["linkage"] = ir.Attribute.parse("#llvm.linkage<internal>")
     _settle_denormals(function, entries)
