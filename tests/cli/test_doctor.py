@@ -100,3 +100,17 @@ def test_missing_libraries_are_broken(tmp_path):
     status, _, problems = doctor(f"native.FOLDER = type(native.FOLDER)({str(tmp_path)!r})")
     assert status == 1
     assert "is missing. Run `pixi run build`" in problems[0]
+
+
+def test_a_comgr_that_cannot_load_is_named(tmp_path):
+    (library,) = sdk(tmp_path).rglob(NAME)
+    comgr = library.with_name("amd_comgr_9.dll" if WINDOWS else "libamd_comgr.so.9")
+    with library.open("ab") as file:
+        file.write(comgr.name.encode())
+    for contents in (None, b"damaged", library.read_bytes()):
+        if contents:
+            comgr.write_bytes(contents)
+        status, _, problems = doctor(NO_TRIALS, HIP_PATH=tmp_path)
+        is_broken = contents in (None, b"damaged")
+        assert status == is_broken
+        assert ("cannot load its compiler, comgr" in problems[0] and comgr.name in problems[0]) == is_broken

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from flydsl import __version__
+from flydsl.cli import comgr
 from flydsl.runtime import Device, DeviceError, devices, discovery, hip, native, selection
 from flydsl.targets import TARGETS, UnknownTargetError
 from flydsl.utils import env
@@ -133,6 +134,7 @@ class Examination:
 
     def _explain_no_gpu(self, verdicts: tuple[selection.Verdict, ...]) -> None:
         trials = [verdict.trial for verdict in verdicts if verdict.trial]
+        started = [verdict.candidate.path for verdict in verdicts if verdict.trial and not verdict.trial.error]
         masks = [name for name in _MASKS if name in os.environ]
         skipped = (verdict.candidate.path for verdict in verdicts if not verdict.trial)
         better = next((path for path in skipped if (trial := hip.try_apart(path)) and trial.device_count), None)
@@ -145,6 +147,9 @@ class Examination:
             )
         elif all(trial.error for trial in trials):
             self.report("error", f"No HIP library can be used: {trials[0].error}", f"Install {_GET_HIP}.")
+        elif cause := next(filter(None, map(comgr.problem, started)), None):
+            cure = f"Install {_GET_HIP} whole, with what its comgr needs. A copy of HIP's library alone does not work."
+            self.report("error", f"HIP sees no GPU, because it cannot load its compiler, comgr. {cause}", cure)
         elif masks:
             self.report("warning", f"HIP sees no GPU, and {masks[0]} is set.", f"Unset {', '.join(masks)}.")
         elif not _WINDOWS and KERNEL_DRIVER.exists() and not os.access(KERNEL_DRIVER, os.R_OK | os.W_OK):
