@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from flydsl import runtime
 from flydsl.utils import env
+
+pytest_plugins = ["support.gpu"]  # `run`, `on_gpu` and --gpu
 
 SETTINGS = ("ARCH", "COMPILE_ONLY", "FLYDSL_GPU_ARCH", "FLYDSL_DUMP_IR", "FLYDSL_RUNTIME_ENABLE_CACHE")
 MODELS = Path(__file__).resolve().with_name("models")
@@ -16,10 +17,6 @@ OF_THE_MACHINE = ("ARCH", "FLYDSL_GPU_ARCH", "FLYDSL_EMULATOR_DEVICES")
 collect_ignore = ["support", "cli/autocast_rules.py", "cli/data_parallel.py"]
 collect_ignore_glob = ["*/*_cases.py"]  # these too import torch or Triton, and other tests run them
 collect_ignore += ["models"]  # they download models, so they run only if named, as `pixi run test-models` does
-
-
-def pytest_addoption(parser):
-    parser.addoption("--gpu", action="store_true", help="run the tests that take `run` on this machine's GPUs")
 
 
 def pytest_configure(config):
@@ -44,27 +41,3 @@ def _own_settings(tmp_path_factory):
         patch.setitem(os.environ, "FLYDSL_RUNTIME_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "cache"))
         patch.setitem(os.environ, "FLYDSL_AUTOTUNE_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "winners"))
         yield
-
-
-@pytest.fixture
-def run(request):
-    """`run(launcher, *arguments, arch="gfx942")`: call a launcher with NumPy arrays, on the emulator.
-
-    With `--gpu` it runs on a GPU of that architecture, or on any if the test names none, and copies the arrays back.
-    """
-
-    def on_emulator(launcher, *arguments, arch=None):
-        with runtime.emulate(arch or "gfx942"):
-            launcher(*arguments)
-
-    def on_gpu(launcher, *arguments, arch=None):
-        gpu = next((each for each in runtime.gpus() if each.is_supported and arch in (None, each.arch)), None)
-        if gpu is None:
-            pytest.skip(f"no {arch or 'AMD'} GPU")
-        copies = {id(each): runtime.DeviceArray.from_numpy(each, gpu) for each in arguments if hasattr(each, "flags")}
-        launcher(*(copies.get(id(each), each) for each in arguments))
-        for each in arguments:
-            if id(each) in copies and each.flags.writeable:
-                each[...] = copies[id(each)].numpy()
-
-    return on_gpu if request.config.getoption("--gpu") else on_emulator

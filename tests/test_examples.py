@@ -16,6 +16,7 @@ def test_the_index_lists_every_example():
     assert {*LISTED, "gemm_demo.py", "models_demo.py"} == {path.name for path in EXAMPLES.glob("*.py")}
 
 
+@pytest.mark.usefixtures("on_gpu")
 @pytest.mark.parametrize("arch", ["gfx942", "gfx1100", "gfx1201"])
 @pytest.mark.parametrize("name", LISTED)
 def test_an_example_is_right(name, arch, monkeypatch, capsys):

@@ -1,4 +1,4 @@
-"""`export_to_c`: a C program links the object file, with the emulator as its HIP library and nothing else of ours."""
+"""`export_to_c`: a C program links the object file, with a HIP library, and nothing else of ours."""
 
 import ctypes
 import itertools
@@ -18,7 +18,7 @@ import flydsl.expr as fx
 from flydsl.aot import c
 from flydsl.compiler import parameters
 from flydsl.errors import CompileError
-from flydsl.runtime import Executable, bytecode, native
+from flydsl.runtime import Executable, bytecode, native, selection
 from flydsl.targets import TARGETS
 from support import launchers
 
@@ -88,11 +88,11 @@ def cc():
     return lambda *arguments: subprocess.run([*compiler, *map(str, arguments)], check=True)
 
 
-def test_a_c_program_launches_the_kernels(compiled, cc, tmp_path):
+def test_a_c_program_launches_the_kernels(on_gpu, compiled, cc, tmp_path):
     compiled.export_to_c(str(tmp_path), "mine", "fill")
     (tmp_path / "main.c").write_text(MAIN, encoding="utf-8")
-    emulator = native.installed_library("emulator")
-    linked = (tmp_path / "mine.o", emulator, f"-Wl,-rpath,{emulator.parent}", "-lm")
+    hip = selection.current().library.path if on_gpu else native.installed_library("emulator")
+    linked = (tmp_path / "mine.o", hip, f"-Wl,-rpath,{hip.parent},--allow-shlib-undefined", "-lm")
     cc(*STRICT, "-fsyntax-only", tmp_path / "mine.c")
     cc(*STRICT, "-fsyntax-only", "-x", "c++", tmp_path / "mine.h")
     cc(*STRICT, tmp_path / "main.c", *linked, "-o", tmp_path / "main")

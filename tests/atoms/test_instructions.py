@@ -95,7 +95,7 @@ def test_raw_buffer_operations_take_their_older_forms(run):
         rocdl.raw_ptr_buffer_atomic_fadd(fx.Float32(thread), descriptor, thread % 2 * 4, 0, fx.Int32(0).ir_value())
         rocdl.raw_ptr_buffer_atomic_fadd(T.f32, 1.0, descriptor, 8, 0, aux=0)
 
-    np.testing.assert_array_equal(run_block(run, body, np.zeros(3, np.float32)), [992, 1024, 64])
+    np.testing.assert_array_equal(run_block(run, body, np.zeros(3, np.float32), threads=64), [992, 1024, 64])
 
 
 def test_stochastic_rounding_goes_up_as_often_as_the_fraction_says(run):

@@ -174,7 +174,7 @@ def test_pointers_reach_the_same_bytes_by_every_route(run):
         for index, value in enumerate(results):
             fx.ptr_store(value, fx.get_iter(out) + 5 * thread + index)
 
-    out = run_block(run, body, source, np.zeros((64, 5), np.int32))
+    out = run_block(run, body, source, np.zeros((64, 5), np.int32), threads=64)
     words = source.reshape(64, 4)
     np.testing.assert_array_equal(out.T, [*words.T[1:], words.view(np.uint8)[:, 5], words[:, 0]])
 
@@ -186,7 +186,7 @@ def test_four_bit_elements_are_read_one_by_one(run):
         out[thread] = view(source, fx.Int4, 64, 1)[thread]
 
     nibbles = np.stack([source << 4, source & 0xF0], axis=1).view(np.int8).ravel() >> 4
-    np.testing.assert_array_equal(run_block(run, body, source, np.zeros(64, np.int32)), nibbles)
+    np.testing.assert_array_equal(run_block(run, body, source, np.zeros(64, np.int32), threads=64), nibbles)
 
 
 def test_printf_shows_a_layout_with_its_run_time_entries(run, capfd):

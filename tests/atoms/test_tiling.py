@@ -97,7 +97,9 @@ def test_layouts_cost_no_more_registers_than_offsets_written_by_hand(run):
             rocdl.raw_ptr_buffer_store(total[i], c, 4 * row + 256 * group + 64 * i, 0)
 
     a, b = np.random.default_rng(0).integers(48, 80, (2, 16, 32), dtype=np.uint8)
-    results = [run_block(run, body, a, b, np.zeros((16, 16), np.float32)) for body in (with_layouts, by_hand)]
+    results = [
+        run_block(run, body, a, b, np.zeros((16, 16), np.float32), arch="gfx942") for body in (with_layouts, by_hand)
+    ]
     np.testing.assert_array_equal(*results)
     assert results[0].all()
     (ours,), (theirs,) = (build_block(body, a, b, results[0]).kernels.values() for body in (with_layouts, by_hand))
@@ -148,7 +150,7 @@ def test_a_wide_load_is_retiled_for_a_scalar_atomic(run):
         fx.copy(wide, mine, registers)
         fx.copy(atomic, fx.tiled_copy_retile(atomic, registers), fx.tiled_copy_partition_dst(atomic, out, thread))
 
-    np.testing.assert_array_equal(run_block(run, body, source, np.ones_like(source)), source + 1)
+    np.testing.assert_array_equal(run_block(run, body, source, np.ones_like(source), threads=64), source + 1)
 
 
 def test_a_swizzled_tile_in_lds_transposes(run):
@@ -166,7 +168,7 @@ def test_a_swizzled_tile_in_lds_transposes(run):
             out[0, thread // 4, thread % 4 * 4 + i] = tile[thread % 4 * 4 + i, thread // 4]
             out[1, thread // 4, thread % 4 * 4 + i] = lds[4 * thread + i]
 
-    transposed, stored = run_block(run, body, source, np.zeros((2, 16, 16), np.float32))
+    transposed, stored = run_block(run, body, source, np.zeros((2, 16, 16), np.float32), threads=64)
     np.testing.assert_array_equal(transposed, source.T)
     np.testing.assert_array_equal(stored.ravel(), [at ^ (at >> 2 & 12) for at in range(256)])
 

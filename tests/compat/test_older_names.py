@@ -148,7 +148,8 @@ def test_atoms_are_called_on_vectors(run):
         for i in range(4):
             c[thread // 16 * 4 + i, thread % 16] = total[i]
 
-    np.testing.assert_array_equal(run_block(run, body, a, b, np.zeros((16, 16), np.float32)), a @ b.T + 0.5)
+    product = run_block(run, body, a, b, np.zeros((16, 16), np.float32), arch="gfx942")
+    np.testing.assert_array_equal(product, a @ b.T + 0.5)
 
 
 def test_the_rewriters_entry_points(run):

@@ -139,7 +139,7 @@ def test_a_launch_beyond_the_limits_names_them_and_runs_nothing(run, settings, k
     out = ints()
     with pytest.raises(kind, match=message) as caught:
         run(launching(**settings), out)
-    assert re.search(r"(test_kernels|conftest)\.py:\d+", str(caught.value))  # the launch, or else the call
+    assert re.search(r"(test_kernels|gpu)\.py:\d+", str(caught.value))  # the launch, or else the call
     assert not out.any()
 
 

@@ -1,3 +1,5 @@
+import contextlib
+
 import pytest
 
 from flydsl import runtime
@@ -6,7 +8,8 @@ from flydsl.runtime.sanitizer import sanitize
 
 
 @pytest.fixture(autouse=True)
-def _sanitized_and_without_packs(monkeypatch):
+def _sanitized_and_without_packs(monkeypatch, on_gpu):
+    """A GPU gets the code as it ships."""
     monkeypatch.delenv(lookup.PACKS_VARIABLE, raising=False)
-    with sanitize(), runtime.emulate("gfx1201"):
+    with contextlib.nullcontext() if on_gpu else sanitize(), runtime.emulate(on_gpu or "gfx1201"):
         yield

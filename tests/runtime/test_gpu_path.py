@@ -13,6 +13,7 @@ import flydsl.compiler as flyc
 import flydsl.expr as fx
 from flydsl import runtime
 from flydsl.runtime import DeviceArray, DeviceError, Event, LaunchError, Stream, arrays, devices, hip, native, selection
+from support import gpu as gpu_tests
 from support import launchers, stand_in
 
 SHOWN = "gfx1036,gfx1201,gfx942:sramecc+:xnack-"  # integrated graphics first
@@ -32,8 +33,8 @@ def emulated_hip(tmp_path_factory):
 
 @pytest.fixture
 def gpus(request, use_hip):
-    if request.config.getoption("--gpu", default=False):
-        return runtime.gpus()
+    if request.config.getoption("--gpu"):
+        return gpu_tests.supported()
     return use_hip(request.getfixturevalue("emulated_hip"))
 
 
