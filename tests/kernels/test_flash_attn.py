@@ -218,7 +218,7 @@ def test_padding_goes_and_comes_back():
 
 
 def test_on_a_gpu():
-    cases = [Path(__file__).with_name(name) for name in ("flash_attn_cases.py", "sdpa_cases.py")]
+    cases = [Path(__file__).with_name(name) for name in ("flash_attn_cases.py", "sdpa_cases.py", "owner_cases.py")]
     emulate = ("-m", "flydsl", "emulate", "--arch", "gfx1201", "--sanitize")
     done = stand_in.python(*emulate, "-m", "pytest", "-q", "--noconftest", "-p", "no:cacheprovider", *cases)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -58,11 +58,12 @@ int free_memory(kfd_ioctl_free_memory_of_gpu_args& request) {
 int map_memory(kfd_ioctl_map_memory_to_gpu_args& request) { return set_mapped(request, true); }
 int unmap_memory(kfd_ioctl_unmap_memory_from_gpu_args& request) { return set_mapped(request, false); }
 
-void share_memory(kfd_ioctl_svm_args& request) {
-  if (request.op != KFD_IOCTL_SVM_OP_SET_ATTR) give_up("it keeps no attributes of shared memory");
+int share_memory(kfd_ioctl_svm_args& request) {
+  if (request.op != KFD_IOCTL_SVM_OP_SET_ATTR) return EOPNOTSUPP;  // no attribute is kept to ask for
   Mappings& all = lasting<Mappings>();
   const std::lock_guard lock(all.mutex);
   all.lent.emplace(request.start_addr, request.start_addr + request.size);
+  return 0;
 }
 
 Region allocation(u64 handle) {

@@ -12,7 +12,7 @@ void allocate_memory(kfd_ioctl_alloc_memory_of_gpu_args& request);
 int free_memory(kfd_ioctl_free_memory_of_gpu_args& request);
 int map_memory(kfd_ioctl_map_memory_to_gpu_args& request);
 int unmap_memory(kfd_ioctl_unmap_memory_from_gpu_args& request);
-void share_memory(kfd_ioctl_svm_args& request);
+int share_memory(kfd_ioctl_svm_args& request);
 
 Region allocation(u64 handle);
 AddressSpace memory_of(const Gpu& gpu);
