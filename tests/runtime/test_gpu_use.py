@@ -2,6 +2,7 @@
 
 import os
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -164,7 +165,7 @@ def test_what_a_kernel_prints_reaches_a_pipe_at_once(gpus):
     """C's `puts` is there because the emulator flushes for itself, and HIP does not."""
     code = f"""if True:
         import ctypes, os, runpy, sys
-        sys.path.append({os.path.dirname(os.path.dirname(__file__))!r})
+        sys.path.append({str(Path(__file__).parents[1])!r})
         from flydsl import runtime
         x = runtime.DeviceArray(1, "int32", {gpus[0].index})
         runpy.run_path({__file__!r})["say"](x, 2**40 + 10)
