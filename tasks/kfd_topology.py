@@ -43,7 +43,7 @@ def _version(target: Target) -> tuple[int, int, int]:
 
 def _gpu(target: Target, node: int) -> dict[str, int]:
     family, (major, minor, stepping) = target.family, _version(target)
-    simds, waves, arrays_per_engine = (2, 16, 2) if family.radeon else (4, 8, 1)
+    simds = target.resources.simds
     return {
         "gfx_target_version": major * 10000 + minor * 100 + stepping,
         "vendor_id": _AMD,
@@ -55,11 +55,11 @@ def _gpu(target: Target, node: int) -> dict[str, int]:
         "simd_id_base": node << 16,
         "simd_count": _UNITS * simds,
         "simd_per_cu": simds,
-        "max_waves_per_simd": waves,
+        "max_waves_per_simd": target.resources.wave_slots,
         "wave_front_size": family.wave_size,
         "lds_size_in_kb": family.lds_bytes // 1024,
         "array_count": 2,
-        "simd_arrays_per_engine": arrays_per_engine,
+        "simd_arrays_per_engine": 2 if simds == 2 else 1,
         "cu_per_simd_array": _UNITS // 2,
         "max_slots_scratch_cu": 32,
         "num_xcc": 1,

@@ -16,6 +16,7 @@ TESTS = (
     "tests/aot",
     "tests/test_examples.py",
     "tests/kernels/test_families.py",
+    "tests/kernels/test_shapes.py",
     "tests/kernels/test_attention.py::test_gradients_on_each_family",
     "tests/kernels/test_attention_cache.py",
     "tests/kernels/test_flash_attn.py",

@@ -174,7 +174,7 @@ def test_pointers_reach_the_same_bytes_by_every_route(run):
         for index, value in enumerate(results):
             fx.ptr_store(value, fx.get_iter(out) + 5 * thread + index)
 
-    out = run_block(run, body, source, np.zeros((64, 5), np.int32), threads=64)
+    out = run_block(run, body, source, np.zeros((64, 5), np.int32), arch="gfx942")  # 0x27000 is CDNA's
     words = source.reshape(64, 4)
     np.testing.assert_array_equal(out.T, [*words.T[1:], words.view(np.uint8)[:, 5], words[:, 0]])
 

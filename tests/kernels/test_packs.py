@@ -26,6 +26,11 @@ FEW = ["attention_f16_64", "attention_f16_128"]
 SMALL, LARGE = (tiles.Form("forward", dim, False) for dim in (64, 128))
 
 
+@pytest.fixture
+def on_gpu():
+    """These tests are about the files of one target, whatever GPU there is."""
+
+
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     path = tmp_path_factory.mktemp("packs")

@@ -116,6 +116,14 @@ def test_library_calls_follow_each_other_on_a_stream(gpus):
         references.check_rms_norm(normed.numpy(), hosts[0], hosts[3])
 
 
+def test_the_plans_that_fill_a_gpu(gpus):
+    """With host arrays the library plans for one compute unit. Here it may share a long axis out among blocks."""
+    a, b, q, k = random(0, F16, (8, 4096), (4096, 64), (1, 2, 1, 64), (1, 1, 2100, 64))
+    left, right, query, keys = (DeviceArray.from_numpy(each, gpus[0]) for each in (a, b, q, k))
+    references.check_matmul(kernels.matmul(left, right).numpy(), a, b)
+    references.check_attention(kernels.attention(query, keys, keys).numpy(), q, k, k, False, None)
+
+
 def test_tuning_times_the_candidates_and_restores_the_array(gpus, tmp_path, monkeypatch):
     monkeypatch.setenv("FLYDSL_AUTOTUNE_CACHE_DIR", str(tmp_path))
     tuned = autotune([Config(WIDTH=32), Config(WIDTH=64)], key=[], restore_value=["y"], warmup=1, rep=2)(add)
