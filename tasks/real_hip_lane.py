@@ -19,6 +19,7 @@ TESTS = (
     "tests/kernels/test_shapes.py",
     "tests/kernels/test_attention.py::test_gradients_on_each_family",
     "tests/kernels/test_attention_cache.py",
+    "tests/kernels/test_gradients.py::test_the_backward_kernels_on_every_family",
     "tests/kernels/test_flash_attn.py",
     "tests/kernels/test_flash_attn_rotary.py",
 )
