@@ -128,10 +128,15 @@ class Foreign:
         """Looked for on the class."""
 
 
-@pytest.mark.parametrize("wrap", [lambda array: array, Foreign], ids=["ours", "dlpack"])
-def test_device_arrays(bench, wrap):
-    learn_matrix(bench, wrap(DeviceArray((2, 4), "float32")))
-    other = wrap(DeviceArray((9, 4), "float32"))
+def test_another_librarys_array_goes_the_long_way_to_be_told_the_stream(bench):
+    array = Foreign(DeviceArray((2, 4), "float32"))
+    learn_matrix(bench, array)
+    assert bench(array) == MISSED
+
+
+def test_device_arrays(bench):
+    learn_matrix(bench, DeviceArray((2, 4), "float32"))
+    other = DeviceArray((9, 4), "float32")
     assert bench(other) == (other.address, 9, 4)
     for wrong in (
         ((2, 4), "int32"),
@@ -140,7 +145,7 @@ def test_device_arrays(bench, wrap):
         (8, "float32"),
         ((2, 4), "float32", 1),
     ):
-        assert bench(wrap(DeviceArray(*wrong))) == MISSED
+        assert bench(DeviceArray(*wrong)) == MISSED
     assert bench(np.zeros((2, 4), np.float32)) == MISSED
 
 
