@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from flydsl import kernels, runtime
 from flydsl.kernels.calling import lookup, operands
+from flydsl.runtime.profile import profile
 from support.references import (
     F16,
     F32,
@@ -43,6 +44,15 @@ def test_an_empty_sum_leaves_the_bias():
 def test_matrices_that_share_b_are_one_product():
     a, b = random(0, F16, (4, 3, 1, 16), (16, 8))
     assert kernels.describe(kernels.matmul, a, b).grid == (1, 1, 1)
+
+
+def test_k_is_shared_out_in_the_last_launch_of_too_many_batches(monkeypatch):
+    monkeypatch.setattr("flydsl.kernels.ops.matmul.host.GRID_LIMIT", 2)
+    monkeypatch.setattr("flydsl.kernels.calling.run.compute_units", lambda device: 64)
+    a, b = random(0, F16, (3, 1, 2, 2048), (2, 2048, 8))
+    with profile() as launches:
+        check_matmul(kernels.matmul(a, b), a, b)
+    assert [each.grid[2] for each in launches] == [2, 8, 2]
 
 
 VIEWS = {

@@ -167,11 +167,11 @@ def batches(operands: Sequence[Operand], core: int, limits: Sequence[int]) -> It
     kept = sorted(sorted(range(len(axes)), key=lambda at: axes[at][0])[-len(limits) :])
     steps = [limits[kept.index(at)] if at in kept else 1 for at in range(len(axes))]
     for starts in itertools.product(*(parts(extent, step) for (extent, _), step in zip(axes, steps, strict=True))):
-        extents = [min(steps[at], axes[at][0] - starts[at]) for at in kept]
+        extents = {at: min(steps[at], axes[at][0] - starts[at]) for at in kept}
         yield [
             each.reshaped(
-                (*extents, *each.shape[-core:]),
-                (*(axes[at][1][index] for at in kept), *each.strides[-core:]),
+                (*extents.values(), *each.shape[-core:]),
+                (*(axes[at][1][index] if extents[at] > 1 else 0 for at in kept), *each.strides[-core:]),
                 sum(start * strides[index] for start, (_, strides) in zip(starts, axes, strict=True)),
             )
             for index, each in enumerate(operands)
