@@ -1,7 +1,10 @@
 """The timing model, judged by arithmetic on the cards' published rates. docs/timing.md has its real error."""
 
+import asyncio
+import contextvars
 import inspect
 import re
+from concurrent.futures import ThreadPoolExecutor
 from xml.etree import ElementTree
 
 import numpy as np
@@ -157,6 +160,51 @@ def test_an_inner_block_keeps_its_own_launches():
         gather(x, x)
     assert [[each.card.name for each in launches] for launches in (outer, inner)] == [[XT], [XTX]]
     assert not x.any()
+
+
+def is_computed():
+    x = np.zeros(BLOCK, np.float32)
+    gather(x, x)
+    return bool(x.all())
+
+
+def test_a_worker_estimates_only_the_job_that_got_the_context():
+    with ThreadPoolExecutor(1) as pool:
+        with estimate(XT) as launches:
+            assert not pool.submit(contextvars.copy_context().run, is_computed).result()  # as asyncio.to_thread does
+            assert pool.submit(is_computed).result()
+        assert pool.submit(is_computed).result()
+    assert len(launches) == 1
+
+
+def test_a_context_that_outlives_its_block_is_not_in_it():
+    with estimate(XT) as launches:
+        context = contextvars.copy_context()
+    assert (context.run(is_computed), is_computed(), launches) == (True, True, [])
+
+
+def test_tasks_on_one_thread_keep_apart():
+    async def inside(card):
+        with estimate(card) as launches:
+            await asyncio.sleep(0)
+            return is_computed(), [each.card.name for each in launches]
+
+    async def outside():
+        return is_computed()
+
+    async def together():
+        return await asyncio.gather(inside(XT), inside(XTX), outside())
+
+    assert asyncio.run(together()) == [(False, [XT]), (False, [XTX]), True]
+    assert is_computed()
+
+
+def test_a_fault_is_not_blamed_on_the_next_launch():
+    with estimate(XT, finish=True) as launches:
+        with pytest.raises(runtime.DeviceError):
+            banks(np.zeros(1, np.int32), 1)
+        assert is_computed()
+    assert len(launches) == 1
 
 
 def test_the_worst_stall_is_the_line_that_loads():

@@ -46,9 +46,9 @@ def reporting(places: timing.Places) -> Iterator[None]:
     with ExitStack() as stack:
         if env.emulate.profile:
             stack.enter_context(_printing_profiles())
-        if asked := timing.ESTIMATING.get():
-            asked.take()  # another compiler's launches, to which these places do not belong
-        elif card := timing.current_card():
+        asked = timing.current()
+        stack.enter_context(timing.launching_for(asked))
+        if not asked and (card := timing.current_card()):
             stack.enter_context(_printing_estimates(card, places))
         yield
         if asked:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -114,11 +115,12 @@ class LaunchEstimate:
         return "\n".join([heading, *(f"  {name:<12}{value}" for name, value in rows)])
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Estimating:
     card: Card
     finish: bool
     launches: list[LaunchEstimate]
+    is_open: bool = True  # a copy of its context may live longer, as that of a task does
 
     def take(self, places: Places = lambda: lambda _: None) -> None:
         """Add what the emulator has estimated since the last time. It goes on estimating for this card."""
@@ -142,31 +144,66 @@ class Estimating:
             raise EstimateError("\n".join(refusals))
 
 
-ESTIMATING: ContextVar[Estimating | None] = ContextVar("estimating", default=None)
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.owners: list[Estimating | None] = []  # the last gets what this thread launches
+
+    def collect(self) -> None:
+        if self.owners and (owner := self.owners[-1]):
+            owner.take()
+
+    def tell_emulator(self) -> None:
+        """This drops the estimates that nobody has taken."""
+        owner = self.owners[-1] if self.owners else None
+        words = description(owner.card) if owner else ""
+        ask_emulator("emuTakeEstimates", words.encode(), bool(owner and owner.finish))
+
+
+_THREAD = _Thread()
+_BLOCKS: ContextVar[tuple[Estimating, ...]] = ContextVar("estimating", default=())
+
+
+def current() -> Estimating | None:
+    """The innermost block that the caller is in."""
+    return next((each for each in reversed(_BLOCKS.get()) if each.is_open), None)
 
 
 def current_card() -> Card | None:
-    """The card that `estimate` or FLYDSL_ESTIMATE has this thread's emulated launches estimated for."""
-    if asked := ESTIMATING.get():
+    """The card that `estimate` or FLYDSL_ESTIMATE has the caller's emulated launches estimated for."""
+    if asked := current():
         return asked.card
     name = env.emulate.estimate
     return get_card(name) if name else None
 
 
 @contextmanager
-def estimating(card: str | Card, *, finish: bool) -> Iterator[Estimating]:
-    outer, inner = ESTIMATING.get(), Estimating(get_card(card), finish, [])
-    if outer:
-        outer.take()
-    inner.take()
-    token = ESTIMATING.set(inner)
+def launching_for(owner: Estimating | None) -> Iterator[None]:
+    """Say whose this thread's launches are meanwhile. The emulator knows only threads, which tasks may share."""
+    owners = _THREAD.owners
+    if not owner and not owners:
+        yield
+        return
+    _THREAD.collect()
+    owners.append(owner)
     try:
-        yield inner
-        inner.take()
+        _THREAD.tell_emulator()
+        yield
+        _THREAD.collect()
     finally:
-        ESTIMATING.reset(token)
-        words = description(outer.card) if outer else ""
-        ask_emulator("emuTakeEstimates", words.encode(), bool(outer and outer.finish))
+        del owners[max(at for at, each in enumerate(owners) if each is owner)]  # tasks end their blocks in any order
+        _THREAD.tell_emulator()
+
+
+@contextmanager
+def estimating(card: str | Card, *, finish: bool) -> Iterator[Estimating]:
+    asked = Estimating(get_card(card), finish, [])
+    token = _BLOCKS.set((*_BLOCKS.get(), asked))
+    try:
+        with launching_for(asked):
+            yield asked
+    finally:
+        asked.is_open = False
+        _BLOCKS.reset(token)
 
 
 @contextmanager
