@@ -281,6 +281,30 @@ def test_the_autotuner_ranks_by_estimate_and_keeps_that_apart(tmp_path, monkeypa
     assert "counted cost" in capsys.readouterr().err
 
 
+def test_a_candidates_launches_run_whole_if_the_callers_do(tmp_path, monkeypatch):
+    monkeypatch.setenv("FLYDSL_AUTOTUNE_CACHE_DIR", str(tmp_path))
+    computed = []
+
+    def candidate(x, step):
+        computed.append(is_computed())
+
+    def search():
+        autotune([Config(step=len(computed)), Config(step=-1)], key=["x"])(candidate).resolve_config(np.zeros(1))
+
+    for finish in (False, True):
+        with estimate(XT, finish=finish):
+            search()
+    monkeypatch.setenv("FLYDSL_ESTIMATE", XT)
+    search()
+    assert computed == [False] * 2 + [True] * 4
+
+
+def test_the_variable_alone_chooses_the_cards_chip(monkeypatch, capsys):
+    monkeypatch.setenv("FLYDSL_ESTIMATE", "9060 xt")
+    assert is_computed()
+    assert re.search(r"on the RX 9060 XT.*\n +estimate", capsys.readouterr().err)
+
+
 PROGRAM = """
 import numpy as np
 from runtime.test_timing import chained, gather

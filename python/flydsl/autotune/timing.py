@@ -10,7 +10,7 @@ from typing import Any
 from flydsl.runtime import Device, Event, devices
 from flydsl.runtime.handles import stream_handle
 from flydsl.runtime.profile import profile
-from flydsl.runtime.timing import estimate
+from flydsl.runtime.timing import current, estimate
 from flydsl.targets.cards import Card
 
 
@@ -81,7 +81,8 @@ def counted_cost(fn: Callable[[], object]) -> int:
 
 
 def estimated_time(fn: Callable[[], object], card: Card) -> float:
-    """In milliseconds, for all of its launches."""
-    with estimate(card) as launches:
+    """In milliseconds, for all of its launches. They run whole if the caller's do, since one may steer the next."""
+    asked = current()
+    with estimate(card, finish=asked is None or asked.finish) as launches:
         fn()
     return sum(launch.microseconds for launch in launches) / 1000

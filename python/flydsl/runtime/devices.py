@@ -159,9 +159,18 @@ def _gpu_arch() -> str | None:
     return device.arch if device else None
 
 
+def _estimated_arch() -> str | None:
+    """That of the card in FLYDSL_ESTIMATE."""
+    if not (name := env.emulate.estimate):
+        return None
+    from flydsl.targets.cards import get_card  # every start of the runtime would pay for it
+
+    return get_card(name).arch
+
+
 def _machine_arch() -> str:
     """A GPU answers for itself: where HSA_OVERRIDE_GFX_VERSION has any effect, HIP has applied it already."""
-    return _gpu_arch() or _overridden_arch() or DEFAULT_ARCH
+    return _gpu_arch() or _overridden_arch() or _estimated_arch() or DEFAULT_ARCH
 
 
 def is_default_a_gpus() -> bool:
