@@ -83,6 +83,14 @@ def test_a_product_is_tiled_for_the_size_of_the_card(card, kind):
         assert kernels.describe(kernels.matmul, a, a).variant == f"matmul_f16_{kind}_nn"
 
 
+@pytest.mark.parametrize("card", ["RX 6800 XT", XTX])
+def test_a_deep_product_of_few_tiles_is_split(card):
+    """On RDNA 2 the small tile is no smaller than the wide one."""
+    a = np.zeros((128, 4096), np.float16)
+    with estimate(card):
+        assert kernels.describe(kernels.matmul, a, a.T).launches == 2
+
+
 def test_causal_attention_is_about_half_the_work():
     """Its blocks differ, so the sample must be a fair one."""
     q = np.zeros((1, 16, 4096, 64), np.float16)

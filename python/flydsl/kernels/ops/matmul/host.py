@@ -141,7 +141,8 @@ def _best_first(plan: Plan, forms: dict[str, str], out: Operand) -> Iterator[str
         yield forms["thin"]
     if forms:
         small, wide = (_busiest_unit(plan, forms[kind], out) for kind in ("small", "wide"))
-        yield forms["small" if small < SMALL_SPEED[family] * wide else "wide"]
+        is_idle = _blocks(tile_of(family, forms["wide"]), out) * FEWEST_SHARES["small"] <= plan.compute_units
+        yield forms["small" if is_idle or small < SMALL_SPEED[family] * wide else "wide"]  # only "small" can split k
 
 
 def _form(plan: Plan, a: Operand, b: Operand, bias: Operand, out: Operand) -> str:
