@@ -27,6 +27,7 @@ class Compiled:
     llvm_ir: str | None = field(default=None, repr=False)  # after optimisation
     lines: tuple[tuple[str, int], ...] = ()  # (file, line) by DWARF line number; number 0 is ("", 0), for no line
     log: str = ""  # warnings, and whatever an LLVM option printed
+    llvm_input: str | None = field(default=None, repr=False)  # LLVM's IR before optimisation
 
 
 def _pool_key(llvm_options: Sequence[str]) -> tuple[str, ...]:

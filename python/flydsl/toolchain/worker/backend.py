@@ -36,7 +36,7 @@ EXPANSIONS = {
     r"affine\.": "lower-affine",
 }
 FLAGS = ("--iree-rocm-container-type=hsaco", "--iree-rocm-llvm-slp-vec")
-LISTINGS = {"assembly": "*.rocmasm", "llvm_ir": "*.optimized.ll"}
+LISTINGS = {"assembly": "*.rocmasm", "llvm_ir": "*.optimized.ll", "llvm_input": "*.linked.ll"}
 BYTECODE_MAGIC = b"ML\xefR"
 
 _TYPE_ALIAS = re.compile(rb"![\w$]+\s*=")
