@@ -24,7 +24,7 @@ from flydsl.expr.numeric import (
     scalar_dtype,
     screened,
 )
-from flydsl.trace.builder import constant, element_of, emit, fastmath_attribute, is_building, with_element
+from flydsl.trace.builder import constant, element_of, emit, fastmath_attribute, is_building, own_fastmath, with_element
 from flydsl.trace.state import MODULES
 
 
@@ -69,10 +69,10 @@ class ArithValue(ir.Value):
         return self if target == self.type else emit(name, (self,), target, **attributes)
 
     def extf(self, target_type: Any, *, fastmath: Any = None) -> Any:
-        return self._convert("arith.extf", target_type, fastmath=fastmath_attribute(fastmath))
+        return self._convert("arith.extf", target_type, fastmath=own_fastmath(fastmath))
 
     def truncf(self, target_type: Any, *, fastmath: Any = None) -> Any:
-        return self._convert("arith.truncf", target_type, fastmath=fastmath_attribute(fastmath))
+        return self._convert("arith.truncf", target_type, fastmath=own_fastmath(fastmath))
 
     def extui(self, target_type: Any) -> Any:
         return self._convert("arith.extui", target_type)

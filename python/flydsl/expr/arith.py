@@ -32,7 +32,7 @@ from flydsl.expr.numeric import (
     literal_dtype,
 )
 from flydsl.trace import builder
-from flydsl.trace.builder import emit, fastmath_attribute, fastmath_text, int_type, with_element
+from flydsl.trace.builder import emit, fastmath_attribute, fastmath_text, int_type, own_fastmath, with_element
 from flydsl.trace.state import FASTMATH, setting
 
 __all__ = [
@@ -43,7 +43,10 @@ __all__ = [
 
 @contextmanager
 def fastmath(flags: Any) -> Iterator[None]:
-    """Give every floating-point operation in the block these flags, unless it names its own."""
+    """Give these flags to the operators, methods and functions in the block, unless one names its own.
+
+    Conversions, `cmpf` and MLIR's builders, such as `arith.subf`, have only the flags that they are given.
+    """
     with setting(FASTMATH, fastmath_text(flags)):
         yield
 
@@ -129,7 +132,7 @@ def cmpi(predicate: Any, lhs: Any, rhs: Any, **kwargs: Any) -> Any:
 
 
 def cmpf(predicate: Any, lhs: Any, rhs: Any, *, fastmath: Any = None, **kwargs: Any) -> Any:
-    facts = {"predicate": _predicate(predicate, CmpFPredicate), "fastmath": fastmath_attribute(fastmath)}
+    facts = {"predicate": _predicate(predicate, CmpFPredicate), "fastmath": own_fastmath(fastmath)}
     both, values = floats("cmpf", lhs, rhs)
     return _compare("arith.cmpf", both, values, **facts)
 
@@ -233,7 +236,7 @@ def _taking_literals(raw: Callable[..., Any]) -> Callable[..., Any]:
                 values[position] = as_numeric(each).ir_value() if like is None else like.like(each)
             elif isinstance(each, type) and issubclass(each, (Numeric, Vector)):
                 values[position] = each.ir_type
-        if has_flags and (flags := fastmath_attribute(kwargs.pop("fastmath", None))):
+        if has_flags and (flags := own_fastmath(kwargs.pop("fastmath", None))):
             kwargs["fastmath"] = builder.attribute(flags)
         return raw(*values, **{"loc": builder.location(), **kwargs})
 

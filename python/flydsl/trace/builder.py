@@ -226,3 +226,8 @@ def fastmath_attribute(flags: Any = None) -> str | None:
     """The attribute for a floating-point operation: the given flags, else those of the enclosing context."""
     text = FASTMATH.get() if flags is None else fastmath_text(flags)
     return None if text is None else f"#arith.fastmath<{text}>"
+
+
+def own_fastmath(flags: object) -> str | None:
+    """The attribute for an operation that no context reaches: a conversion, or one of MLIR's builders."""
+    return None if flags is None else fastmath_attribute(flags)
