@@ -10,7 +10,7 @@ from typing import Any
 from flydsl._mlir import ir
 from flydsl.expr._literals import has_bits_of
 from flydsl.expr._skeleton import Mismatch, describe, unify
-from flydsl.expr._vector import Shape, Vector, as_vector, broadcast_shapes
+from flydsl.expr._vector import Shape, Vector, as_vector, broadcast_shapes, count_lanes, flattened
 from flydsl.expr.numeric import Boolean, Numeric, as_numeric, common_type, converted, literal_dtype, scalar_dtype
 from flydsl.trace.builder import emit
 
@@ -30,7 +30,10 @@ class Common:
         vector = as_vector(operand)
         if vector is None:
             return Vector.filled(self.shape, converted(operand, self.dtype), self.dtype)
-        return vector.to(self.dtype).broadcast_to(self.shape)
+        vector = vector.to(self.dtype)
+        return (
+            vector.reshape(self.shape) if vector.numel == count_lanes(self.shape) else vector.broadcast_to(self.shape)
+        )
 
     def wrap(self, value: ir.Value, dtype: type[Numeric] | None = None) -> Any:
         """A result, in the form that the operands had."""
@@ -38,6 +41,10 @@ class Common:
         if self.shape is not None:
             return Vector(value, self.shape, dtype)
         return value.with_signedness(dtype.signed) if self.raw else dtype._holding(value)
+
+    def as_raw(self) -> Common:
+        """For the results of MLIR's own operations, which have no shape."""
+        return Common(self.dtype, self.shape and flattened(self.shape), raw=True)
 
 
 def dtype_of(operand: Any, function: str) -> type[Numeric]:
@@ -48,8 +55,18 @@ def dtype_of(operand: Any, function: str) -> type[Numeric]:
     return dtype
 
 
-def common(operands: Sequence[Any], function: str, *, literals_adapt: bool = False) -> Common:
-    """Promote operands. With `literals_adapt`, a Python number widens only a type that would lose it."""
+def _common_shape(operands: Sequence[object], broadcasts: bool) -> Shape | None:
+    vectors = [vector for vector in map(as_vector, operands) if vector is not None]
+    if not broadcasts and len(vectors) == len(operands) and len({vector.numel for vector in vectors}) == 1:
+        return vectors[0].shape
+    return reduce(broadcast_shapes, (vector.shape for vector in vectors)) if vectors else None
+
+
+def common(operands: Sequence[Any], function: str, *, literals_adapt: bool = False, broadcasts: bool = False) -> Common:
+    """Promote operands. With `literals_adapt`, a Python number widens only a type that would lose it.
+
+    Vectors of one length are paired lane by lane, unless `broadcasts` asks for the operators' rule.
+    """
     typed = [operand for operand in operands if not literal_dtype(operand)] if literals_adapt else []
     dtype = reduce(common_type, (dtype_of(operand, function) for operand in typed or operands))
     is_alone = all(map(literal_dtype, operands))
@@ -57,18 +74,13 @@ def common(operands: Sequence[Any], function: str, *, literals_adapt: bool = Fal
         own = literal_dtype(operand)
         if own and dtype.is_integer and (own.is_float or is_alone or not has_bits_of(dtype, int(operand))):
             dtype = common_type(dtype, type(as_numeric(operand)))
-    shapes = [vector.shape for vector in map(as_vector, operands) if vector is not None]
     raw = not any(isinstance(operand, Numeric) for operand in operands)
-    return Common(dtype, reduce(broadcast_shapes, shapes) if shapes else None, raw and literals_adapt)
+    return Common(dtype, _common_shape(operands, broadcasts), raw and literals_adapt)
 
 
 def _select(condition: Any, true_value: Any, false_value: Any, both: Common) -> Any:
     mask = as_vector(condition)
-    if mask is None:
-        choice = Boolean(condition).ir_value()
-    else:
-        both = Common(both.dtype, mask.shape if both.shape is None else broadcast_shapes(mask.shape, both.shape))
-        choice = Common(Boolean, both.shape).convert(mask)
+    choice = Boolean(condition).ir_value() if mask is None else Common(Boolean, both.shape).convert(mask)
     values = [both.convert(true_value), both.convert(false_value)]
     return both.wrap(emit("arith.select", (choice, *values), values[0].type))
 
@@ -93,8 +105,11 @@ def select(condition: Any, true_value: Any, false_value: Any) -> Any:
     """The language's select. Both sides are promoted as an operator's operands are."""
     if not (_is_number(true_value) and _is_number(false_value)):
         return _select_parts(condition, true_value, false_value)
-    picks_vector = as_vector(condition) is None and as_vector(true_value) is not None  # which keeps its type
+    has_mask = as_vector(condition) is not None
+    picks_vector = not has_mask and as_vector(true_value) is not None  # which keeps its type
     both = common((true_value, false_value), "select", literals_adapt=picks_vector)
+    if has_mask:
+        both = Common(both.dtype, _common_shape((condition, true_value, false_value), broadcasts=True))
     if isinstance(condition, Numeric) and condition.is_static():
         chosen = true_value if condition else false_value
         return converted(chosen, both.dtype) if both.shape is None else both.convert(chosen)
@@ -106,4 +121,7 @@ def select_raw(condition: Any, true_value: Any, false_value: Any) -> Any:
     if not (_is_number(true_value) and _is_number(false_value)):
         return _select_parts(condition, true_value, false_value)
     both = common((true_value, false_value), "select", literals_adapt=True)
-    return _select(condition, true_value, false_value, Common(both.dtype, both.shape, raw=True))
+    if as_vector(condition) is not None:
+        both = Common(both.dtype, _common_shape((condition, true_value, false_value), broadcasts=False))
+    chosen = _select(condition, true_value, false_value, Common(both.dtype, both.shape, raw=True))
+    return both.as_raw().wrap(chosen)

@@ -51,7 +51,33 @@ _REDUCTION_KINDS = {
 }
 
 
+class _Flat(tuple[int]):
+    """The shape `(n,)` of a vector that had another.
+
+    It counts as that former shape wherever `(n,)` would not simply pair its lanes with those of what it meets.
+    """
+
+    former: Shape
+
+
+def flattened(shape: Shape) -> Shape:
+    """What is left of a shape by `Vector(v)`, `bitcast`, and the operations that a vector shares with raw values."""
+    if len(shape) == 1 and isinstance(shape[0], int):
+        return shape
+    flat = _Flat((count_lanes(shape),))
+    flat.former = shape
+    return flat
+
+
+def _on_meeting(own: Shape, other: Shape) -> Shape:
+    if not isinstance(own, _Flat) or count_lanes(other) == 1 or _leaves(other)[-1] == count_lanes(other) == own[0]:
+        return own
+    return own.former
+
+
 def _as_shape(shape: Any) -> Shape:
+    if isinstance(shape, _Flat):
+        return shape
     if hasattr(shape, "unpack"):
         shape = shape.unpack()
     if not isinstance(shape, (tuple, list)):
@@ -63,7 +89,7 @@ def _leaves(nested: Any) -> list[Any]:
     return [leaf for mode in nested for leaf in _leaves(mode)] if isinstance(nested, tuple) else [nested]
 
 
-def _count(shape: Any) -> int:
+def count_lanes(shape: Any) -> int:
     is_flat = type(shape) is tuple and tuple not in map(type, shape)
     return math.prod(shape if is_flat else _leaves(shape))
 
@@ -80,6 +106,7 @@ def broadcast_shapes(a: Shape, b: Shape) -> Shape:
     """NumPy's rule, applied to the flattened shapes."""
     if a == b:
         return a
+    a, b = _on_meeting(a, b), _on_meeting(b, a)
     pairs = list(itertools.zip_longest(reversed(_leaves(a)), reversed(_leaves(b)), fillvalue=1))
     if any(x != y and 1 not in (x, y) for x, y in pairs):
         raise ValueError(f"cannot broadcast vectors of shapes {a} and {b}. Give them the same shape with .reshape().")
@@ -160,7 +187,9 @@ class Vector(ArithValue):
         dtype = None if dtype is None else as_dtype(dtype)
         shape = None if shape is None else _as_shape(shape)
         if self._alias is not None:
-            if dtype not in (None, self._alias[0]) or (shape is not None and _count(shape) != _count(self._alias[1])):
+            if dtype not in (None, self._alias[0]) or (
+                shape is not None and count_lanes(shape) != count_lanes(self._alias[1])
+            ):
                 raise ValueError(f"{type(self).__name__} has a fixed dtype and shape. Use fx.Vector for others.")
             dtype, shape = self._alias
         if isinstance(value, (list, tuple)):
@@ -175,9 +204,9 @@ class Vector(ArithValue):
         elif dtype.ir_type != kind.element_type:
             raise ValueError(f"dtype {dtype} does not match the lanes of {kind}. Convert with .to() or .bitcast().")
         if shape is None:
-            shape = value._shape if isinstance(value, Vector) else tuple(kind.shape)
-        elif _count(shape) != math.prod(kind.shape):
-            raise ValueError(f"shape {shape} has {_count(shape)} lanes, but the value is a {kind}.")
+            shape = flattened(value._shape) if isinstance(value, Vector) else tuple(kind.shape)
+        elif count_lanes(shape) != math.prod(kind.shape):
+            raise ValueError(f"shape {shape} has {count_lanes(shape)} lanes, but the value is a {kind}.")
         ir.Value.__init__(self, value)
         self._modules = MODULES.get()
         self._dtype: type[Numeric] = dtype
@@ -199,11 +228,11 @@ class Vector(ArithValue):
 
     @property
     def numel(self) -> int:
-        return _count(self._shape)
+        return count_lanes(self._shape)
 
     @staticmethod
     def make_type(shape: Any, dtype: Any) -> ir.Type:
-        return vector_type(_count(_as_shape(shape)), as_dtype(dtype).ir_type)
+        return vector_type(count_lanes(_as_shape(shape)), as_dtype(dtype).ir_type)
 
     @classmethod
     def from_elements(cls, elements: Any, dtype: Any = None) -> Vector:
@@ -250,10 +279,16 @@ class Vector(ArithValue):
     def with_signedness(self, signed: bool | None) -> Vector:
         if signed is None or signed is self.signed or not self._dtype.is_integer:
             return self
-        return Vector(self, dtype=dtype_of_value(ArithValue(self, signed)))
+        return Vector(self, self._shape, dtype_of_value(ArithValue(self, signed)))
 
     def _same_kind(self, value: ir.Value) -> Vector:
-        return Vector(value, self._shape, self._dtype)
+        return Vector(value, flattened(self._shape), self._dtype)
+
+    def _unary(self, symbol: str) -> Vector:
+        return super()._unary(symbol).reshape(self._shape)
+
+    def shuffle_xor(self, offset: object, width: object) -> Vector:
+        return Vector(super().shuffle_xor(offset, width))
 
     def to(self, dtype: Any, *, rounding_mode: Any = None) -> Vector:
         if dtype is ir.Value or (dtype := as_dtype(dtype)) is self._dtype:
@@ -265,7 +300,7 @@ class Vector(ArithValue):
         count, rest = divmod(self.numel * self._dtype.width, dtype.width)
         if rest or not count:
             raise ValueError(f"the bits of {self.numel} {self._dtype} lanes are no whole number of {dtype} lanes.")
-        shape = self._shape if count == self.numel else (count,)
+        shape = flattened(self._shape) if count == self.numel else (count,)
         return Vector(reinterpret(self, Vector.make_type(count, dtype)), shape, dtype)
 
     def reshape(self, shape: Any) -> Vector:
@@ -275,7 +310,7 @@ class Vector(ArithValue):
         target = _as_shape(target_shape)
         if target == self._shape:
             return self
-        own, wanted = _leaves(self._shape), _leaves(target)
+        own, wanted = _leaves(_on_meeting(self._shape, target)), _leaves(target)
         if _leaves(broadcast_shapes(target, self._shape)) != wanted:
             raise ValueError(f"cannot broadcast a vector of shape {self._shape} to {target}.")
         strides = [0 if extent == 1 else stride for extent, stride in zip(own, _row_major(own), strict=True)]
@@ -351,20 +386,21 @@ class Vector(ArithValue):
         return (lane < 0).select(lane + self.numel, lane) if semantics.is_signed(type(lane)) else lane
 
     def _at_coordinate(self, coordinate: tuple[Any, ...]) -> Any:
-        axes = _pair_up(coordinate, self._shape)
-        strides = _row_major([_count(extent) for _, extent in axes])
+        is_flat = len(coordinate) == 1 and not isinstance(coordinate[0], tuple)
+        axes = _pair_up(coordinate, self._shape if is_flat else getattr(self._shape, "former", self._shape))
+        strides = _row_major([count_lanes(extent) for _, extent in axes])
         start: Any = 0
         kept = []
         for (at, extent), stride in zip(axes, strides, strict=True):
             if at is None:
                 kept.append((extent, stride))
-            elif not 0 <= (known_integer(at) or 0) < _count(extent):
+            elif not 0 <= (known_integer(at) or 0) < count_lanes(extent):
                 raise IndexError(f"the coordinate {coordinate} is out of range for shape {self._shape}.")
             else:
                 start = start + at * stride
         if not kept:
             return self[start]
-        lanes = _lanes([_count(extent) for extent, _ in kept], [stride for _, stride in kept], int(start))
+        lanes = _lanes([count_lanes(extent) for extent, _ in kept], [stride for _, stride in kept], int(start))
         return Vector(take_lanes(self, lanes), tuple(extent for extent, _ in kept), self._dtype)
 
     def apply_op(self, op: Any, other: Any, flip: bool = False) -> Any:
@@ -404,7 +440,7 @@ def VectorAlias(alias_dtype: Any, lanes: Any) -> type[Vector]:
 def _alias_class(dtype: type[Numeric], shape: Shape) -> type[Vector]:
     if min(_leaves(shape), default=0) < 1:
         raise ValueError(f"a vector's shape must be positive, got {shape}.")
-    size = (_count(shape) * dtype.width + 7) // 8
+    size = (count_lanes(shape) * dtype.width + 7) // 8
     members = {
         "_alias": (dtype, shape),
         "__dsl_size_of__": classmethod(lambda cls: size),
@@ -430,6 +466,8 @@ def _apply(self: Vector, op: Operator, other: Any, reflected: bool) -> Any:
     theirs = scalar_dtype(other) if vector is None else vector.dtype
     if theirs is None:
         return NotImplemented
+    if vector is not None and vector is not other and vector.numel == self.numel:
+        vector = vector.reshape(self.shape)  # a raw value has no shape of its own
     kind, other = screened(op, operand_type(op, self.dtype, theirs), other, not reflected)
     shape = self.shape if vector is None else broadcast_shapes(self.shape, vector.shape)
     mine = self.to(kind).broadcast_to(shape)

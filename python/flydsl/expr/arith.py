@@ -120,7 +120,7 @@ def _predicate(predicate: Any, members: Any) -> str:
 
 def _compare(operation: str, both: Common, values: Sequence[Any], **attributes: Any) -> Any:
     truth = emit(operation, values, with_element(values[0].type, int_type(1)), **attributes)
-    return Common(Boolean, both.shape, raw=True).wrap(truth)
+    return both.as_raw().wrap(truth, Boolean)
 
 
 def cmpi(predicate: Any, lhs: Any, rhs: Any, **kwargs: Any) -> Any:
@@ -172,7 +172,7 @@ def _numbers(name: str, operands: Sequence[Any]) -> tuple[Common, list[Any] | No
             raise TypeError(f"fx.{name} does not support {dtype}. Convert to fx.Int32 or fx.Int64.")
         if dtype.is_float and dtype.width < 16:
             raise TypeError(f"fx.{name} does not support {dtype}, a narrow storage float. Convert to fx.Float32.")
-    both = common(operands, name)
+    both = common(operands, name, broadcasts=True)
     for number in map(known_integer, operands) if both.dtype.is_integer else ():
         require_held(f"fx.{name}", both.dtype, number or 0)
     scalars = [] if both.shape is not None else [converted(each, both.dtype) for each in operands]

@@ -140,6 +140,8 @@ def compare(left: Any, name: str, right: Any, *more: Any) -> Any:
 def _raw(value: Any) -> Any:
     if isinstance(value, Counted):
         return ArithValue(value)
+    if isinstance(value, Vector):
+        return Vector(value)
     return as_numeric(value).ir_value() if not isinstance(value, ir.Value) and scalar_dtype(value) else behind(value)
 
 
@@ -161,7 +163,7 @@ def _with_sign_of(value: object, old: object) -> object:
     raw = value if isinstance(value, ir.Value) or not isinstance(value, Numeric) else value.ir_value()
     if not isinstance(raw, ArithValue) or raw.type != old.type:
         return value
-    return Vector(raw, dtype=old.dtype) if isinstance(old, Vector) else ArithValue(raw, old.signed is not False)
+    return Vector(raw, old.shape, old.dtype) if isinstance(old, Vector) else ArithValue(raw, old.signed is not False)
 
 
 def final_state(state: list[Any]) -> Any:
