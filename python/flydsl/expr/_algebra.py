@@ -11,7 +11,7 @@ from flydsl import layout as algebra
 from flydsl.expr._entries import entry_number
 from flydsl.expr._handles import behind, expect
 from flydsl.expr._layouts import leaf_value, lift, lower
-from flydsl.expr._pointer import Pointer, swizzle_address
+from flydsl.expr._pointer import Pointer
 from flydsl.expr._tensor import Tensor
 from flydsl.expr.numeric import Boolean, Index, as_dtype
 from flydsl.trace.builder import is_building
@@ -145,10 +145,12 @@ def recast_layout(layout: Any, old_type_bits: Any, new_type_bits: Any) -> Any:
 
 
 def apply_swizzle(ptr: Any, swizzle: Any) -> Any:
-    """Swizzle an index, a coordinate, or a pointer's address in bytes."""
+    """Swizzle an index, a coordinate, or the byte address of each access through a pointer."""
     ptr = behind(ptr)
     if isinstance(ptr, Pointer):
-        return swizzle_address(ptr, lower(swizzle))
+        if not isinstance(plain := lower(swizzle), algebra.Swizzle):
+            raise TypeError(f"a pointer takes a swizzle such as fx.SwizzleType.get(3, 4, 3), not {swizzle!r}.")
+        return ptr.with_swizzle(plain)
     return lift(algebra.apply_swizzle(lower(ptr), lower(swizzle)))
 
 

@@ -11,11 +11,11 @@ from typing import Any, ClassVar
 from flydsl._mlir import ir
 from flydsl.expr._entries import as_entry, dynamic, entry_value
 from flydsl.expr._handles import Described, Handled, described, expect
-from flydsl.expr._layouts import SwizzleType, lower
+from flydsl.expr._layouts import SwizzleType, lower, type_of
 from flydsl.expr._vector import Vector, as_vector, bits_type, concatenate, reinterpret, take_lanes, width_of
 from flydsl.expr.enum import AddressSpace, Space, TargetAddressSpace, address_space_from_attr
 from flydsl.expr.numeric import Boolean, Index, Int32, Int64, Numeric, NumericMeta, Uint8, Uint32, as_dtype
-from flydsl.layout import Dynamic, integers
+from flydsl.layout import Dynamic, Swizzle, integers
 from flydsl.trace.builder import create, element_of, emit, i32, int_type, intrinsic, pure, vector_type, with_element
 from flydsl.trace.state import current_kernel, current_trace
 
@@ -25,6 +25,7 @@ LLVM_SPACES: dict[Space, int] = {
 }  # fmt: skip
 WIDEST_ACCESS = 128  # bits
 _INLINE_INDEX = 2**28  # MLIR keeps a smaller index in the operation itself
+NO_SWIZZLE = Swizzle(0, 0, 0)
 
 
 def llvm_pointer_type(space: Space) -> ir.Type:
@@ -49,6 +50,7 @@ class PointerType(Described):
     dtype: type[Numeric]
     address_space: Space
     alignment: int
+    _swizzle = NO_SWIZZLE
 
     def __init__(self, cast_from_type: Any) -> None:
         self.__dict__ = dict(described(cast_from_type, PointerType).__dict__)
@@ -69,11 +71,12 @@ class PointerType(Described):
 
     @property
     def swizzle(self) -> SwizzleType:
-        return SwizzleType.get(0, 0, 0)
+        return type_of(self._swizzle)
 
     def text(self, *middle: object) -> str:
         unusual = [f"align<{self.alignment}>"] if self.alignment != natural_alignment(self.dtype) else []
-        return ", ".join(map(str, (type_text(self.dtype), self.address_space, *middle, *unusual)))
+        swizzle = [self._swizzle] if self._swizzle.mask else []
+        return ", ".join(map(str, (type_text(self.dtype), self.address_space, *middle, *unusual, *swizzle)))
 
     def __str__(self) -> str:
         return f"!fly.ptr<{self.text()}>"
@@ -127,6 +130,7 @@ class Pointer(Handled):
     """An address in global, shared or register memory, or an offset into a buffer.
 
     The known part of the offset is kept apart from the base, so that it can become an instruction's immediate.
+    A swizzle waits too: it applies to the byte address of each access, after every offset has been added.
     """
 
     _wanted: ClassVar[PointerType | None] = None  # set on `Pointer[dtype, space]`
@@ -135,6 +139,7 @@ class Pointer(Handled):
     alignment: int
     _base: ir.Value
     _offset: int | Dynamic
+    _swizzle = NO_SWIZZLE
 
     def __init__(self, value: Any) -> None:
         self.__dict__ = dict(expect(value, Pointer, "the argument").__dict__)
@@ -155,7 +160,9 @@ class Pointer(Handled):
 
     @property
     def type(self) -> PointerType:
-        return PointerType.get(self.dtype, self.address_space, self.alignment)
+        kind = PointerType.get(self.dtype, self.address_space, self.alignment)
+        kind._swizzle = self._swizzle
+        return kind
 
     element_type = value_type = property(lambda self: self.dtype)
     memspace = property(lambda self: self.address_space)
@@ -164,10 +171,40 @@ class Pointer(Handled):
         return f"Pointer<{self.type.text()}>"
 
     def __parts__(self) -> tuple[Any, Sequence[Any]]:
-        return (self.dtype, self.address_space), (_Alignment(self.alignment), self._base, self._offset)
+        return (self.dtype, self.address_space, self._swizzle), (_Alignment(self.alignment), self._base, self._offset)
 
     def __assemble__(self, parts: Sequence[Any]) -> Pointer:
-        return Pointer.at(parts[1], self.dtype, self.address_space, parts[0].bytes, as_entry(parts[2]))
+        return self._like(parts[1], self.dtype, parts[0].bytes, as_entry(parts[2]))
+
+    def _like(self, base: ir.Value, dtype: type[Numeric], alignment: int, offset: int | Dynamic) -> Pointer:
+        return Pointer.at(base, dtype, self.address_space, alignment, offset).with_swizzle(self._swizzle)
+
+    def with_swizzle(self, swizzle: Swizzle) -> Pointer:
+        """The same address with this swizzle, in place of any that it had."""
+        if swizzle is self._swizzle:
+            return self
+        if swizzle.mask and self.address_space is AddressSpace.Register:
+            raise ValueError("registers have no address to swizzle. Swizzle the layout: fx.make_composed_layout.")
+        swizzled = Pointer(self)
+        swizzled._swizzle = swizzle if swizzle.mask else NO_SWIZZLE
+        return swizzled
+
+    def accessed(self) -> Pointer:
+        """The plain pointer to the byte at which an access through this one starts."""
+        swizzle, space = self._swizzle, self.address_space
+        if not swizzle.mask:
+            return self
+        alignment = math.gcd(self.alignment, 1 << swizzle.base)
+        if space is BUFFER:  # where the offset stands for the address
+            return Pointer.at(self._base, Uint8, space, alignment, swizzle(self._byte_offset())).recast(self.dtype)
+        address = swizzle(dynamic(ptrtoint(self).value))
+        return inttoptr(PointerType.get(self.dtype, space, alignment), entry_value(address, _address_type(space).width))
+
+    def unbroken_bits(self, access: Access) -> int:
+        """How many bits from here on the swizzle leaves side by side. 0 stands for any number."""
+        if not self._swizzle.mask:
+            return 0
+        return 8 * math.gcd(1 << self._swizzle.base, 0 if access.aligned else self.alignment)
 
     def moved(self, elements: int | Dynamic) -> Pointer:
         if elements == 0:
@@ -179,9 +216,9 @@ class Pointer(Handled):
             # Scaling inside the address computation keeps 2^31 elements within reach of a 32-bit index.
             step = {"rawConstantIndices": "array<i32: -2147483648>", "elem_type": f"i{bits}"}
             base = pure("llvm.getelementptr", (self._base, unknown.value), self._base.type, **step)
-            return Pointer.at(base, self.dtype, self.address_space, alignment, self._offset + known * bits // 8)
+            return self._like(base, self.dtype, alignment, self._offset + known * bits // 8)
         offset = integers.add(self._offset, integers.mul(elements, bits // unit))
-        return Pointer.at(self._base, self.dtype, self.address_space, alignment, offset)
+        return self._like(self._base, self.dtype, alignment, offset)
 
     def __add__(self, offset: Any) -> Pointer:
         if isinstance(offset, Uint32) and self.address_space in (AddressSpace.Global, AddressSpace.Generic):
@@ -199,7 +236,7 @@ class Pointer(Handled):
         old, new = _unit(self.dtype), _unit(dtype)
         offset = integers.mul(self._offset, old // new) if old >= new else _divide(self._offset, new // old)
         alignment = alignment or max(self.alignment, natural_alignment(dtype))
-        return Pointer.at(self._base, dtype, self.address_space, alignment, offset)
+        return self._like(self._base, dtype, alignment, offset)
 
     def view(self, layout: Any) -> Any:
         from flydsl.expr._tensor import make_view
@@ -211,7 +248,7 @@ class Pointer(Handled):
 
     @property
     def llvm_ptr(self) -> Any:
-        """The address, for MLIR's `llvm` operations."""
+        """The address, for MLIR's `llvm` operations. It is not swizzled."""
         if self.address_space is BUFFER:
             raise ValueError(
                 "a buffer pointer has no plain address. Use fx.rocdl.get_buffer_rsrc, or the tensor's own."
@@ -283,24 +320,18 @@ def inttoptr(result_type: Any, src: Any) -> Pointer:
         raise ValueError(f"no integer is an address in the space {kind.address_space}. Use a global or shared pointer.")
     address = _address_type(kind.address_space)(src).ir_value()
     base = emit("llvm.inttoptr", (address,), llvm_pointer_type(kind.address_space))
-    return Pointer.at(base, kind.dtype, kind.address_space, kind.alignment)
+    return Pointer.at(base, kind.dtype, kind.address_space, kind.alignment).with_swizzle(kind._swizzle)
 
 
 def recast_iter(result_type: Any, src: Any) -> Pointer:
-    """The same address as another pointer type, or with another element type."""
+    """The same address as another pointer type, or with another element type. Only the type can give it a swizzle."""
     src = expect(src, Pointer, "the source of recast_iter")
     if isinstance(result_type, NumericMeta):
-        return src.recast(as_dtype(result_type))
+        return src.recast(as_dtype(result_type)).with_swizzle(NO_SWIZZLE)
     kind = PointerType(result_type)
     if kind.address_space is not src.address_space:
         raise ValueError(f"cannot recast {src} into the space {kind.address_space}. Keep `address_space=src.memspace`.")
-    return src.recast(kind.dtype, kind.alignment)
-
-
-def swizzle_address(ptr: Pointer, swizzle: Any) -> Pointer:
-    address = swizzle(dynamic(ptrtoint(ptr).value))
-    alignment = math.gcd(ptr.alignment, 1 << swizzle.base)
-    return inttoptr(PointerType.get(ptr.dtype, ptr.address_space, alignment), address.value)
+    return src.recast(kind.dtype, kind.alignment).with_swizzle(kind._swizzle)
 
 
 # Loads and stores.
@@ -330,7 +361,7 @@ def _recast_value(value: ir.Value, kind: ir.Type) -> Any:
     return reinterpret(value, kind)
 
 
-def _pieces(ptr: Pointer, kind: ir.Type) -> Iterator[tuple[Pointer, range]]:
+def _pieces(ptr: Pointer, kind: ir.Type, access: Access) -> Iterator[tuple[Pointer, range]]:
     """Cut a vector access into those that the memory takes.
 
     Registers are cut too: LLVM then sees the same pieces however a fragment is used, and keeps each in registers.
@@ -338,10 +369,12 @@ def _pieces(ptr: Pointer, kind: ir.Type) -> Iterator[tuple[Pointer, range]]:
     count, bits = kind.shape[0], width_of(kind.element_type)
     is_cut = ptr.address_space in (BUFFER, AddressSpace.Register)
     widest = current_trace().piece_bits.get(ptr._base, WIDEST_ACCESS) if is_cut else 0
+    unbroken = ptr.unbroken_bits(access)
     start = 0
     while start < count:
         left = count - start
         lanes = left if not is_cut or left * bits == 96 else min(1 << (left.bit_length() - 1), widest // bits)
+        lanes = min(1 << (lanes.bit_length() - 1), max(unbroken // bits, 1)) if unbroken else lanes
         yield (ptr.recast(Uint8).moved(start * bits // 8) if start else ptr), range(start, start + lanes)
         start += lanes
 
@@ -354,6 +387,7 @@ def _alignment(ptr: Pointer, kind: ir.Type, access: Access) -> str:
 
 
 def _read_whole(ptr: Pointer, kind: ir.Type, access: Access) -> Any:
+    ptr = ptr.accessed()
     if ptr.address_space is not BUFFER:
         return emit("llvm.load", (ptr.llvm_ptr,), kind, alignment=_alignment(ptr, kind, access))
     operands = [*ptr.buffer_operands(access), i32(access.cache_modifier)]
@@ -361,6 +395,7 @@ def _read_whole(ptr: Pointer, kind: ir.Type, access: Access) -> Any:
 
 
 def _write_whole(ptr: Pointer, value: ir.Value, access: Access) -> None:
+    ptr = ptr.accessed()
     if ptr.address_space is not BUFFER:
         create("llvm.store", (value, ptr.llvm_ptr), alignment=_alignment(ptr, value.type, access))
         return
@@ -371,7 +406,7 @@ def _write_whole(ptr: Pointer, value: ir.Value, access: Access) -> None:
 def _nibble(ptr: Pointer) -> tuple[Pointer, Any]:
     """The byte that holds a 4-bit element, and the element's shift within it."""
     offset = (Int64 if getattr(ptr._offset, "width", 32) == 64 else Int32)(getattr(ptr._offset, "value", ptr._offset))
-    return Pointer.at(ptr._base, Uint8, ptr.address_space, 1, as_entry(offset >> 1)), Uint8((offset & 1) * 4)
+    return ptr._like(ptr._base, Uint8, 1, as_entry(offset >> 1)), Uint8((offset & 1) * 4)
 
 
 def read(ptr: Pointer, kind: ir.Type, access: Access = PLAIN) -> Any:
@@ -383,7 +418,7 @@ def read(ptr: Pointer, kind: ir.Type, access: Access = PLAIN) -> Any:
     if not isinstance(carrier, ir.VectorType):
         return _recast_value(_read_whole(ptr, carrier, access), kind)
     lane = carrier.element_type
-    parts = [_read_whole(at, vector_type(len(lanes), lane), access) for at, lanes in _pieces(ptr, carrier)]
+    parts = [_read_whole(at, vector_type(len(lanes), lane), access) for at, lanes in _pieces(ptr, carrier, access)]
     return _recast_value(concatenate(parts), kind)
 
 
@@ -398,5 +433,5 @@ def write(ptr: Pointer, value: ir.Value, access: Access = PLAIN) -> None:
     if not isinstance(value.type, ir.VectorType):
         _write_whole(ptr, value, access)
         return
-    for at, lanes in _pieces(ptr, value.type):
+    for at, lanes in _pieces(ptr, value.type, access):
         _write_whole(at, take_lanes(value, lanes), access)

@@ -13,7 +13,17 @@ from flydsl.expr._checks import check_coordinate
 from flydsl.expr._entries import dynamic, entry_number, entry_value
 from flydsl.expr._handles import Described, Handled, behind, described, expect
 from flydsl.expr._layouts import IntTuple, lift, lower, type_of
-from flydsl.expr._pointer import PLAIN, Access, Pointer, PointerType, llvm_pointer_type, read, storage_bits, write
+from flydsl.expr._pointer import (
+    ALIGNED,
+    PLAIN,
+    Access,
+    Pointer,
+    PointerType,
+    llvm_pointer_type,
+    read,
+    storage_bits,
+    write,
+)
 from flydsl.expr._vector import Vector, as_vector, concatenate, extract_lane, take_lanes
 from flydsl.expr.enum import AddressSpace
 from flydsl.expr.numeric import Int64, Numeric, Uint32, as_dtype
@@ -113,7 +123,9 @@ class Tensor(Handled):
     @property
     def type(self) -> Any:
         if isinstance(self.iter, Pointer):
-            return MemRefType.get(self.dtype, self._plain, self.address_space, self.alignment)
+            kind = object.__new__(MemRefType)
+            kind.pointer, kind._plain = self.iter.type, self._plain
+            return kind
         return CoordTensorType.get(self.iter, self._plain)
 
     dtype = element_type = value_type = property(lambda self: self.pointer.dtype)
@@ -318,10 +330,13 @@ class Span:
 
     @property
     def pointer(self) -> Pointer:
-        return self._at(0)
+        """Where one instruction that moves the whole span starts."""
+        return self._at(0, ALIGNED)
 
-    def _at(self, index: int) -> Pointer:
-        return self.tensor.pointer.moved(algebra.crd2idx(self.start + index, self.tensor._plain))
+    def _at(self, index: int, access: Access) -> Pointer:
+        """A copy atom is one access, whatever the pointer's swizzle would part."""
+        pointer = self.tensor.pointer.moved(algebra.crd2idx(self.start + index, self.tensor._plain))
+        return pointer.accessed() if access.aligned else pointer
 
     def run(self, access: Access = PLAIN) -> int:
         """The length of the stretches of this span that are contiguous in memory."""
@@ -331,13 +346,13 @@ class Span:
         """The elements, as a flat MLIR vector."""
         run, lane = self.run(access), self.tensor.dtype.ir_type
         if run == 1:
-            lanes = [read(self._at(index), lane, access) for index in range(self.count)]
+            lanes = [read(self._at(index, access), lane, access) for index in range(self.count)]
             return emit("vector.from_elements", lanes, vector_type(self.count, lane))
         kind = vector_type(run, lane)
-        return concatenate([read(self._at(index), kind, access) for index in range(0, self.count, run)])
+        return concatenate([read(self._at(index, access), kind, access) for index in range(0, self.count, run)])
 
     def write(self, vector: ir.Value, access: Access = PLAIN) -> None:
         run = self.run(access)
         for index in range(0, self.count, run):
             piece = extract_lane(vector, index) if run == 1 else take_lanes(vector, range(index, index + run))
-            write(self._at(index), piece, access)
+            write(self._at(index, access), piece, access)

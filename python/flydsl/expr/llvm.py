@@ -46,7 +46,7 @@ def _scope(syncscope: Any) -> Any:
 def _address(ptr: Any) -> Any:
     ptr = behind(ptr)
     if isinstance(ptr, Pointer):
-        return ptr.llvm_ptr
+        return ptr.accessed().llvm_ptr
     if not isinstance(ptr, ir.Value) or not str(ptr.type).startswith("!llvm.ptr"):
         raise TypeError(f"expected a pointer, got {ptr!r}. For an element of a tensor, use fx.get_iter(t) + offset.")
     return ptr
