@@ -13,7 +13,7 @@ from flydsl.expr._handles import behind, expect
 from flydsl.expr._pointer import Pointer, storage_bits
 from flydsl.expr._tensor import Span, Tensor
 from flydsl.expr.enum import AddressSpace
-from flydsl.expr.numeric import BFloat16, Boolean, Float16
+from flydsl.expr.numeric import Boolean
 from flydsl.layout.values import outermost
 from flydsl.trace.builder import create
 
@@ -103,13 +103,11 @@ def _issue(atom: CopyAtom, src: Span, dst: Span, condition: Boolean) -> None:
 def copy(copy_atom: Any, src: Any, dst: Any, *, pred: Any = None, **kwargs: Any) -> None:
     """Copy a tensor, one atom at a time. Where `pred` is false, an atom reads and writes nothing.
 
-    Keywords set fields of the atom, as `set_value` does.
+    It moves bits, and converts nothing. Keywords set fields of the atom, as `set_value` does.
     """
     atom = copy_atom_of(copy_atom)
     atom = atom.set_value(kwargs) if kwargs else atom
     src, dst = expect(src, Tensor, "the source of a copy"), expect(dst, Tensor, "the destination of a copy")
-    if {src.dtype, dst.dtype} == {Float16, BFloat16}:
-        raise TypeError(f"a copy moves bits, so it cannot turn {src.dtype} into {dst.dtype}. Use .load().to(...).")
     calls = _count_calls(atom, src, dst)
     sources, destinations = _spans(atom, src, calls), _spans(atom, dst, calls)
     if sources is None or destinations is None:
