@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 from flydsl._mlir import ir
@@ -50,10 +51,34 @@ def as_dsl_value(value: Any, exemplar: Any = None) -> Any:
 _SHORT_NAMES = {dtype.mlir_name: dtype for dtype in reversed(DTYPES)} | {"bool": numeric.Boolean}
 
 
-class Types:
-    """`T.f32`, `T.i32x4`, `T.index`. `T.f8` is the 8-bit float of the target's matrix instructions."""
+def _type(dtype: type[Numeric] | None, lanes: int = 0) -> property:
+    """A type belongs to the trace's context, so it is made each time that it is read. None is the target's fp8."""
 
-    VectorType = ir.VectorType
+    def make(self: Types) -> ir.Type:
+        lane = dtype or default_float8()
+        return Vector.make_type(lanes, lane) if lanes else lane.ir_type
+
+    return property(make)
+
+
+ir.Type.__call__ = lambda self: self  # `T.f32()`: in upstream's 0.2.4, `fx.T` held functions
+
+
+class Types:
+    """`T.f32`, `T.i32x4`, `T.index`. `T.f8` is the 8-bit float of the target's matrix instructions.
+
+    The usual names are declared. Any other lane type or count works too, and so does what MLIR's `extras.types` has.
+    """
+
+    index, i128, f64 = _type(numeric.Index), _type(numeric.Int128), _type(numeric.Float64)
+    i8, i8x2, i8x4, i8x8, i8x16 = (_type(numeric.Int8, lanes) for lanes in (0, 2, 4, 8, 16))
+    i16, i16x2, i16x4, i16x8 = (_type(numeric.Int16, lanes) for lanes in (0, 2, 4, 8))
+    i32, i32x2, i32x4 = (_type(numeric.Int32, lanes) for lanes in (0, 2, 4))
+    i64, i64x2 = (_type(numeric.Int64, lanes) for lanes in (0, 2))
+    f16, f16x2, f16x4, f16x8 = (_type(numeric.Float16, lanes) for lanes in (0, 2, 4, 8))
+    bf16, bf16x2, bf16x4, bf16x8 = (_type(numeric.BFloat16, lanes) for lanes in (0, 2, 4, 8))
+    f32, f32x2, f32x4 = (_type(numeric.Float32, lanes) for lanes in (0, 2, 4))
+    f8, f8x1, f8x2, f8x4, f8x8, f8x16 = (_type(None, lanes) for lanes in (0, 1, 2, 4, 8, 16))
 
     def vec(self, n: int, elem: Any) -> ir.Type:
         return Vector.make_type(n, as_dtype(elem))
@@ -64,6 +89,8 @@ class Types:
         lane, _, count = (name, "", "") if name == "index" else name.partition("x")
         dtype = default_float8() if lane == "f8" else _SHORT_NAMES.get(lane)
         if dtype is None or not (count.isdigit() or lane == name):
+            if found := getattr(importlib.import_module("flydsl._mlir.extras.types"), name, None):
+                return found
             raise AttributeError(f"T has no type `{name}`. Its names are like T.f32, T.i8x16 and T.index.")
         return self.vec(int(count), dtype) if count else dtype.ir_type
 
