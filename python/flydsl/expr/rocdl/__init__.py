@@ -6,6 +6,7 @@ from typing import Any
 
 from flydsl import compat
 from flydsl.compat import deferred
+from flydsl.compat.mfma_operands import *  # noqa: F403
 from flydsl.expr._values import as_ir_value as _to_ir
 from flydsl.expr.enum import TargetAddressSpace
 from flydsl.expr.rocdl import _builders, cdna3, cdna4, experimental, rdna3, rdna4
