@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from flydsl._mlir import ir
 from flydsl.runtime.device import get_rocm_arch
 from flydsl.targets import Target, get_target
+from flydsl.trace.readings import Attempt
 
 _T = TypeVar("_T")
 
@@ -23,6 +24,7 @@ class Trace:
     hints: Mapping[str, Any]
     module: ir.Module
     gpu_module: ir.Operation
+    attempt: Attempt = field(default_factory=Attempt)
     symbols: set[str] = field(default_factory=set)
     kernel_calls: list[Any] = field(default_factory=list)
     # Operations of attempts that were given up. Python values may still point into them, so they go last.

@@ -36,6 +36,8 @@ class Names:
     carried: Sequence[str]  # assigned, and maybe read before that
     fresh: Sequence[str]  # assigned on every path, before any read
     stored_into: Sequence[str]  # the subject of `name[...] = `
+    # Not None if the loop carries nothing of the program's but its `init`. It then holds what `carried` would have.
+    uncarried: Sequence[str] | None = None
 
 
 def _at(nodes: Mapping[Slot, Node | None], position: Position) -> object:

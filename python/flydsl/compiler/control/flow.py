@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from flydsl._mlir import ir
-from flydsl.compiler.control import writes
+from flydsl.compiler.control import tables, writes
 from flydsl.compiler.control.branches import Arm, trace_branch
 from flydsl.compiler.control.carried import Names
 from flydsl.compiler.control.iterators import guarded_items
-from flydsl.compiler.control.limits import check_unrolled, unrolled
+from flydsl.compiler.control.limits import MOST_IN_SEQUENCE, check_unrolled, unrolled
 from flydsl.compiler.control.loops import trace_for, trace_while
 from flydsl.compiler.control.losses import before_handler
 from flydsl.compiler.control.questions import (
@@ -39,7 +39,19 @@ from flydsl.expr._arith_value import ArithValue
 from flydsl.expr._counter import Counted
 from flydsl.expr._handles import behind
 from flydsl.expr._vector import Vector
-from flydsl.expr.numeric import Boolean, Index, Int64, Numeric, as_numeric, common_type, known_integer, scalar_dtype
+from flydsl.expr.numeric import (
+    Boolean,
+    Index,
+    Int64,
+    Numeric,
+    as_numeric,
+    common_type,
+    known_integer,
+    literal_dtype,
+    scalar_dtype,
+)
+from flydsl.trace.readings import ON_DEVICE, STATE_ONLY
+from flydsl.trace.state import current_trace
 
 Thunk = Callable[[], Any]
 
@@ -171,6 +183,18 @@ def final_state(state: list[Any]) -> Any:
     return state[0] if len(state) == 1 else state
 
 
+def _with_state(names: Names, body: object) -> Names:
+    """What to carry around a loop that has `init=`."""
+    attempt, named = current_trace().attempt, variables_of(body)
+    attempt.alternatives.add(STATE_ONLY)
+    users = [name for name in names.carried if not name.startswith("$")]
+    attempt.changes_number |= any(literal_dtype(named[name].get()) for name in users if name in named)
+    if attempt.reading.carries:
+        return names
+    own, fresh = ([name for name in group if name.startswith("$")] for group in (names.carried, names.fresh))
+    return Names(own, fresh, (), uncarried=users)
+
+
 def _stop_flag(body: Any, name: str | None) -> Slot:
     if name is not None:
         return variables_of(body)[name]
@@ -195,6 +219,7 @@ class Flow:
     into, assigned, recall = staticmethod(writes.into), staticmethod(writes.assigned), staticmethod(writes.recall)
     present, classed, hashed = staticmethod(present), staticmethod(classed), staticmethod(hashed)
     taken_apart, into_special = staticmethod(taken_apart), staticmethod(writes.into_special)
+    table, into_table = staticmethod(tables.table), staticmethod(tables.into_table)
     before_handler = staticmethod(before_handler)
     known_true, known_false = _Singleton(True), _Singleton(False)
 
@@ -225,21 +250,43 @@ class Flow:
         going.set(Boolean(condition))
         trace_while(run, (body, test), Names(*names), (going,))
 
-    def count(self, function: Any, given: Sequence[Any], body: Any, names: Any, stop: str | None, state: bool) -> None:
+    def _unrolls(self, given: Sequence[Any], in_sequence: bool) -> bool:
+        """Whether a `range` with these bounds, and no `init`, runs at compile time."""
+        if (self.eager and not in_sequence) or not all(map(is_known, given)):
+            return False
+        if not self.eager:
+            return True
+        trace, steps = current_trace(), range(*given)
+        if not trace.attempt.reading.unrolls or steps[MOST_IN_SEQUENCE // trace.unroll_factor :]:
+            return False
+        trace.attempt.alternatives.add(ON_DEVICE)
+        return True
+
+    def count(
+        self,
+        function: Any,
+        given: Sequence[Any],
+        body: Any,
+        names: Any,
+        stop: str | None,
+        state: bool,
+        in_sequence: bool,
+    ) -> None:
         """A `for` loop over `function(*given)`, which is `range` unless the user has another of that name."""
         stopped = _stop_flag(body, stop)
-        if function is not range or not (self.eager or state or not all(map(is_known, given))):
+        if function is not range or (not state and self._unrolls(given, in_sequence)):
             for item in guarded_items(function(*given), stopped.get):
                 branch(stopped.get(), None, lambda: body(item))
             return
         steps = Steps.of(given)
+        names = _with_state(Names(*names), body) if state and stop is None else Names(*names)
 
         def visit(counter: Any) -> None:
             number = steps.kind(counter)
             body(Index(number).ir_value().with_signedness(None) if state else Counted(number.value, number.signed))
 
         if stop is None and (bounds := steps.for_bounds()):
-            trace_for(*bounds, visit, body, Names(*names))
+            trace_for(*bounds, visit, body, names)
             return
         going, counter, (has_first, has_next) = variable("$go"), variable("$counter"), steps.tests()
 
@@ -252,4 +299,4 @@ class Flow:
 
         counter.set(steps.start)
         going.set(has_first & Boolean(negate(stopped.get())))
-        trace_while(run, (body,), Names(*names), (going, counter))
+        trace_while(run, (body,), names, (going, counter))

@@ -10,6 +10,7 @@ from flydsl.expr._compile_time import MOST_UNROLLED
 from flydsl.trace.state import TRACE, current_trace, refusal
 
 DEEPEST_NESTING = 100
+MOST_IN_SEQUENCE = 1024  # passes up to which a known range() inside a loop over a sequence is unrolled
 MOST_GUARDED = 1024  # passes that a loop over an iterator makes after a run-time `break`
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from flydsl._mlir import ir
 from flydsl.compiler.control.aliases import Copy
@@ -39,14 +39,25 @@ class Body:
     final: list[ir.Value]
     registers: Sequence[ir.Value] = ()  # the storage of the tensors that it makes
     questions: Sequence[Exception] = ()  # its part of `Joined.questions`
+    uncarried: dict[Slot, Node | None] = field(default_factory=dict)  # what else the one trace of the body has left
 
     def position(self, wanted: Slot) -> int:
         slots = list(self.skeletons)
         return sum(len(self.skeletons[slot].types()) for slot in slots[: slots.index(wanted)])
 
+    def _leave_uncarried(self) -> None:
+        """Each keeps its last value, unless that was computed in the loop."""
+        for slot, end in self.uncarried.items():
+            if end is None or _is_made_in(end, self.block):
+                why = f"`{slot.name}` is computed in a loop whose `init` does not hold it. Add it there, and yield it."
+                lose(slot, "loop", None, may_be_memo=False, why=why)
+            else:
+                slot.set(end.value)
+
     def finish(self, region: ir.Region, loop: ir.Operation) -> None:
         with ir.InsertionPoint(self.block):
             create("scf.yield", self.final)
+        self._leave_uncarried()
         self.block.append_to(region)
         keep_apart(current_function("a run-time loop"), self.registers, region.blocks[0])
         results, aliases = iter(loop.results), current_paths().aliases
@@ -59,6 +70,29 @@ class Body:
         aliases.enter(copies)
         self.skeletons, self.nodes, copies = {}, {}, []
         aliases.sweep()
+
+
+def _is_made_in(node: Node, block: ir.Block) -> bool:
+    if node.children is not None or not node.is_run_time:
+        return any(_is_made_in(child, block) for child in node.children or ())
+    owner = getattr(node.value, "value", node.value).owner
+    home = owner if isinstance(owner, ir.Block) else owner.operation.block
+    while home != block and not home.owner.operation.name.endswith(".func"):
+        home = home.owner.operation.block
+    return bool(home == block)
+
+
+def _take_uncarried(ends: dict[Slot, Node | None], names: Names) -> dict[Slot, Node | None]:
+    """Remove the program's own slots from `ends`, and return them."""
+    taken = {slot: ends.pop(slot) for slot in list(ends) if not slot.name.startswith("$")}
+    for slot, end in taken.items():
+        is_number = end is not None and type(end.value) in (int, float, bool)
+        if end and is_number and slot.name in (names.uncarried or ()) and repr(end.value) != repr(slot.get()):
+            current_paths().warn(
+                f"`{slot.name}` must be known at compile time, so every pass of this loop starts with {slot.get()}, "
+                f"though its body leaves {end.value}. To change it from pass to pass, put it in `init`."
+            )
+    return taken
 
 
 def trace_body(
@@ -86,16 +120,21 @@ def trace_body(
             is_pinned = carried.pin(skeletons)
             if not is_pinned:
                 paths.aliases.check()
+            is_for_good = names.uncarried is not None and state.release()
             changes = state.take_changes("loop")
             with applied(changes):
                 ends = photograph(list({**skeletons, **changes}))
+        uncarried = {} if names.uncarried is None else _take_uncarried(ends, names)
         is_reordered = not state.reordered.keys() <= paths.aliases.joined.unordered.keys()
         paths.aliases.joined.unordered |= state.reordered
         misjudged = is_pinned or carried.learn(ends, skeletons, state, block) or is_reordered
         if not misjudged:
             body = _close(block, skeletons, ends, carried, state)
             body.registers, body.questions = registers[made:], paths.aliases.joined.questions[asked:]
+            body.uncarried = uncarried
             return body
+        if is_for_good:
+            break
         for slot, (mismatch, may_be_memo) in carried.take_losses():
             lose(slot, "loop", mismatch, may_be_memo=may_be_memo)
         for call in trace.kernel_calls[kernels:]:

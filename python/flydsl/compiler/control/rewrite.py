@@ -23,6 +23,7 @@ _IN_PLACE = {
     ast.BitOr: "ior", ast.BitXor: "ixor",
 }  # fmt: skip
 _SPECIAL = ("__class__", "__dict__", "__bases__", "__code__", "__defaults__", "__kwdefaults__")
+_NO_NUMBERS = (ast.Constant, ast.Slice, ast.Tuple)  # as a subscript, none of these is one run-time number
 _SIMPLE = (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr)
 
 
@@ -48,7 +49,7 @@ def _in_order(node: ast.expr) -> ast.expr:
 class _Rewriter:
     """Rewrites the body of one function, as an `ast.NodeTransformer` would in twice the time."""
 
-    def __init__(self, function: ast.FunctionDef, nodes: Mapping[type, list[Any]]) -> None:
+    def __init__(self, function: ast.FunctionDef, nodes: Mapping[type, list[Any]], in_sequence: bool) -> None:
         self.globals = {name for node in nodes[ast.Global] for name in node.names}
         self.nonlocals = {name for node in nodes[ast.Nonlocal] for name in node.names}
         has_loops = nodes[ast.While] or any(is_range(node.iter) for node in nodes[ast.For])
@@ -56,6 +57,7 @@ class _Rewriter:
         self.captured |= self.nonlocals  # which any function of the enclosing scope may read
         self.is_constant = False  # inside `const_expr`
         self.is_tried = False  # where the program handles exceptions
+        self.in_sequence = in_sequence  # inside a loop over something other than a range, or a function defined there
         self.visitors = _VISITORS
         self.shared: set[str] = set()
         positional = [*function.args.posonlyargs, *function.args.args]
@@ -119,7 +121,7 @@ class _Rewriter:
         return literal(node, tuple(tuple(sorted(group)) for group in groups))
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
-        rewrite_function(node)
+        rewrite_function(node, self.in_sequence)
         return node
 
     def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
@@ -143,9 +145,13 @@ class _Rewriter:
 
     def visit_Attribute(self, node: ast.Attribute | ast.Subscript) -> ast.AST:
         self.generic_visit(node)
+        may_look_up = isinstance(node, ast.Subscript) and not isinstance(node.slice, _NO_NUMBERS)
         if type(node.ctx) is ast.Load:
+            node.value = flow_call(node, "table", node.value) if may_look_up else node.value
             return flow_call(node, "present", node) if self.is_tried else node
-        if isinstance(node, ast.Attribute) and node.attr in _SPECIAL:
+        if may_look_up:
+            node.value = flow_call(node, "into_table", node.value)
+        elif isinstance(node, ast.Attribute) and node.attr in _SPECIAL:
             node.value = flow_call(node, "into_special", node.value, literal(node, node.attr))
         else:
             node.value = flow_call(node, "into", node.value)
@@ -218,11 +224,8 @@ class _Rewriter:
 
     def visit_For(self, node: Any) -> Any:
         stop, carry = node.facts.stop, node.facts.carry
-        if called_name(node.iter) == "range_constexpr":
-            node.iter = node.iter if stop else flow_call(node, "unrolled", node.iter)
         if not is_range(node.iter):
-            node.iter = _in_order(node.iter)
-            return self.generic_visit(node) if stop is None else self.python_loop(node, stop)
+            return self.unrolled_loop(node, stop)
         item: ast.expr = name_at(node, "$item")
         if carry is not None:
             state = at(node, ast.List([at(node, ast.Starred(name_at(node, carry), ast.Load()))], ast.Load()))
@@ -232,9 +235,20 @@ class _Rewriter:
         named = {keyword.arg: keyword.value for keyword in node.iter.keywords}
         given = [*node.iter.args[:3], *(named[key] for key in ("start", "stop", "step") if key in named)]
         bounds = at(node, ast.Tuple([self.visit(each) for each in given], ast.Load()))
-        facts = (names, literal(node, stop), literal(node, carry is not None))
+        facts = (names, literal(node, stop), literal(node, carry is not None), literal(node, self.in_sequence))
         call = flow_call(node, "count", node.iter.func, bounds, name_at(node, "$body"), *facts)
         return [self.outline(node, "$body", body, "$item"), at(node, ast.Expr(call))]
+
+    def unrolled_loop(self, node: ast.For, stop: str | None) -> ast.AST:
+        was_in_sequence = self.in_sequence
+        if called_name(node.iter) != "range_constexpr":
+            self.in_sequence = True
+        elif stop is None:
+            node.iter = flow_call(node, "unrolled", node.iter)
+        node.iter = _in_order(node.iter)
+        rewritten: ast.AST = self.generic_visit(node) if stop is None else self.python_loop(node, stop)
+        self.in_sequence = was_in_sequence
+        return rewritten
 
     def python_loop(self, node: ast.For, stop: str) -> ast.AST:
         """An unrolled loop that may be left at run time: each pass is guarded."""
@@ -315,12 +329,12 @@ def _prepare(function: ast.FunctionDef, nodes: Mapping[type, list[Any]]) -> None
         block[:] = [new for node in block for new in (lower_match(node) if isinstance(node, ast.Match) else [node])]
 
 
-def rewrite_function(function: ast.FunctionDef) -> bool:
+def rewrite_function(function: ast.FunctionDef, in_sequence: bool = False) -> bool:
     """Rewrite a function, and those nested in it, in place. Of a generator, only the expressions change."""
     nodes = syntax.by_kind(own_nodes(function.body))
     if any(map(_reads_frame, nodes[ast.Call])):
         return False
-    rewriter = _Rewriter(function, nodes)
+    rewriter = _Rewriter(function, nodes, in_sequence)
     if not can_lower(nodes):
         rewriter.visitors = _IN_GENERATORS
         function.body = rewriter.block(function.body)
