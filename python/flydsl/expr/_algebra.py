@@ -119,7 +119,7 @@ tile_to_shape = _viewing(algebra.tile_to_shape)
 def get(int_tuple: Any, mode: Any) -> Any:
     """One entry as a number: an index value, or outside a trace a Python int."""
     number = get_scalar(get_(int_tuple, mode))
-    return Index(number).ir_value() if is_building() else number
+    return Index(number).ir_value().with_signedness(None) if is_building() else number
 
 
 def get_scalar(int_tuple: Any) -> Any:

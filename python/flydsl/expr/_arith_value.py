@@ -13,6 +13,7 @@ from flydsl.expr.numeric import (
     NO_TRUTH_VALUE,
     Boolean,
     Index,
+    Int64,
     Numeric,
     as_dtype,
     as_numeric,
@@ -29,19 +30,27 @@ from flydsl.trace.state import MODULES
 
 
 class ArithValue(ir.Value):
-    """A raw value. Unlike a `Numeric`, it lends its own type to the literals that it meets."""
+    """A raw value. Unlike a `Numeric`, it lends its own type to the literals that it meets.
+
+    `signed` is None unless it comes straight from a `Numeric`, or is unsigned. It then counts as signed, but in `>>`.
+    """
 
     signed: bool | None
 
     def __init__(self, v: Any, signed: bool | None = None) -> None:
+        is_unsigned = getattr(v, "signed", None) is False and not isinstance(v, Index)
         if not isinstance(v, ir.Value):
             v = as_numeric(v).ir_value()
         super().__init__(v)
-        self.signed = getattr(v, "signed", None) if signed is None else signed
+        self.signed = False if signed is None and is_unsigned else signed
         self._modules = MODULES.get()
 
     def with_signedness(self, signed: bool | None) -> Any:
-        return self if signed is self.signed else ArithValue(self, signed)
+        if signed is self.signed:
+            return self
+        twin = ArithValue(self)
+        twin.signed = signed
+        return twin
 
     def ir_value(self) -> Any:
         return self
@@ -61,7 +70,7 @@ class ArithValue(ir.Value):
         return emit("vector.broadcast", (scalar.value,), kind) if isinstance(kind, ir.VectorType) else scalar.value
 
     def _same_kind(self, value: ir.Value) -> Any:
-        return value.with_signedness(self.signed)
+        return as_result(value, dtype_of_value(self))
 
     def _convert(self, name: str, target_type: Any, **attributes: Any) -> Any:
         target = target_type if isinstance(target_type, ir.Type) else as_dtype(target_type).ir_type
@@ -181,6 +190,12 @@ class ArithValue(ir.Value):
         def __getattr__(self, name: str) -> Any: ...
 
 
+def as_result(value: ArithValue, dtype: type[Numeric]) -> ArithValue:
+    """What an operation on raw values gives. It stays unsigned, but is no longer known to be signed."""
+    result: ArithValue = value.with_signedness(False if dtype.signed is False and dtype is not Index else None)
+    return result
+
+
 def compare_identity(self: ir.Value, op: Operator, other: Any) -> bool:
     """Outside a trace, `==` is MLIR's: passes over the IR keep values in sets."""
     same = isinstance(other, ir.Value) and ir.Value.__eq__(self, other)
@@ -224,8 +239,9 @@ def _apply(self: ArithValue, op: Operator, other: Any, reflected: bool) -> Any:
     lhs, rhs = (yours, mine) if reflected else (mine, yours)
     if op is OPERATORS["rshift"] and self.signed is None and not reflected:
         return semantics.emit_shift("arith.shrui", kind.width, lhs, rhs)  # a value of unknown sign shifts in zeros
-    result = semantics.emit_binary(op, kind, lhs, rhs)
-    return result if op.compares else result.with_signedness(self.signed if kind is own else kind.signed)
+    is_signed_index = op.compares and own is Index and self.signed is None  # unlike an `Index`, it can be negative
+    result = semantics.emit_binary(op, Int64 if is_signed_index and kind is Index else kind, lhs, rhs)
+    return result if op.compares else as_result(result, kind)
 
 
 semantics.define_operators(ArithValue, _apply)

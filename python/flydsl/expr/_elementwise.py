@@ -8,6 +8,7 @@ from functools import reduce
 from typing import Any
 
 from flydsl._mlir import ir
+from flydsl.expr._arith_value import as_result
 from flydsl.expr._literals import has_bits_of
 from flydsl.expr._skeleton import Mismatch, describe, unify
 from flydsl.expr._vector import Shape, Vector, as_vector, broadcast_shapes, count_lanes, flattened
@@ -40,7 +41,7 @@ class Common:
         dtype = dtype or self.dtype
         if self.shape is not None:
             return Vector(value, self.shape, dtype)
-        return value.with_signedness(dtype.signed) if self.raw else dtype._holding(value)
+        return as_result(value, dtype) if self.raw else dtype._holding(value)
 
     def as_raw(self) -> Common:
         """For the results of MLIR's own operations, which have no shape."""

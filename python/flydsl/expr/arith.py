@@ -12,7 +12,7 @@ from typing import Any
 from flydsl._mlir import ir
 from flydsl._mlir.dialects import arith as _dialect
 from flydsl._mlir.dialects.arith import CmpFPredicate, CmpIPredicate, FastMathFlags, RoundingMode
-from flydsl.expr._arith_value import ArithValue
+from flydsl.expr._arith_value import ArithValue, as_result
 from flydsl.expr._elementwise import Common, common, dtype_of, select_raw
 from flydsl.expr._literals import require_held
 from flydsl.expr._semantics import is_signed
@@ -70,7 +70,7 @@ def constant(value: Any, *, type: Any = None, index: bool = False, **where: Any)
 
 
 def index(value: Any, **where: Any) -> Any:
-    return Index(value).ir_value()
+    return Index(value).ir_value().with_signedness(None)
 
 
 def constant_vector(element_value: Any, vector_type: Any, **where: Any) -> Any:
@@ -95,7 +95,10 @@ def _operand(value: Any) -> Any:
 
 def index_cast(target_type: Any, value: Any, **where: Any) -> Any:
     raw = as_ir_value(value)
-    return raw.index_cast(target_type) if isinstance(raw, Vector) else converted(raw, as_dtype(target_type)).ir_value()
+    if isinstance(raw, Vector):
+        return raw.index_cast(target_type)
+    dtype = as_dtype(target_type)
+    return as_result(converted(raw, dtype).ir_value(), dtype)
 
 
 def select(condition: Any, true_value: Any, false_value: Any, **where: Any) -> Any:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from flydsl._mlir import ir
+from flydsl.expr._arith_value import as_result
 from flydsl.expr._shared_memory import SharedAllocator
 from flydsl.expr._vector import Vector, as_vector
 from flydsl.expr.numeric import Index, Int32, Int64, Numeric, as_numeric
@@ -96,7 +97,7 @@ def shuffle(value: Any, offset: Any, width: Any, mode: Any = "xor") -> Any:
     result = create("gpu.shuffle", operands, (raw.type, int_type(1)), mode=f"#gpu.shuffle_mode<{mode}>").results[0]
     if vector is not None:
         return Vector(result, vector.shape, vector.dtype)
-    return result.with_signedness(raw.signed) if isinstance(value, ir.Value) else type(typed)._holding(result)
+    return as_result(result, typed.dtype) if isinstance(value, ir.Value) else type(typed)._holding(result)
 
 
 def shuffle_xor(value: Any, offset: Any, width: Any) -> Any:

@@ -151,7 +151,7 @@ def compare(left: Any, name: str, right: Any, *more: Any) -> Any:
 
 def _raw(value: Any) -> Any:
     if isinstance(value, Counted):
-        return ArithValue(value)
+        return ArithValue(value, value.signed)
     if isinstance(value, Vector):
         return Vector(value)
     return as_numeric(value).ir_value() if not isinstance(value, ir.Value) and scalar_dtype(value) else behind(value)

@@ -86,8 +86,8 @@ def _take_uncarried(ends: dict[Slot, Node | None], names: Names) -> dict[Slot, N
     """Remove the program's own slots from `ends`, and return them."""
     taken = {slot: ends.pop(slot) for slot in list(ends) if not slot.name.startswith("$")}
     for slot, end in taken.items():
-        is_number = end is not None and type(end.value) in (int, float, bool)
-        if end and is_number and slot.name in (names.uncarried or ()) and repr(end.value) != repr(slot.get()):
+        are_numbers = end is not None and {type(end.value), type(slot.get())} <= {int, float, bool}
+        if end and are_numbers and slot.name in (names.uncarried or ()) and end.value != slot.get():
             current_paths().warn(
                 f"`{slot.name}` must be known at compile time, so every pass of this loop starts with {slot.get()}, "
                 f"though its body leaves {end.value}. To change it from pass to pass, put it in `init`."
