@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
 from flydsl._mlir import ir
@@ -78,6 +79,26 @@ def create_buffer_resource(
         num_records_bytes = tensor_bytes(tensor, skipped)
     start = pointer_of(memref_val).recast(Uint8) + skipped
     return buffer_descriptor(start, stride, buffer_size(num_records_bytes), _get_buffer_flags())
+
+
+@dataclass
+class BufferResourceDescriptor:
+    """Holds what `create_buffer_resource` gives."""
+
+    rsrc: ir.Value
+
+    @staticmethod
+    def from_memref(
+        memref_val: object,
+        stride: int = 0,
+        max_size: bool = True,
+        data_format: str = "f32",
+        num_records_bytes: object = None,
+        base_byte_offset: object = None,
+    ) -> BufferResourceDescriptor:
+        """`data_format` has no effect, since a raw buffer access converts nothing."""
+        extent = {"num_records_bytes": num_records_bytes, "base_byte_offset": base_byte_offset}
+        return BufferResourceDescriptor(create_buffer_resource(memref_val, stride, max_size, **extent))
 
 
 # Past the end of any buffer that a signed offset reaches, with room for the access not to wrap.

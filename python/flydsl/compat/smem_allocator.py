@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from flydsl._mlir import ir
+from flydsl.compat.keywords import also_taking
 from flydsl.expr._values import as_ir_value
 from flydsl.expr._vector import width_of
 from flydsl.expr.gpu import smem_space
@@ -18,11 +19,21 @@ __all__ = ["SMEM_CAPACITY_MAP", "SmemAllocator", "SmemPtr", "check_smem_capacity
 
 _GRANULE, _ALIGNMENT = 128, 1024  # bytes
 
-get_op_result_or_value = as_ir_value
+get_op_result_or_value = also_taking(op_or_val="value")(as_ir_value)
+
+
+def get_index_value(op_or_val: object) -> ir.Value:
+    """Any integer as an MLIR index."""
+    return Index(as_ir_value(op_or_val)).ir_value()
 
 
 def get_mlir_type_size(mlir_type: ir.Type) -> int:
     return -(-width_of(mlir_type) // 8)
+
+
+def get_mlir_type_align(mlir_type: ir.Type) -> int:
+    """The bytes that a value's address should be a multiple of."""
+    return min(get_mlir_type_size(mlir_type), 16)
 
 
 class SmemAllocator:

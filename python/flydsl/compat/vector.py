@@ -9,12 +9,22 @@ from typing import Any
 
 from flydsl._mlir import ir
 from flydsl._mlir.dialects import vector as _dialect
+from flydsl.compat.keywords import also_taking
 from flydsl.expr._values import as_ir_value
-from flydsl.expr._vector import ReductionOp, Vector, full, full_like, zeros_like
+from flydsl.expr._vector import ReductionOp, Vector, empty_like, full, full_like, ones_like, zeros_like
 from flydsl.expr.numeric import Index
 from flydsl.trace.builder import location
 
-__all__ = ["ReductionOp", "Vector", "extract", "from_elements", "full", "full_like", "load", "store", "zeros_like"]
+__all__ = [
+    "ReductionOp", "Vector", "empty_like", "extract", "from_elements", "full", "full_like", "load", "ones_like",
+    "store", "zeros_like",
+]  # fmt: skip
+
+# The parameters that MLIR has renamed since, by builder.
+_ALIASES = {
+    "bitcast": {"result_type": "result"}, "broadcast": {"vector": "result"}, "reduction": {"dest": "result"},
+    "create_mask": {"operands_": "mask_dim_sizes"}, "transfer_read": {"vector": "result"},
+}  # fmt: skip
 
 
 def _indices(indices: Sequence[Any]) -> list[Any]:
@@ -33,6 +43,7 @@ def extract(vector: Any, static_position: Any = None, dynamic_position: Any = No
     return _dialect.extract(as_ir_value(vector), dynamic, static, loc=location())
 
 
+@also_taking(result="result_type", base="memref")
 def load(result_type: ir.Type, memref: Any, indices: Sequence[Any], **options: Any) -> Any:
     return _dialect.load(result_type, memref, _indices(indices), **{"loc": location(), **options})
 
@@ -56,4 +67,4 @@ def __getattr__(name: str) -> Any:
         given = {key: as_ir_value(value, keep_static=True) for key, value in kwargs.items()}
         return found(*as_ir_value(args, keep_static=True), **{"loc": location(), **given})
 
-    return build
+    return also_taking(**_ALIASES.get(name, {}))(build)

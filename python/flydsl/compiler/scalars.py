@@ -7,7 +7,7 @@ from flydsl.expr.numeric import Boolean, Float32, Index, Int64, Numeric, Uint64,
 
 
 def annotated_dtype(annotation: object) -> type[Numeric] | None:
-    if isinstance(annotation, type) and issubclass(annotation, Numeric) and hasattr(annotation, "width"):
+    if isinstance(annotation, type) and issubclass(annotation, Numeric) and annotation.width:
         return annotation
     return Float32 if annotation is float else None
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from flydsl import layout as algebra
+from flydsl.compat.keywords import DECLARED
 from flydsl.expr._atoms import Atom, Operation, Tiled, TypeOf, atom_of, planned, planned_type
 from flydsl.expr._entries import as_entry
 from flydsl.expr._handles import expect
@@ -195,6 +196,8 @@ class TiledCopy(Tiled):
 
 class ThrCopy(TiledCopy):
     """One thread's part in a tiled copy."""
+
+    thr_idx: object = DECLARED
 
     def __init__(self, tiled_copy: Any, thr_idx: Any) -> None:
         super().__init__(tiled_copy)

@@ -7,6 +7,7 @@ from typing import Any
 
 from flydsl import layout as algebra
 from flydsl._mlir import ir
+from flydsl.compat.keywords import DECLARED
 from flydsl.errors import CompileError, locate
 from flydsl.expr._atoms import Atom, Operation, Tiled, TypeOf, atom_of, planned, planned_type
 from flydsl.expr._entries import as_entry
@@ -210,6 +211,8 @@ class TiledMma(Tiled):
 
 class ThrMma(TiledMma):
     """One thread's part in a tiled MMA."""
+
+    thr_idx: object = DECLARED
 
     def __init__(self, tiled_mma: Any, thr_idx: Any) -> None:
         super().__init__(tiled_mma)

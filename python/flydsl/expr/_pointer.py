@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any, ClassVar
 
 from flydsl._mlir import ir
+from flydsl.compat.keywords import DECLARED
 from flydsl.expr._entries import as_entry, dynamic, entry_value
 from flydsl.expr._handles import Described, Handled, described, expect
 from flydsl.expr._layouts import SwizzleType, lower, type_of
@@ -48,8 +49,8 @@ class PointerType(Described):
     """An element type, an address space, and the bytes that the address is a multiple of."""
 
     dtype: type[Numeric]
-    address_space: Space
-    alignment: int
+    address_space: Space = DECLARED
+    alignment: int = DECLARED
     _swizzle = NO_SWIZZLE
 
     def __init__(self, cast_from_type: Any) -> None:
@@ -134,9 +135,9 @@ class Pointer(Handled):
     """
 
     _wanted: ClassVar[PointerType | None] = None  # set on `Pointer[dtype, space]`
-    dtype: type[Numeric]
-    address_space: Space
-    alignment: int
+    dtype: type[Numeric] = DECLARED
+    address_space: Space = DECLARED
+    alignment: int = DECLARED
     _base: ir.Value
     _offset: int | Dynamic
     _swizzle = NO_SWIZZLE

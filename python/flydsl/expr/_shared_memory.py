@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from flydsl._mlir import ir
+from flydsl.compat.keywords import DECLARED
 from flydsl.expr._composite import is_struct_type, unaligned
 from flydsl.expr._pointer import Pointer, llvm_pointer_type
 from flydsl.expr._storage import Arena, Storage, storage_at
@@ -49,6 +50,8 @@ def get_dyn_shared(dtype: Any = None) -> Pointer:
 
 class SharedAllocator(Arena):
     """Allocates LDS. With `static=False` it comes from the dynamic LDS, whose size the launch then works out."""
+
+    is_static: bool = DECLARED
 
     def __init__(self, base_alignment: int = Arena.DEFAULT_BASE_ALIGNMENT, *, static: bool = True) -> None:
         super().__init__(base_alignment)

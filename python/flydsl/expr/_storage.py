@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any, ClassVar
 
 from flydsl._mlir import ir
+from flydsl.compat.keywords import DECLARED
 from flydsl.expr._composite import is_composite_type, is_struct_type, round_up, unaligned
 from flydsl.expr._handles import expect
 from flydsl.expr._pointer import Pointer, natural_alignment, storage_bits
@@ -113,8 +114,8 @@ def _array_class(dtype: type, size: int, align: int) -> type[Array]:
 class Align:
     """`Align[T, bytes]`: a `T` whose address is a multiple of that many bytes."""
 
-    dtype: ClassVar[Any]
-    align: ClassVar[int]
+    dtype: ClassVar[Any] = DECLARED
+    align: ClassVar[int] = DECLARED
 
     def __class_getitem__(cls, params: Any) -> Any:
         if not isinstance(params, tuple) or len(params) != 2:

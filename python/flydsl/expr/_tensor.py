@@ -9,6 +9,7 @@ from typing import Any
 
 from flydsl import layout as algebra
 from flydsl._mlir import ir
+from flydsl.compat.keywords import DECLARED
 from flydsl.expr._checks import check_coordinate
 from flydsl.expr._entries import dynamic, entry_number, entry_value
 from flydsl.expr._handles import Described, Handled, behind, described, expect
@@ -104,7 +105,7 @@ class CoordTensorType(Described):
 class Tensor(Handled):
     """Indexing with integers reads or writes one element; None in a coordinate keeps that mode."""
 
-    iter: Any  # a Pointer, or the IntTuple that a coordinate tensor starts at
+    iter: Any = DECLARED  # a Pointer, or the IntTuple that a coordinate tensor starts at
     _plain: Any
 
     def __init__(self, value: Any) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 from flydsl._mlir import ir
 from flydsl._mlir.dialects import arith as _dialect
 from flydsl._mlir.dialects.arith import CmpFPredicate, CmpIPredicate, FastMathFlags, RoundingMode
+from flydsl.compat.keywords import also_taking
 from flydsl.expr._arith_value import ArithValue, as_result
 from flydsl.expr._elementwise import Common, common, dtype_of, select_raw
 from flydsl.expr._literals import require_held
@@ -80,6 +81,7 @@ def constant_vector(element_value: Any, vector_type: Any, **where: Any) -> Any:
     return Vector.filled(tuple(kind.shape), element_value, kind.element_type)
 
 
+@also_taking(val="value")
 def unwrap(value: Any, *, type: Any = None, index: bool = False, **where: Any) -> Any:
     """The MLIR value of anything. `type` and `index` say what a Python number becomes."""
     return constant(value, type=type, index=index) if literal_dtype(value) else as_ir_value(value)
@@ -109,6 +111,7 @@ def trunc_f(target_type: Any, value: Any, **where: Any) -> Any:
     return as_ir_value(value).truncf(target_type)
 
 
+@also_taking(src="a")
 def int_to_fp(a: Any, signed: bool | None, res_elem_type: Any, **where: Any) -> Any:
     raw = as_ir_value(a)
     return emit("arith.sitofp" if signed else "arith.uitofp", (raw,), with_element(raw.type, _type(res_elem_type)))
@@ -140,24 +143,29 @@ def cmpf(predicate: Any, lhs: Any, rhs: Any, *, fastmath: Any = None, **kwargs: 
     return _compare("arith.cmpf", both, values, **facts)
 
 
+@also_taking(lhs="a", rhs="b")
 def maximumf(a: Any, b: Any, *, fastmath: Any = None, **kwargs: Any) -> Any:
     """The greater of two floats, or NaN if either is."""
     return float_operation("arith.maximumf", a, b, fastmath=fastmath)
 
 
+@also_taking(lhs="a", rhs="b")
 def minimumf(a: Any, b: Any, *, fastmath: Any = None, **kwargs: Any) -> Any:
     return float_operation("arith.minimumf", a, b, fastmath=fastmath)
 
 
+@also_taking(lhs="a", rhs="b")
 def maxnumf(a: Any, b: Any, *, fastmath: Any = None, **kwargs: Any) -> Any:
     """The greater of two floats. A NaN is ignored."""
     return float_operation("arith.maxnumf", a, b, fastmath=fastmath)
 
 
+@also_taking(lhs="a", rhs="b")
 def minnumf(a: Any, b: Any, *, fastmath: Any = None, **kwargs: Any) -> Any:
     return float_operation("arith.minnumf", a, b, fastmath=fastmath)
 
 
+@also_taking(lhs="value", rhs="amount")
 def shrui(value: Any, amount: Any, *, is_exact: Any = None, **kwargs: Any) -> Any:
     """Shift right, with zeros coming in at the top."""
     both = common((value,), "shrui", literals_adapt=True)
@@ -244,6 +252,16 @@ def _taking_literals(raw: Callable[..., Any]) -> Callable[..., Any]:
         return raw(*values, **{"loc": builder.location(), **kwargs})
 
     return build
+
+
+_sitofp = _taking_literals(_dialect.sitofp)
+
+
+@also_taking(out="target_type", in_="value")
+def sitofp(target_type: object, value: object, **where: object) -> ArithValue:
+    """A signed integer as a float."""
+    converted: ArithValue = _sitofp(target_type, _operand(value), **where)
+    return converted
 
 
 def __getattr__(name: str) -> Any:

@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from flydsl._mlir import ir
+from flydsl.compat.keywords import DECLARED
 from flydsl.expr import _literals as literals
 from flydsl.expr import _semantics as semantics
 from flydsl.expr._rounding import float_bits, round_float, round_integer
@@ -100,8 +101,9 @@ class NumericMeta(type):
 class Numeric(metaclass=NumericMeta):
     """A scalar. Calling a type converts to it: `Float32(x)`."""
 
-    width: ClassVar[int]
-    signed: ClassVar[bool | None]
+    width: ClassVar[int] = DECLARED
+    log_width: ClassVar[int] = DECLARED
+    signed: ClassVar[bool | None] = DECLARED
     value: Any
 
     def __new__(cls, x: Any = None) -> Any:
@@ -110,7 +112,7 @@ class Numeric(metaclass=NumericMeta):
 
     def __init__(self, x: Any) -> None:
         cls = type(self)
-        if not hasattr(cls, "width"):
+        if not cls.width:
             raise TypeError(f"{cls} is abstract. Use a concrete type such as fx.Int32 or fx.Float32.")
         if isinstance(x, ir.Value):
             if isinstance(x.type, ir.VectorType):
@@ -242,7 +244,7 @@ class Numeric(metaclass=NumericMeta):
         if not self.is_static():
             raise RuntimeError(
                 f"this {type(self)} is known only at run time, but Python needs a number here. Use fx.range_constexpr "
-                "for a loop whose variable indexes a list, or declare the argument as fx.Constexpr."
+                "for a loop whose variable must be known, or declare the argument as fx.Constexpr."
             )
         return self.value
 

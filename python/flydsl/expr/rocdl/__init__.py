@@ -7,6 +7,13 @@ from typing import Any
 from flydsl import compat
 from flydsl.compat import deferred
 from flydsl.compat.mfma_operands import *  # noqa: F403
+from flydsl.compat.operation_types import (
+    MmaOpCDNA3_MFMAType,
+    MmaOpGFX11_WMMAType,
+    MmaOpGFX120X_WMMAType,
+    MmaOpGFX1250_WMMAScaleType,
+    MmaOpGFX1250_WMMAType,
+)
 from flydsl.expr._values import as_ir_value as _to_ir
 from flydsl.expr.enum import TargetAddressSpace
 from flydsl.expr.rocdl import _builders, cdna3, cdna4, experimental, rdna3, rdna4

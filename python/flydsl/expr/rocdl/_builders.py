@@ -9,11 +9,15 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from flydsl._mlir import ir
+from flydsl.compat.keywords import renamed
 from flydsl.expr._handles import behind
 from flydsl.expr._pointer import BUFFER, Pointer
 from flydsl.expr._values import as_ir_value
 from flydsl.expr.numeric import Float32, Int32, Numeric, as_dtype, literal_dtype
 from flydsl.trace.builder import location
+
+# What some release of upstream calls a parameter, and what MLIR does.
+_ALIASES = {"result_type": "res", "src": "src0", "lane": "src1", "scope": "cache_policy"}
 
 
 def known(value: Any, role: str) -> Any:
@@ -56,11 +60,14 @@ def _adapted(name: str, raw: Callable[..., Any]) -> Callable[..., Any]:
     # Older releases of MLIR took `aux` in place, after the operands.
     parameters = [each.replace(kind=each.POSITIONAL_OR_KEYWORD) for each in inspect.signature(raw).parameters.values()]
     signature = inspect.Signature(parameters)
+    aliases = {
+        old: new for old, new in _ALIASES.items() if new in signature.parameters and old not in signature.parameters
+    }
     annotations = {each.name: str(each.annotation) for each in parameters}
 
     def build(*args: Any, **kwargs: Any) -> Any:
         try:
-            given = signature.bind(*args, **kwargs).arguments
+            given = signature.bind(*args, **renamed(name, kwargs, aliases)).arguments
         except TypeError as error:
             wanted = [each.name for each in parameters if each.default is each.empty]
             raise TypeError(f"rocdl.{name}({', '.join(wanted)}): {error}") from None
@@ -70,7 +77,7 @@ def _adapted(name: str, raw: Callable[..., Any]) -> Callable[..., Any]:
         return raw(**adapted)
 
     build.__name__ = build.__qualname__ = name
-    build.__signature__ = signature  # type: ignore[attr-defined]
+    vars(build).update(__signature__=signature, aliases=aliases)
     return build
 
 
@@ -97,6 +104,8 @@ def _without_result_type(build: Callable[..., Any]) -> Callable[..., Any]:
         if args and not isinstance(args[0], (ir.Type, type)):
             data = as_ir_value(args[0])
             args = (data.type, data, *args[1:])
+        elif not args and "vdata" in kwargs:
+            kwargs.setdefault("res", as_ir_value(kwargs["vdata"]).type)
         return build(*args, **kwargs)
 
     return atomic

@@ -87,6 +87,10 @@ class CopyOpCDNA3BufferCopyLDSType(_ThroughBuffer):
     bit_size: int
     intrinsic_name: str = "raw.ptr.buffer.load.lds"
 
+    @staticmethod
+    def get(bit_size: int) -> CopyOpCDNA3BufferCopyLDSType:
+        return BufferCopyLDS(bit_size)
+
     def require(self) -> None:
         is_old = self.bit_size <= 32 and "async" not in self.intrinsic_name
         families = () if self.bit_size == 64 else (CDNA1, CDNA2, CDNA3, CDNA4, RDNA2) if is_old else (CDNA4,)
@@ -136,6 +140,10 @@ class CopyOpCDNA3BufferAtomicType(_ThroughBuffer):
     dtype: type[Numeric]
     lanes: int
 
+    @staticmethod
+    def get(atomic_op: int, val_type: object) -> CopyOpCDNA3BufferAtomicType:
+        return BufferAtomic(atomic_op, val_type)
+
     @property
     def bit_size(self) -> int:  # type: ignore[override]
         return self.dtype.width * self.lanes
@@ -170,6 +178,10 @@ class CopyOpCDNA3BufferAtomicType(_ThroughBuffer):
 class CopyOpCDNA4LdsReadTransposeType(CopyOperation):
     trans_granularity: int
     bit_size: int
+
+    @staticmethod
+    def get(trans_granularity: int, bit_size: int) -> CopyOpCDNA4LdsReadTransposeType:
+        return CopyOpCDNA4LdsReadTransposeType(trans_granularity, bit_size)
 
     def require(self) -> None:
         if (self.trans_granularity, self.bit_size) not in ((4, 64), (6, 96), (8, 64), (16, 64)):

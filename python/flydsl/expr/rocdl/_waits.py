@@ -36,7 +36,15 @@ def _encode(family: Family, **limits: Any) -> int:
     return bitfield
 
 
-def s_waitcnt(bitfield: Any = None, *, vmcnt: Any = None, lgkmcnt: Any = None, expcnt: Any = None) -> None:
+def s_waitcnt(
+    bitfield: Any = None,
+    *,
+    vmcnt: Any = None,
+    lgkmcnt: Any = None,
+    expcnt: Any = None,
+    loc: object = None,
+    ip: object = None,
+) -> None:
     """Wait until at most so many accesses of each kind are under way. `bitfield` is the target's own encoding."""
     require("s_waitcnt", _COUNTERS, "Use s_wait_loadcnt, s_wait_dscnt and their kin.")
     if bitfield is None:
@@ -56,12 +64,12 @@ def waitcnt_of(family: Family) -> Any:
     return s_waitcnt
 
 
-def asyncmark() -> None:
+def asyncmark(*, loc: object = None, ip: object = None) -> None:
     """Close a group of asynchronous loads into LDS."""
     create("rocdl.asyncmark")
 
 
-def wait_asyncmark(count: Any = 0) -> None:
+def wait_asyncmark(count: Any = 0, *, loc: object = None, ip: object = None) -> None:
     """Wait for all groups of asynchronous loads but the last `count`."""
     create("rocdl.wait.asyncmark", count=f"{known(count, 'the count of wait_asyncmark')} : i16")
 

@@ -4,6 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from flydsl.compat.operation_types import (  # noqa: F401
+    CopyOpCDNA4BufferLoadAsyncLDSType,
+    CopyOpCDNA4GlobalLoadAsyncLDSType,
+    MmaOpCDNA4_MFMAScaleType,
+)
 from flydsl.expr._vector import Vector
 from flydsl.expr.numeric import BFloat16, Boolean, Float32, Int32
 from flydsl.expr.rocdl._copies import CopyOpCDNA3BufferCopyLDSType, CopyOpCDNA4LdsReadTransposeType, _one_of, fixed
