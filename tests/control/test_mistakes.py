@@ -64,8 +64,20 @@ def run_time_constant(i):
     return 0
 
 
-def run_time_list_index(i):
-    return [1, 2, 3][i]  # here
+def run_time_index_of_unlike_values(i):
+    return [1, 2, "three"][i]  # here
+
+
+def run_time_index_of_nothing(i):
+    return [][i]  # here
+
+
+def run_time_index_that_is_a_float(i):
+    return [1, 2][i * 0.5]  # here
+
+
+def run_time_slice(i):
+    return [1, 2, 3][i:]  # here
 
 
 def through_a_global(i):
@@ -251,7 +263,10 @@ MISTAKES = [
     (growing_list, TypeError, r"`values` has 0 elements before this run-time loop and 1 inside"),
     (vector_as_condition, TypeError, r"a truth in each lane"),
     (run_time_constant, RuntimeError, r"known only at run time"),
-    (run_time_list_index, RuntimeError, r"range_constexpr"),
+    (run_time_index_of_unlike_values, TypeError, r"must be alike, but one is 1 and another 'three'.*range_constexpr"),
+    (run_time_index_of_nothing, IndexError, r"this list is empty"),
+    (run_time_index_that_is_a_float, TypeError, r"indexed by integers, not by Float32"),
+    (run_time_slice, RuntimeError, r"known only at run time"),
     (through_a_global, CompileError, r"computed inside a run-time `if` or loop"),
     (wrong_state, ValueError, r"carries 2 values.* yields 1"),
     (bare_result, TypeError, r"one value.* bare"),

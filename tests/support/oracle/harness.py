@@ -35,7 +35,7 @@ KINDS = {
     "Int8": "i1", "Int16": "i2", "Int32": "i4", "Int64": "i8", "Uint8": "u1", "Uint16": "u2", "Uint32": "u4",
     "Uint64": "u8", "Float16": "f2", "BFloat16": "f4", "Float32": "f4", "Float64": "f8",
 }  # fmt: skip
-# "any" has the ends of a type's range, infinities and NaN. "tame" overflows nothing. "small" may divide, or count a shift.
+# "any" has the ends of a type's range, infinities and NaN. "tame" overflows nothing. "small" may divide, or shift.
 DOMAINS = ("any", "tame", "small")
 PREAMBLE = """\
 import flydsl.compiler as flyc

@@ -13,7 +13,7 @@ LAYOUTS = (
     "((2, 2), 2), ((1, 4), 8)",
     "(8, 1), (1, 0)",
 )
-COMPACT = ("8, 1", "(4, 2), (1, 4)", "(8, 1), (1, 0)", "((2, 2), 2), ((1, 2), 4)")  # upstream loads no others whole
+COMPACT = ("8, 1", "(4, 2), (1, 4)", "(8, 1), (1, 0)", "((2, 2), 2), ((1, 2), 4)")  # upstream moves no others whole
 OFFSETS = ("{n}", "fx.Int32({n})", "(t + {n} & 7)", "fx.Int64(t & 7)", "(t & 3).ir_value()", "fx.Uint32(t & 5)")
 
 # `p` points to this thread's elements, and `t` is its number. {at}: an offset below 8. {value} and {four}: one element
@@ -27,7 +27,7 @@ POINTERS = (
     "? (p + {n}).alignment", "? p.alignment", "p[{at}] = {value}", "fx.ptr_store({value}, p + {at})",
     "(p + 8).store({four})", "fx.generic_store(p + {at}, {value}, volatile=True)", "fx.ptr_store({n}, p + 3)",
     "? {view}[{at}]", "? {compact}.load()", "? fx.memref_load({view}, {at})", "? fx.memref_load_vec({compact})",
-    "{view}[{at}] = {value}", "fx.memref_store({value}, {view}, {at})", "{view}.fill({value})", "{view}.store({eight})",
+    "{view}[{at}] = {value}", "fx.memref_store({value}, {view}, {at})", "{view}.fill({value})", "{compact}.store({eight})",
     "? fx.logical_divide(p.view(fx.make_layout(8, 1)), fx.make_layout(2, 1))[None, t & 3].load()", "? p.view(fx.make_layout((4, 4), (4, 1)))[t & 3, 2]",
     "fx.slice(p.view(fx.make_layout((4, 4), (1, 4))), (None, t & 3)).store({four})",
     "? fx.zipped_divide(p.view(fx.make_layout((4, 4), (4, 1))), (2, 2))[t & 3, {n} & 3]",

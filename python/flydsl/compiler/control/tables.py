@@ -35,6 +35,16 @@ def _is_immutable(node: Node) -> bool:
     return isinstance(node.value, tuple) and all(map(_is_immutable, node.children))
 
 
+def _first_mismatch(nodes: Sequence[Node], of_all: Mismatch) -> Mismatch:
+    """Between the first element and one other, which tells more than that of them all."""
+    try:
+        for node in nodes:
+            unify([nodes[0], node])
+    except Mismatch as mismatch:
+        return mismatch
+    return of_all
+
+
 def _select(position: Numeric, rows: list[list[ir.Value]]) -> list[ir.Value]:
     """Halve the rows by each bit of the position in turn."""
     bit = 1
@@ -87,9 +97,10 @@ class _Table:
         try:
             skeleton = unify(nodes)
         except Mismatch as error:
+            one, other = _first_mismatch(nodes, error).args
             raise TypeError(
                 f"this index is known only at run time, so the elements of the {type(self.items).__name__} must be "
-                f"alike, but one is {error.args[0]} and another {error.args[1]}. Give them one type and shape, or "
+                f"alike, but one is {one} and another {other}. Give them one type and shape, or "
                 "use fx.range_constexpr for a loop whose variable is the index."
             ) from None
         if not all(map(_is_immutable, nodes)):

@@ -1,0 +1,176 @@
+"""A `range` inside a loop over a sequence, and a loop with `init=`: upstream's programs and Python's both compile."""
+
+import numpy as np
+import pytest
+
+import flydsl.compiler as flyc
+import flydsl.expr as fx
+from support import lanes
+
+EACH = range(lanes.THREADS)
+
+
+def grows_a_list(i):
+    terms = []
+    for place, base in enumerate((10, 20)):
+        for _ in fx.range_constexpr(2):
+            for k in range(place, 3):
+                terms.append(i * base + {0: 1, 1: 2, 2: 4}[k])
+    return sum(terms) + len(terms)
+
+
+def counts_as_python_does(i):
+    for base in [0]:
+
+        def inner():
+            total = base
+            for k in range(3, -4, -2):
+                total = total * 7 + k % 4
+            return total
+
+        result = inner()
+    return result + i
+
+
+def leaves_early(i):
+    total = 0
+    for base in (1, 2):
+        for k in range(6):
+            if k > i:
+                break
+            total += base * "abcdef".index("fedcba"[k])
+    return total
+
+
+def has_a_run_time_bound(i):
+    total = 0
+    for base in (1, 2):
+        for k in range(i):
+            total += base * k
+    return total
+
+
+@pytest.mark.parametrize("body", [grows_a_list, counts_as_python_does, leaves_early, has_a_run_time_bound])
+def test_a_range_in_a_loop_over_a_sequence(run, body):
+    lanes.assert_like_python(run, body)
+
+
+def test_a_body_that_needs_a_number_of_the_language_gets_one(run):
+    @flyc.jit
+    def body(i):
+        total = fx.Int32(0)
+        for base in (1, 2):
+            for k in range(3):
+                total += (k < 2).select(base, i)
+        return total
+
+    assert lanes.results(run, body) == [6 + 2 * i for i in EACH]
+
+
+def test_a_long_range_stays_on_the_device():
+    @flyc.jit
+    def body(i):
+        for base in (1, 2):
+            for k in range(1025):
+                i = i * base + k
+        return i
+
+    assert lanes.trace(body).source_ir.count("scf.for") == 2
+
+
+def test_a_known_index_that_is_out_of_range_is_an_error():
+    @flyc.jit
+    def body(i):
+        for base in (1, 2):
+            for k in range(3):
+                i += base * [1, 2][k]
+        return i
+
+    with pytest.raises(IndexError):
+        lanes.trace(body)
+
+
+def test_the_error_is_that_of_the_reading_that_got_furthest():
+    @flyc.jit
+    def body(i):
+        terms = []
+        for base in (1, 2):
+            for k in range(3):
+                terms.append(base * k)
+        return terms.total
+
+    with pytest.raises(AttributeError, match="total"):
+        lanes.trace(body)
+
+
+def test_a_stage_stays_known(run):
+    @flyc.jit
+    def body(i):
+        steps, stage, notes = [lambda x: x + 1, lambda x: 2 * x], 0, []
+        for _, (total,) in range(0, i, 1, init=[fx.Int32(0)]):
+            for _ in fx.range_constexpr(2):
+                total = steps[stage](total)
+                stage ^= 1
+                notes.append(stage)
+            result = yield [total]
+        return steps[stage](result) + 1000 * len(notes)
+
+    assert lanes.results(run, body) == [2 ** (i + 1) - 1 + 2000 for i in EACH]
+
+
+def test_a_number_that_indexes_a_list_starts_each_pass_as_it_was(run):
+    @flyc.jit
+    def body(i):
+        gains, side = [1, 10], 0
+        for _, (total,) in range(0, 20, i + 1, init=[fx.Int32(0)]):
+            total += gains[side]
+            side ^= 1
+            result = yield [total]
+        return result + 100 * gains[side]
+
+    with pytest.warns(UserWarning, match="every pass of this loop starts with 0, though its body leaves 1"):
+        assert lanes.results(run, body) == [len(range(0, 20, i + 1)) + 1000 for i in EACH]
+
+
+def test_other_variables_are_carried_where_that_compiles(run):
+    @flyc.jit
+    def body(i):
+        count, offset = 0, i
+        for k, (total,) in range(0, i, 1, init=[fx.Int32(0)]):
+            count += 1
+            offset += 2
+            result = yield [total + count * offset + (3, 5)[k & 1]]
+        return result + count
+
+    expected = [i + sum((k + 1) * (i + 2 * k + 2) + (3, 5)[k & 1] for k in range(i)) for i in EACH]
+    assert lanes.results(run, body) == expected
+
+
+def test_what_a_loop_does_not_carry_cannot_be_read_after_it():
+    @flyc.jit
+    def body(i):
+        names, side, last = {0: 1, 1: 2}, 0, i
+        for _, (total,) in range(0, i, 1, init=[fx.Int32(0)]):
+            last = total + names[int(side)]
+            side = side ^ 1 ^ 1
+            result = yield [last]
+        return result + last
+
+    with pytest.raises(NameError, match="`last` is computed in a loop whose `init` does not hold it"):
+        lanes.trace(body)
+
+
+def test_a_launchers_loop(run):
+    @flyc.kernel
+    def kernel(out: fx.Tensor, place: fx.Constexpr):
+        out[place] = place + 1
+
+    @flyc.jit
+    def launch(out: fx.Tensor):
+        for start in (0, 2):
+            for k in range(2):
+                kernel(out, start + k).launch(grid=1, block=1)
+
+    out = np.zeros(4, np.int32)
+    run(launch, out)
+    assert out.tolist() == [1, 2, 3, 4]
