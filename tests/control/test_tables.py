@@ -91,5 +91,5 @@ def test_a_write_to_a_chosen_row_is_never_lost():
         rows[i & 1][0] = 9
         return rows[0][0]
 
-    with pytest.raises(Exception, match="has another name on only some paths|is one of several"):
+    with pytest.raises(Exception, match=r"has another name on only some paths|is one of several"):
         lanes.trace(body)

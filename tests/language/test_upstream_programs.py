@@ -34,10 +34,9 @@ def test_generated_programs(upstream):
 ON_PURPOSE = {
     "keep(fx.Int32(-7) % fx.Int32(2))": r"\[-1 -1 -1 -1\] here, \[1 1 1 1\] upstream",
     'keep(fx.Vector(given(fx.Uint8, "any", 0, (4,))))': r"Uint8 vector \(4,\) of i8 here, Int8 vector",
-    "t = fx.thread_idx.x\nfx.atomic_add(fx.apply_swizzle(memory(fx.Int32), fx.static(fx.SwizzleType.get(3, 2, 3))) + t, t)": (
-        "words of memory"
-    ),
-    'keep(given(fx.Float32, "tame", 0).ir_value().truncf(T.f16, fastmath="nnan"))': r"fptrunc has the flags \['nnan'\] here",
+    "p = fx.apply_swizzle(memory(fx.Int32), fx.static(fx.SwizzleType.get(3, 2, 3)))\n"
+    "fx.atomic_add(p + fx.thread_idx.x, fx.thread_idx.x)": "words of memory",
+    'keep(given(fx.Float32, "tame", 0).ir_value().truncf(T.f16, fastmath="nnan"))': r"fptrunc has the flags \['nnan'",
 }  # fmt: skip
 
 

@@ -9,10 +9,10 @@ START = (
 END = ("keep(x)", "keep(y)", "keep(v)", "keep(pair[0])", "keep(pair[1])")
 # {i}: the variable of an enclosing loop, or `n`.
 UPDATES = (
-    "x = x * 3 + {i}", "x += fx.Int32({i}) - t", "x = x ^ ({i} << 2)", "x = x + ({i} - 2) % 3", "x = x - ({i} - 3) // 2",
-    "y = y * 0.5 + fx.Float32(fx.Int32({i}))", "y -= v[1]", "v = v + y", "v = v * 0.5", "x, y = x + 1, y + fx.Float32(x & 3)",
-    "pair = [pair[1], pair[0] + {i}]", "pair[0] = pair[0] + x", "x = x + 1 if {test} else x - t",
-    "memory(fx.Int32)[t * 32 + (fx.Int32({i}) & 31)] = x", "x = x + fx.Int32({test})",
+    "x = x * 3 + {i}", "x += fx.Int32({i}) - t", "x = x ^ ({i} << 2)", "x = x + ({i} - 2) % 3",
+    "x = x - ({i} - 3) // 2", "y = y * 0.5 + fx.Float32(fx.Int32({i}))", "y -= v[1]", "v = v + y", "v = v * 0.5",
+    "x, y = x + 1, y + fx.Float32(x & 3)", "pair = [pair[1], pair[0] + {i}]", "pair[0] = pair[0] + x",
+    "x = x + 1 if {test} else x - t", "memory(fx.Int32)[t * 32 + (fx.Int32({i}) & 31)] = x", "x = x + fx.Int32({test})",
 )  # fmt: skip
 TESTS = (
     "x > {i}", "t & 1 == 0", "y < 0.5 and t > 7", "t < 9 or x % 2 == 0", "not t > 30", "2 < t <= 40", "n != 3",
@@ -65,7 +65,8 @@ class Loops:
     def with_state(self, name, body):
         rng, state, number = self.rng, f"{name}_state", f"{name}_number"
         bounds = rng.choice(["0, n, 1", "0, 6, 2", "fx.Index(0), fx.Index(n), fx.Index(1)", "t & 1, 9, n"])
-        unpack = "x, y = fx.Int32({0}[0]), fx.Float32({0}[1])\nv, pair = {0}[2].reshape((4, 1)), [fx.Int32({0}[3]), fx.Int32({0}[4])]"
+        unpack = "x, y = fx.Int32({0}[0]), fx.Float32({0}[1])\n"
+        unpack += "v, pair = {0}[2].reshape((4, 1)), [fx.Int32({0}[3]), fx.Int32({0}[4])]"
         lines = [f"for {name}, {state} in range({bounds}, init=[x, y, v, *pair]):"]
         lines += ["    " + line for line in [*unpack.format(state).splitlines(), f"{number} = fx.Int32({name})"]]
         lines += body(number)

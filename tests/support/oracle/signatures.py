@@ -8,7 +8,7 @@ from support.oracle.surface import parameters
 
 # The names that may differ, by the reason. docs/compatibility.md tells users of them.
 EXPLAINED = {
-    "has upstream's form beside MLIR's, as tests/compat/test_call_forms.py shows": r"mfma_\w+|raw_(ptr_)?buffer_atomic_\w+",
+    "has upstream's form too, as tests/compat/test_call_forms.py shows": r"mfma_\w+|raw_(ptr_)?buffer_atomic_\w+",
     "has a constructor with other parameters": "Numeric|Boolean|NumericMeta|Array|Storage|CompiledFunction",
     "is a hook for a back end of one's own": r"BaseBackend\.\w+",
     "serves upstream's own implementation": (

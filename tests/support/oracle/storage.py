@@ -27,18 +27,34 @@ POINTERS = (
     "? (p + {n}).alignment", "? p.alignment", "p[{at}] = {value}", "fx.ptr_store({value}, p + {at})",
     "(p + 8).store({four})", "fx.generic_store(p + {at}, {value}, volatile=True)", "fx.ptr_store({n}, p + 3)",
     "? {view}[{at}]", "? {compact}.load()", "? fx.memref_load({view}, {at})", "? fx.memref_load_vec({compact})",
-    "{view}[{at}] = {value}", "fx.memref_store({value}, {view}, {at})", "{view}.fill({value})", "{compact}.store({eight})",
-    "? fx.logical_divide(p.view(fx.make_layout(8, 1)), fx.make_layout(2, 1))[None, t & 3].load()", "? p.view(fx.make_layout((4, 4), (4, 1)))[t & 3, 2]",
+    "{view}[{at}] = {value}", "fx.memref_store({value}, {view}, {at})", "{view}.fill({value})",
+    "{compact}.store({eight})",
+    "? fx.logical_divide(p.view(fx.make_layout(8, 1)), fx.make_layout(2, 1))[None, t & 3].load()",
+    "? p.view(fx.make_layout((4, 4), (4, 1)))[t & 3, 2]",
     "fx.slice(p.view(fx.make_layout((4, 4), (1, 4))), (None, t & 3)).store({four})",
     "? fx.zipped_divide(p.view(fx.make_layout((4, 4), (4, 1))), (2, 2))[t & 3, {n} & 3]",
     "? p.view(fx.make_composed_layout(fx.static(fx.SwizzleType.get(2, 0, 2)), fx.make_layout(16, 1)))[t & 15]",
-    "r = fx.make_fragment_like({compact})\nr.store({eight})\nr[{n}] = {value}\n? r.load()",
-    "r = fx.make_rmem_tensor(fx.make_layout({layout}), {T})\nr.fill({n})\nr[2] = {value}\n? r[{n}]\n? r.load()",
-    "o = fx.make_rmem_tensor(fx.make_layout((2,), (1,)), fx.Int32)\no[0], o[1] = t & 3, {n} | 4\n"
-    "r = fx.make_rmem_tensor(fx.make_layout((1, 2), (0, 1)), {T})\none = fx.make_copy_atom(fx.UniversalCopy({T}.width), {T})\n"
-    "fx.gather(one, p, o, r)\n? r.load()\nfx.scatter(one, r, p + 8, o)",
-    "b = rocdl.make_buffer_tensor({whole}, num_records_bytes=4096)\n? b[t * {each} + {at}]\nb[t * {each} + 1] = {value}",
-    "b = rocdl.make_buffer_tensor(memory({T}).view(fx.make_layout(40, 1)), max_size=False)\n? b[t]",
+    "r = fx.make_fragment_like({compact})\n"
+    "r.store({eight})\n"
+    "r[{n}] = {value}\n"
+    "? r.load()",
+    "r = fx.make_rmem_tensor(fx.make_layout({layout}), {T})\n"
+    "r.fill({n})\n"
+    "r[2] = {value}\n"
+    "? r[{n}]\n"
+    "? r.load()",
+    "o = fx.make_rmem_tensor(fx.make_layout((2,), (1,)), fx.Int32)\n"
+    "o[0], o[1] = t & 3, {n} | 4\n"
+    "r = fx.make_rmem_tensor(fx.make_layout((1, 2), (0, 1)), {T})\n"
+    "one = fx.make_copy_atom(fx.UniversalCopy({T}.width), {T})\n"
+    "fx.gather(one, p, o, r)\n"
+    "? r.load()\n"
+    "fx.scatter(one, r, p + 8, o)",
+    "b = rocdl.make_buffer_tensor({whole}, num_records_bytes=4096)\n"
+    "? b[t * {each} + {at}]\n"
+    "b[t * {each} + 1] = {value}",
+    "b = rocdl.make_buffer_tensor(memory({T}).view(fx.make_layout(40, 1)), max_size=False)\n"
+    "? b[t]",
 )  # fmt: skip
 ATOMICS = {
     "Int32": ("add", "sub", "max", "min", "and", "or", "xor", "xchg"), "Int64": ("add", "max", "xor", "xchg"),
@@ -165,7 +181,8 @@ def of_products(rng):
     kind, k, each = rng.choice([("Float32", 4, 1), ("Float16", 16, 4), ("BFloat16", 16, 4)])
     values, depth = Values(rng), rng.choice([1, 2])
     return [
-        f"mma = fx.make_tiled_mma(fx.make_mma_atom(rocdl.MFMA(16, 16, {k}, fx.{kind})), fx.make_layout((1, 1, 1), (0, 0, 0)))",
+        f"mma = fx.make_tiled_mma(fx.make_mma_atom(rocdl.MFMA(16, 16, {k}, fx.{kind})), "
+        "fx.make_layout((1, 1, 1), (0, 0, 0)))",
         "mine = mma.get_slice(fx.thread_idx.x)",
         f"factor = memory(fx.{kind}).view(fx.make_layout((16, {k * depth}), ({k * depth}, 1)))",
         "total = memory(fx.Float32).view(fx.make_layout((16, 16), (16, 1)))",
@@ -191,7 +208,8 @@ def of_atomics(rng):
             operation = rng.choice(["Add", "Max", "Min"])
             templates.append(
                 "r = fx.make_rmem_tensor(1, {T})\nr.fill({value})\n"
-                f"fx.copy(fx.make_copy_atom(fx.UniversalAtomic{operation}({{T}}), {{T}}), r, p.view(fx.make_layout(1, 1)))"
+                f"fx.copy(fx.make_copy_atom(fx.UniversalAtomic{operation}({{T}}), {{T}}), r, "
+                "p.view(fx.make_layout(1, 1)))"
             )
         lines += _lines(rng.choice(templates).format_map(holes))
     return lines

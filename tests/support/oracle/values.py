@@ -34,8 +34,8 @@ OF_INTEGERS = (
     "fx.ceildiv({tame}, {small})",
 )  # fmt: skip
 OF_SIGNED = (
-    "({a} // ~{small})", "({a} % ~{small})", "fx.ceildiv({tame}, -{small})", "fx.shrui({a}, {small})", "fx.absi({tame})",
-    "fx.ctlz({a})", "fx.cttz({a})", "fx.ctpop({a})",
+    "({a} // ~{small})", "({a} % ~{small})", "fx.ceildiv({tame}, -{small})", "fx.shrui({a}, {small})",
+    "fx.absi({tame})", "fx.ctlz({a})", "fx.cttz({a})", "fx.ctpop({a})",
 )  # fmt: skip
 OF_FLOATS = (
     "({a} / {b})", "fx.fma({a}, {b}, {tame})", "fx.maximumf({a}, {b})", "fx.minimumf({a}, {b})", "fx.maxnumf({a}, {b})",
@@ -49,8 +49,9 @@ RAW_INTEGERS = (
     *(f"arith.cmpi(arith.CmpIPredicate.{name}, {{x}}, {{y}})" for name in ("eq", "slt", "sge", "ult", "ugt")),
     "{x}.shrui({small})", "({x} >> {small})", "({x} + {y} >> 2)", "(arith.subi({x}, {y}) >> 3)", "(~{x})", "(-{x})",
     "(arith.muli({x}, {y}) // 3)", "(arith.xori({x}, {y}) % 5)", "(arith.addi({x}, {y}) < 7)", "abs({x})",
-    "arith.addi({x}.with_signedness(False) // {small}, {y})", "({x}.with_signedness(True) >> 1)", "raw_arith.AddIOp({x}, {y}).result",
-    "arith.mului_extended({x}, {y})[1]", "arith.int_to_fp({x}, True, T.f32)", "arith.int_to_fp({x}, False, T.f64)",
+    "arith.addi({x}.with_signedness(False) // {small}, {y})", "({x}.with_signedness(True) >> 1)",
+    "raw_arith.AddIOp({x}, {y}).result", "arith.mului_extended({x}, {y})[1]", "arith.int_to_fp({x}, True, T.f32)",
+    "arith.int_to_fp({x}, False, T.f64)",
 )  # fmt: skip
 RAW_FLOATS = (
     *(f"arith.{name}({{x}}, {{y}}{{flags}})" for name in ("addf", "subf", "mulf", "divf", "maximumf", "minnumf")),
@@ -66,37 +67,39 @@ RAW_ANY = (
 # Of vectors of four lanes: {v} and {w} have any shapes, and {flat} has none.
 OF_SHAPES = (
     "fx.Vector({v})", "(fx.Vector({v}) + {flat})", "({flat} * fx.Vector({v}))", "fx.Vector({v}, dtype={T})",
-    "fx.Vector({v}, (2, 2))", "{v}.reshape(4)", 
-    "{v}.reshape((2, 2))[1, 0]", "fx.fma({v}, {w}, {flat})", "fx.fma({flat}, {v}, {w})", "fx.maximumf({v}, {w})",
-    "fx.minnumf({v}, {w})", "fx.copysign({v}, {w})", "({v}.maximumf({w}) - {flat})", "({v}.addf({w}) + {flat})",
-    "({v}.bitcast({T}) + {flat})", "{v}.bitcast(fx.Int8)", "({v}.shuffle_xor(1, 64) + {flat})", "{flag}.select({v}, {w})",
-    "({flag}.ir_value().select({v}, {w}) + {flat})", "(arith.select({v} > 0, {w}, {flat}) + {flat})",
-    "(arith.addf({v}, {w}) * {flat})", "arith.cmpf(arith.CmpFPredicate.OLT, {v}, {w}).select({flat}, {flat})",
-    "({v} + arith.ArithValue({w}))", "(arith.ArithValue({v}) * {w})", "{v}.shuffle({w}, [7, 0, 2])",
-    "fx.zeros_like({v})", "fx.ones_like({v}, fx.Int32)", "fx.full_like({v}, 3)", "fx.Vector.filled_like({v}, 2)",
-    "fx.Vector.zeros_like({v})", "fx.full((2, 2), {v}[1], {T})", "{v}.to(fx.Float64)", "fx.isnan({v})", "(-{v})",
-    "({v} * {flat}[2])", "fx.max({v}, {flat}[0])", "{v}[fx.thread_idx.x & 3]", "{v}[-1]", "{v}.numel", "{T}x4({v})",
+    "fx.Vector({v}, (2, 2))", "{v}.reshape(4)", "{v}.reshape((2, 2))[1, 0]", "fx.fma({v}, {w}, {flat})",
+    "fx.fma({flat}, {v}, {w})", "fx.maximumf({v}, {w})", "fx.minnumf({v}, {w})", "fx.copysign({v}, {w})",
+    "({v}.maximumf({w}) - {flat})", "({v}.addf({w}) + {flat})", "({v}.bitcast({T}) + {flat})", "{v}.bitcast(fx.Int8)",
+    "({v}.shuffle_xor(1, 64) + {flat})", "{flag}.select({v}, {w})", "({flag}.ir_value().select({v}, {w}) + {flat})",
+    "(arith.select({v} > 0, {w}, {flat}) + {flat})", "(arith.addf({v}, {w}) * {flat})",
+    "arith.cmpf(arith.CmpFPredicate.OLT, {v}, {w}).select({flat}, {flat})", "({v} + arith.ArithValue({w}))",
+    "(arith.ArithValue({v}) * {w})", "{v}.shuffle({w}, [7, 0, 2])", "fx.zeros_like({v})", "fx.ones_like({v}, fx.Int32)",
+    "fx.full_like({v}, 3)", "fx.Vector.filled_like({v}, 2)", "fx.Vector.zeros_like({v})",
+    "fx.full((2, 2), {v}[1], {T})", "{v}.to(fx.Float64)", "fx.isnan({v})", "(-{v})", "({v} * {flat}[2])",
+    "fx.max({v}, {flat}[0])", "{v}[fx.thread_idx.x & 3]", "{v}[-1]", "{v}.numel", "{T}x4({v})",
     "({flat} + {v}.reshape((1, 4)))", "({v} > 0).select({flat}[0], {flat}[1])", "{v}.shuffle_xor(8, 64)",
 )  # fmt: skip
 # {i} and {j}: an Int32. {small}: a small one. {f} and {g}: a Float32. {flag} and {other}: a Boolean.
 OF_WORDS = (
-    "({flag} & {other})", "({flag} | {other})", "({flag} ^ {other})", "(~{flag})", "({flag} + {other})", "({flag} * {f})",
-    "({flag} == {other})", "({i} - {flag})", "fx.Int32({flag})", "fx.Float32({flag})", "fx.Uint8({flag})",
-    "fx.Boolean({i})", "fx.Boolean({f})", "{i}.select(1, 2.5)", "{flag}.select(3, 4)", "fx.max({flag}, {i})",
-    "({flag}.ir_value() & {other}.ir_value())", "{flag}.ir_value().select({i}, 7)", "arith.select({flag}, {f}, {g})",
-    "(fx.Index({i}) + 3)", "(fx.Index({small}) * fx.Index({j}))", "(fx.Index({small}) // 2)", "(fx.Index({small}) % 3)",
-    "(fx.Index({i}) < fx.Index({j}))", "fx.Int32(fx.Index({i}))", "fx.Int64(fx.Index({i}))", "(fx.Index({i}) + {j})",
-    "({j} * fx.Index({small}))", "arith.index_cast(T.index, {i})", "fx.index_cast(T.i32, fx.Index({i}).ir_value())",
-    "(arith.index_cast(T.index, {i}) // 4)", "(arith.index_cast(T.index, {i}) < arith.index(5))",
+    "({flag} & {other})", "({flag} | {other})", "({flag} ^ {other})", "(~{flag})", "({flag} + {other})",
+    "({flag} * {f})", "({flag} == {other})", "({i} - {flag})", "fx.Int32({flag})", "fx.Float32({flag})",
+    "fx.Uint8({flag})", "fx.Boolean({i})", "fx.Boolean({f})", "{i}.select(1, 2.5)", "{flag}.select(3, 4)",
+    "fx.max({flag}, {i})", "({flag}.ir_value() & {other}.ir_value())", "{flag}.ir_value().select({i}, 7)",
+    "arith.select({flag}, {f}, {g})", "(fx.Index({i}) + 3)", "(fx.Index({small}) * fx.Index({j}))",
+    "(fx.Index({small}) // 2)", "(fx.Index({small}) % 3)", "(fx.Index({i}) < fx.Index({j}))", "fx.Int32(fx.Index({i}))",
+    "fx.Int64(fx.Index({i}))", "(fx.Index({i}) + {j})", "({j} * fx.Index({small}))", "arith.index_cast(T.index, {i})",
+    "fx.index_cast(T.i32, fx.Index({i}).ir_value())", "(arith.index_cast(T.index, {i}) // 4)",
+    "(arith.index_cast(T.index, {i}) < arith.index(5))",
     "(arith.index_cast(T.index, {i}) % arith.constant(6, index=True))", "arith.constant(7)", "arith.constant(0.1)",
     "arith.constant(-3, type=T.i64)", "arith.constant(0.3, type=T.f16)", "fx.constant_vector(1.5, T.f32x4)",
-    "(fx.Int128({i}) * {j} << 40)", "fx.Int64(fx.Uint128({i}) >> 70)", "fx.Int32(fx.Int4({i}))", "(fx.Int4({i}) + fx.Int4({j}))",
-    "{i}.ir_value().extsi(T.i64)", "{i}.ir_value().extui(T.i64)", "{i}.ir_value().trunci(T.i8)",
-    "{i}.ir_value().index_cast(T.index)", "{f}.ir_value().bitcast(T.i32)", "{f}.ir_value().truncf(T.bf16)",
-    "{f}.ir_value().extf(T.f64)", "arith.trunc_f(T.f16, {f})", "arith.sitofp(T.f32, {i}.ir_value())",
-    "arith.fptosi(T.i32, {f}.ir_value())", "{i}.shrui({small})", "{f}.maximumf({g})", "{f}.addf({g})",
-    "{f}.shuffle_xor(4, 64)", "divmod({small} + 9, {small})[1]", "fx.clampf({f}, fx.Float32(-1), fx.Float32(2))",
-    "fx.lane_id()", "(fx.thread_idx.x + fx.block_dim.x * fx.grid_dim.y + fx.block_idx.z)", "fx.gpu.thread_id('x')",
+    "(fx.Int128({i}) * {j} << 40)", "fx.Int64(fx.Uint128({i}) >> 70)", "fx.Int32(fx.Int4({i}))",
+    "(fx.Int4({i}) + fx.Int4({j}))", "{i}.ir_value().extsi(T.i64)", "{i}.ir_value().extui(T.i64)",
+    "{i}.ir_value().trunci(T.i8)", "{i}.ir_value().index_cast(T.index)", "{f}.ir_value().bitcast(T.i32)",
+    "{f}.ir_value().truncf(T.bf16)", "{f}.ir_value().extf(T.f64)", "arith.trunc_f(T.f16, {f})",
+    "arith.sitofp(T.f32, {i}.ir_value())", "arith.fptosi(T.i32, {f}.ir_value())", "{i}.shrui({small})",
+    "{f}.maximumf({g})", "{f}.addf({g})", "{f}.shuffle_xor(4, 64)", "divmod({small} + 9, {small})[1]",
+    "fx.clampf({f}, fx.Float32(-1), fx.Float32(2))", "fx.lane_id()",
+    "(fx.thread_idx.x + fx.block_dim.x * fx.grid_dim.y + fx.block_idx.z)", "fx.gpu.thread_id('x')",
     "fx.known_block_size()[0]", "fx.num_warp_threads()", "fx.as_numeric({i}.ir_value())",
     "rocdl.readfirstlane(T.i32, {i}.ir_value())", "rocdl.readlane(T.i32, {i}, 9)", "rocdl.ballot(T.i64, {flag})",
     "rocdl.rcp(T.f32, {f}.ir_value())", "rocdl.exp2(T.f32, {f}.ir_value())", "rocdl.perm_b32({i}, {j}, 0x05010400)",
@@ -111,15 +114,17 @@ OF_WORDS = (
 )  # fmt: skip
 # Raw values of either sign, whose origin decides how a later operator reads them.
 RAW_WORDS = (
-    "arith.index_cast(T.i32, fx.Index({i}))", "arith.index_cast(T.index, {i})", "(arith.index(3) - fx.Index({small}).ir_value())",
-    "arith.select({flag}, {i}, {j})", "{flag}.ir_value().select({i}, {j})", "arith.unwrap({i})", "arith.constant(-70)",
-    "({i}.ir_value() + 1)", "({i}.ir_value() ^ {j}.ir_value())", "(-{i}.ir_value())", "(~{i}.ir_value())", "arith.ArithValue({i}.ir_value())",
-    "{i}.ir_value().extsi(T.i64)", "{i}.ir_value().trunci(T.i16)", "{f}.ir_value().bitcast(T.i32)", "{i}.ir_value().shuffle_xor(1, 64)",
-    "fx.shuffle_xor({i}.ir_value(), 1, 64)", "fx.as_ir_value({i})", "fx.max({i}.ir_value(), {j}.ir_value())", "(1 - {i}.ir_value())",
-    "arith.andi({i}.ir_value(), {j}.ir_value())", "rocdl.readlane(T.i32, {i}, 3)", "({i}.ir_value() << 1)",
-    "({i}.ir_value() >> 1)", "arith.ArithValue({i})", "fx.absi({i}.ir_value() | 1)", "(fx.Index({small}).ir_value() - 4)",
-    "(fx.gpu.thread_id('x') - 9)", "{i}.ir_value().with_signedness(True)", "{i}.ir_value().with_signedness(None)",
-    "({i}.ir_value() // 2)", "({i}.ir_value() * {j})", "fx.shrui({i}.ir_value(), ({small} & 0).ir_value())",
+    "arith.index_cast(T.i32, fx.Index({i}))", "arith.index_cast(T.index, {i})",
+    "(arith.index(3) - fx.Index({small}).ir_value())", "arith.select({flag}, {i}, {j})",
+    "{flag}.ir_value().select({i}, {j})", "arith.unwrap({i})", "arith.constant(-70)", "({i}.ir_value() + 1)",
+    "({i}.ir_value() ^ {j}.ir_value())", "(-{i}.ir_value())", "(~{i}.ir_value())", "arith.ArithValue({i}.ir_value())",
+    "{i}.ir_value().extsi(T.i64)", "{i}.ir_value().trunci(T.i16)", "{f}.ir_value().bitcast(T.i32)",
+    "{i}.ir_value().shuffle_xor(1, 64)", "fx.shuffle_xor({i}.ir_value(), 1, 64)", "fx.as_ir_value({i})",
+    "fx.max({i}.ir_value(), {j}.ir_value())", "(1 - {i}.ir_value())", "arith.andi({i}.ir_value(), {j}.ir_value())",
+    "rocdl.readlane(T.i32, {i}, 3)", "({i}.ir_value() << 1)", "({i}.ir_value() >> 1)", "arith.ArithValue({i})",
+    "fx.absi({i}.ir_value() | 1)", "(fx.Index({small}).ir_value() - 4)", "(fx.gpu.thread_id('x') - 9)",
+    "{i}.ir_value().with_signedness(True)", "{i}.ir_value().with_signedness(None)", "({i}.ir_value() // 2)",
+    "({i}.ir_value() * {j})", "fx.shrui({i}.ir_value(), ({small} & 0).ir_value())",
 )  # fmt: skip
 
 
@@ -140,7 +145,7 @@ class Holes(dict):
 
 
 class Values:
-    """With `is_fast`, inputs hold no infinity or NaN, and no result is cut to an integer, since LLVM may round otherwise."""
+    """With `is_fast`, inputs are finite, and no result is cut to an integer, since LLVM may round otherwise."""
 
     def __init__(self, rng, is_fast=False):
         self.rng, self.choice, self.is_fast = rng, rng.choice, is_fast
