@@ -80,6 +80,37 @@ def test_the_sign_of_raw_values(run):
     assert_same(evaluate(run, body, x), expected)
 
 
+def test_a_branch_or_a_loop_gives_a_raw_integer_the_sign_of_a_number(run):
+    def body(x):
+        chosen = halved = arith.addi(x.ir_value(), 0)
+        index = arith.index_cast(T.index, x)
+        if x > 1:
+            chosen, index = chosen + 1, index + 1
+        for _ in range(x & 0 | 2):
+            halved = halved >> 1
+        return {"chosen": chosen >> 1, "halved": halved, "index": index < 1}
+
+    x = np.array([-100, 0, 2, 77], np.int32)
+    assert_same(evaluate(run, body, x), {"chosen": (x + (x > 1)) >> 1, "halved": x >> 2, "index": x == 0})
+
+
+def test_vectors_are_stored_and_converted_as_upstream_lets_them(run):
+    def body(x):
+        whole, part = fx.make_rmem_tensor(4, fx.Int32), fx.make_rmem_tensor(6, fx.Float32)
+        whole.store(_vector(x, 4))
+        part.fill(0)
+        part[1] = _vector(x, 4)
+        with pytest.raises(IndexError, match="reaches past the registers"):
+            part[3] = _vector(x, 4)
+        with pytest.raises(TypeError, match="cannot store Float16 lanes"):
+            whole.store(fx.Float16(_vector(x, 4)))
+        return {"bits": whole.load(), "from an element": part.load(), "converted": fx.Int32(_vector(x, 4))}
+
+    a = X[:, None] + STEPS
+    expected = {"bits": a.view(np.int32), "from an element": np.pad(a, ((0, 0), (1, 1))), "converted": np.int32(a)}
+    assert_same(evaluate(run, body, X), expected)
+
+
 @pytest.mark.parametrize("space", ["global", "buffer"])
 def test_a_pointer_swizzles_each_access(run, space):
     @flyc.kernel

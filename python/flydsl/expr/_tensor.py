@@ -178,8 +178,10 @@ class Tensor(Handled):
         plain = self._lowered(coord)
         if algebra.has_none(plain):
             self[plain].store(value)
-        elif as_vector(value) is not None:
-            raise TypeError(f"cannot store {value} in one element. Put None in the coordinate to store a slice.")
+        elif (vector := as_vector(value)) is not None:  # it fills the memory from that element on
+            if self.address_space is AddressSpace.Register:
+                _check_room(self, plain, vector)
+            write(self._element(plain), vector)
         else:
             self._element(plain).store(self.dtype(value))
 
@@ -216,18 +218,24 @@ class Tensor(Handled):
         given = vector.load() if isinstance(vector, Tensor) else as_vector(vector)
         if given is None:
             given = Vector.filled(count, vector, self.dtype)
-        elif given.numel != count:
-            if given.numel * given.dtype.width != count * self.dtype.width:
-                raise ValueError(f"cannot store {given.numel} {given.dtype} lanes in {self}, of {count} elements.")
+        elif given.numel * given.dtype.width == count * self.dtype.width:
             given = given.bitcast(self.dtype)
-        elif given.dtype.ir_type != self.dtype.ir_type:
-            raise TypeError(
-                f"cannot store {given.dtype} lanes in {self}. Convert them with .to(fx.{self.dtype}) or .bitcast()."
-            )
+        elif given.numel == count:
+            raise TypeError(f"cannot store {given.dtype} lanes in {self}. Convert them with .to(fx.{self.dtype}).")
+        else:
+            raise ValueError(f"cannot store {given.numel} {given.dtype} lanes in {self}, of {count} elements.")
         Span(self, 0, count).write(given)
 
     def fill(self, value: Any) -> None:
         self.store(Vector.filled(self.size("fill"), value, self.dtype))
+
+
+def _check_room(tensor: Tensor, coord: object, vector: Vector) -> None:
+    """A vector that is stored at one element of registers must end within them."""
+    offset, bits = algebra.crd2idx(coord, tensor._plain), storage_bits(tensor.dtype)
+    room = (algebra.cosize(tensor._plain) - offset) * bits if isinstance(offset, int) else None
+    if isinstance(room, int) and vector.numel * storage_bits(vector.dtype) > room:
+        raise IndexError(f"{vector}, stored at {coord}, reaches past the registers {tensor}.")
 
 
 def _widened(coord: object) -> object:

@@ -107,8 +107,9 @@ class Numeric(metaclass=NumericMeta):
     value: Any
 
     def __new__(cls, x: Any = None) -> Any:
-        # Existing kernels pass a vector through its own element type, and go on to use it as a vector.
-        return x if getattr(x, "_dtype", None) is cls and isinstance(x, ir.Value) else object.__new__(cls)
+        # Existing kernels convert a vector by calling an element type, and go on to use it as a vector.
+        is_vector = isinstance(x, ir.Value) and hasattr(x, "_dtype")
+        return x.to(cls) if is_vector and cls.width else object.__new__(cls)
 
     def __init__(self, x: Any) -> None:
         cls = type(self)

@@ -14,10 +14,12 @@ from dataclasses import dataclass, field
 from flydsl._mlir import ir
 from flydsl.compiler.control.joined import Joined
 from flydsl.compiler.control.kinds import Kind, kind_of
-from flydsl.compiler.control.slots import Contents, Damage, changed_keys, container_of, contents_of, slot_in
+from flydsl.compiler.control.slots import Contents, Damage, Slot, changed_keys, container_of, contents_of, slot_in
 from flydsl.errors import locate
+from flydsl.expr._arith_value import ArithValue
 from flydsl.expr._lost import Lost
 from flydsl.expr._skeleton import Composite, Node, Same, Skeleton
+from flydsl.expr.numeric import dtype_of_value
 from flydsl.trace.state import refusal
 
 _CURE = "Assign a new object in place of writing into it, or write in the arms of the branch."
@@ -57,6 +59,14 @@ class _Entry:
 
 
 _UNNAMED = _Entry([], 0).references()
+
+
+def _with_sign(value: object, slot: Hashable) -> object:
+    """Upstream makes a raw integer a `Numeric` at a branch or a loop, unless `init` holds it. Here it gains the sign."""
+    is_state = isinstance(slot, Slot) and slot.name.startswith("$carry")
+    if type(value) is ArithValue and value.signed is None and not is_state:
+        return value.with_signedness(dtype_of_value(value).signed)
+    return value
 
 
 class Aliases:
@@ -108,7 +118,7 @@ class Aliases:
             return skeleton.value
         sources = [node and node.value for node in nodes]
         if not isinstance(skeleton, Composite) or kind_of(type(skeleton.example.value)) is Kind.VALUE:
-            self.joined.note(built := skeleton.rebuild(values), sources)
+            self.joined.note(built := _with_sign(skeleton.rebuild(values), position[0]), sources)
             return built
         parts = [
             self.rebuild(child, values, [part_of(node, index) for node in nodes], (*position, index), copies)
