@@ -1,5 +1,7 @@
 """A `range` inside a loop over a sequence, and a loop with `init=`: upstream's programs and Python's both compile."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -128,8 +130,64 @@ def test_a_number_that_indexes_a_list_starts_each_pass_as_it_was(run):
             result = yield [total]
         return result + 100 * gains[side]
 
-    with pytest.warns(UserWarning, match="every pass of this loop starts with 0, though its body leaves 1"):
+    with pytest.warns(UserWarning, match="every pass starts with `side` = 0"):
         assert lanes.results(run, body) == [len(range(0, 20, i + 1)) + 1000 for i in EACH]
+
+
+def test_a_stage_that_the_last_pass_leaves_toggled(run):
+    @flyc.jit
+    def body(i):
+        gains, side = {0: 1, 1: 10}, 0
+        for step, (total,) in range(0, i, 2, init=[fx.Int32(0)]):
+            total += gains[side]
+            side ^= 1
+            if step + 1 < i:
+                total = fx.Int32(total * gains[side]) // 10 + 10
+                side ^= 1
+            result = yield [total]
+        return result
+
+    assert lanes.results(run, body) == [11 * (i // 2) + i % 2 for i in EACH]
+
+
+def test_a_number_that_becomes_data_warns_if_it_is_not_carried():
+    @flyc.jit
+    def body(i):
+        place = 0
+        for _, (total,) in range(0, i, 1, init=[i]):
+            result = yield [total + (1, 10)[place]]
+            place = total & 1
+        return result
+
+    with pytest.warns(UserWarning, match="every pass starts with `place` = 0"):
+        lanes.trace(body)
+
+
+def test_each_kernel_has_its_own_reading(run):
+    @flyc.kernel
+    def staged(out: fx.Tensor, n: fx.Int32):
+        pipeline = SimpleNamespace(stage=0)
+        for _, (total,) in range(0, n, 1, init=[fx.Int32(0)]):
+            result = yield [total + (1, 10)[pipeline.stage]]
+            pipeline.stage ^= 1
+        out[0] = result
+
+    @flyc.kernel
+    def counting(out: fx.Tensor, n: fx.Int32):
+        count = 0
+        for _, (total,) in range(0, n, 1, init=[fx.Int32(0)]):
+            count = count + 1
+            result = yield [total + count]
+        out[1] = result
+
+    @flyc.jit
+    def launch(out: fx.Tensor, n: fx.Int32):
+        counting(out, n).launch(grid=1, block=1)
+        staged(out, n).launch(grid=1, block=1)
+
+    with pytest.warns(UserWarning, match="every pass starts with `pipeline.stage` = 0"):
+        run(launch, out := np.zeros(2, np.int32), 4)
+    assert out.tolist() == [4, 10]
 
 
 def test_other_variables_are_carried_where_that_compiles(run):

@@ -18,7 +18,7 @@ from flydsl.compiler.control.paths import following
 from flydsl.expr._annotations import Constexpr, resolve
 from flydsl.expr._matrix_atoms import check_refused_atoms
 from flydsl.trace.builder import create, place_prologue
-from flydsl.trace.state import FUNCTION, Function, setting
+from flydsl.trace.state import FUNCTION, Function, current_trace, setting
 
 
 class _Header(NamedTuple):
@@ -102,7 +102,8 @@ class Decorated:
 
     def trace_body(self, function: Function, bound: inspect.BoundArguments, terminator: str) -> None:
         function.outside = frozenset(map(id, self.func.__closure__ or ()))
-        with setting(FUNCTION, function), ir.InsertionPoint(function.entry):
+        reading = current_trace().readings.of(self.func.__code__)
+        with reading as function.attempt, setting(FUNCTION, function), ir.InsertionPoint(function.entry):
             try:
                 with following(self.func):
                     result = self.twin(*bound.args, **bound.kwargs)

@@ -22,7 +22,7 @@ from flydsl.expr._handles import remove_handles
 from flydsl.runtime.devices import compiling_for
 from flydsl.targets import Target
 from flydsl.trace.builder import create, place_of
-from flydsl.trace.readings import Attempt, under_first_reading
+from flydsl.trace.readings import Readings
 from flydsl.trace.remains import drop_operands, set_aside
 from flydsl.trace.state import FASTMATH, MODULES, TRACE, Function, Trace, setting
 
@@ -122,7 +122,7 @@ def _translate(launcher: ir.Operation) -> bytes:
 def trace_launcher(
     launcher: Decorated, given: Mapping[str, parameters.Parameter], target: Target, compile_hints: Mapping[str, Any]
 ) -> Traced:
-    return under_first_reading(functools.partial(_trace, launcher, given, target, compile_hints))
+    return Readings().first_that_compiles(functools.partial(_trace, launcher, given, target, compile_hints))
 
 
 def _trace(
@@ -130,12 +130,12 @@ def _trace(
     given: Mapping[str, parameters.Parameter],
     target: Target,
     compile_hints: Mapping[str, object],
-    attempt: Attempt,
+    readings: Readings,
 ) -> Traced:
     name = launcher.func.__name__
     with _context(), ir.Location.unknown(), compiling_for(target), located(f"launcher {name}"):
         module, host = ir.Module.parse("gpu.module @kernels {}"), ir.Module.create()
-        trace = Trace(target, compile_hints, module, module.body.operations[0].operation, attempt)
+        trace = Trace(target, compile_hints, module, module.body.operations[0].operation, readings)
         modules = [module, host, remains := ir.Module.create()]
         _RECENT_MODULES.append(modules)
         with (

@@ -108,7 +108,7 @@ class Numeric(metaclass=NumericMeta):
 
     def __new__(cls, x: Any = None) -> Any:
         # Existing kernels convert a vector by calling an element type, and go on to use it as a vector.
-        is_vector = isinstance(x, ir.Value) and hasattr(x, "_dtype")
+        is_vector = hasattr(x, "_dtype") and isinstance(x, ir.Value)
         return x.to(cls) if is_vector and cls.width else object.__new__(cls)
 
     def __init__(self, x: Any) -> None:

@@ -1,16 +1,19 @@
-"""Two forms of loop can mean two things. A launcher is traced under the first reading with which it compiles."""
+"""Two forms of loop can mean two things. Each kernel and launcher gets the first reading with which it compiles."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from types import CodeType
 from typing import NamedTuple, TypeVar
 
 _T = TypeVar("_T")
 
 
 class Reading(NamedTuple):
-    """What the loops of one trace mean."""
+    """What the loops of one function, and of those that it calls, mean."""
 
     unrolls: bool = True  # a known `range` inside a loop over a sequence is unrolled, as upstream has it
     carries: bool = True  # a loop with `init=` also carries the other variables that it changes, as Python's would
@@ -21,25 +24,11 @@ USUAL = Reading()
 STATE_ONLY = Reading(carries=False)  # upstream's meaning, in which that number stays known
 LOOKING_UP = Reading(looks_up=True)
 ON_DEVICE = Reading(unrolls=False, looks_up=True)  # for a body that needs its variable to be a number of the language
+_ORDER = (USUAL, STATE_ONLY, LOOKING_UP, ON_DEVICE)
 
 
 class OtherReading(BaseException):
     """Stops a trace that meets what its reading leaves to another."""
-
-
-@dataclass
-class Attempt:
-    """One trace of a launcher."""
-
-    reading: Reading = USUAL
-    alternatives: set[Reading] = field(default_factory=set)  # under which something that it has met goes otherwise
-    changes_number: bool = False  # it has met a loop with `init=` that assigns a variable which holds a Python number
-
-    def look_up(self) -> None:
-        """A run-time value is about to index a list."""
-        if not self.reading.carries or (self.changes_number and not self.reading.looks_up):
-            self.alternatives |= {STATE_ONLY, LOOKING_UP}
-            raise OtherReading
 
 
 def _is_later(error: Exception, other: Exception) -> bool:
@@ -47,21 +36,61 @@ def _is_later(error: Exception, other: Exception) -> bool:
     return file == other_file and line > other_line
 
 
-def under_first_reading(trace: Callable[[Attempt], _T]) -> _T:
-    """If no reading compiles, the error is that of the one that got furthest."""
-    worth_trying = {USUAL}
-    furthest: Exception | None = None
-    for reading in (USUAL, STATE_ONLY, LOOKING_UP, ON_DEVICE):
-        if reading in worth_trying:
-            attempt = Attempt(reading)
+@dataclass
+class Attempt:
+    """How far the search for one function's reading has got."""
+
+    reading: Reading = USUAL
+    alternatives: set[Reading] = field(default_factory=set)  # under which something that it has met goes otherwise
+    changes_number: bool = False  # it has met a loop with `init=` that carries a Python number besides
+    furthest: Exception | None = None  # of the errors that its readings gave, the one from the latest line
+
+    def look_up(self) -> None:
+        """A run-time value is about to index a list."""
+        if not self.reading.carries or (self.changes_number and not self.reading.looks_up):
+            self.alternatives |= {STATE_ONLY, LOOKING_UP}
+            raise OtherReading
+
+    def advance(self, error: BaseException) -> bool:
+        """Go on to the next reading that could avoid an error. Tell whether there is one."""
+        if isinstance(error, Exception) and (self.furthest is None or _is_later(error, self.furthest)):
+            self.furthest = error
+        if isinstance(error, LookupError):  # a run-time index would hide that a known one is out of range
+            self.alternatives.discard(ON_DEVICE)
+        later = [each for each in _ORDER[_ORDER.index(self.reading) + 1 :] if each in self.alternatives]
+        self.reading = later[0] if later else self.reading
+        return bool(later)
+
+
+class Readings:
+    """The attempts of a launcher and its kernels, which last from one of its traces to the next."""
+
+    def __init__(self) -> None:
+        self._attempts: dict[CodeType, Attempt] = defaultdict(Attempt)
+        self._failed: tuple[BaseException, Attempt] | None = None
+
+    @contextmanager
+    def of(self, code: CodeType) -> Iterator[Attempt]:
+        """Trace a kernel or a launcher. An error belongs to the innermost."""
+        try:
+            yield self._attempts[code]
+        except (Exception, OtherReading) as error:
+            if self._failed is None or self._failed[0] is not error:
+                self._failed = error, self._attempts[code]
+            raise
+
+    def first_that_compiles(self, trace: Callable[[Readings], _T]) -> _T:
+        """Trace a launcher until it compiles, or until a function that fails has no reading left."""
+        while True:
+            self._failed = None
             try:
-                return trace(attempt)
-            except OtherReading:
-                pass
-            except LookupError:
-                raise  # a known index is out of range, which a run-time one would hide
-            except Exception as error:  # noqa: BLE001 (one of them is raised below)
-                furthest = error if furthest is None or _is_later(error, furthest) else furthest
-            worth_trying |= attempt.alternatives
-    assert furthest is not None
-    raise furthest
+                return trace(self)
+            except (Exception, OtherReading) as error:
+                if self._failed is None or isinstance(error, Warning):  # how those are filtered must choose no meaning
+                    raise
+                attempt = self._failed[1]
+                if attempt.advance(error):
+                    continue
+                furthest = attempt.furthest
+            assert furthest is not None
+            raise furthest

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from flydsl._mlir import ir
 from flydsl.runtime.device import get_rocm_arch
 from flydsl.targets import Target, get_target
-from flydsl.trace.readings import Attempt
+from flydsl.trace.readings import Attempt, Readings
 
 _T = TypeVar("_T")
 
@@ -24,7 +24,7 @@ class Trace:
     hints: Mapping[str, Any]
     module: ir.Module
     gpu_module: ir.Operation
-    attempt: Attempt = field(default_factory=Attempt)
+    readings: Readings = field(default_factory=Readings)
     symbols: set[str] = field(default_factory=set)
     kernel_calls: list[Any] = field(default_factory=list)
     # Operations of attempts that were given up. Python values may still point into them, so they go last.
@@ -69,6 +69,7 @@ class Function:
     is_kernel: bool
     block_size: tuple[int, ...] | None = None
     block_size_may_come: bool = False
+    attempt: Attempt = field(default_factory=Attempt)  # what its loops mean
     shared_values: dict[Hashable, tuple[Any, ir.InsertionPoint]] = field(default_factory=dict)
     shared_allocator: Any = None
     refused_atoms: list[Exception] = field(default_factory=list)  # built here, but missing on the target

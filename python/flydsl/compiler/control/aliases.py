@@ -62,7 +62,7 @@ _UNNAMED = _Entry([], 0).references()
 
 
 def _with_sign(value: object, slot: Hashable) -> object:
-    """Upstream makes a raw integer a `Numeric` at a branch or a loop, unless `init` holds it. Here it gains the sign."""
+    """A raw integer gains the sign of the `Numeric` that upstream makes of it here, unless `init` holds it."""
     is_state = isinstance(slot, Slot) and slot.name.startswith("$carry")
     if type(value) is ArithValue and value.signed is None and not is_state:
         return value.with_signedness(dtype_of_value(value).signed)

@@ -36,6 +36,7 @@ class Names:
     carried: Sequence[str]  # assigned, and maybe read before that
     fresh: Sequence[str]  # assigned on every path, before any read
     stored_into: Sequence[str]  # the subject of `name[...] = `
+    has_state: bool = False  # the loop has `init=`, and carries what else it changes too
     # Not None if the loop carries nothing of the program's but its `init`. It then holds what `carried` would have.
     uncarried: Sequence[str] | None = None
 
@@ -83,6 +84,11 @@ class Carried:
         self._copies: list[tuple[Copy, Contents]] = []  # of the other objects, as the top of the body has them
         self._objects: dict[Position, list[object]] = defaultdict(list)  # from before, that a later pass finds there
         self._pairs: list[tuple[Position, Position]] = []  # that a later pass may find one object at
+
+    @property
+    def has_python_number(self) -> bool:
+        """Whether the loop makes a run-time value of a Python number of the program's."""
+        return any(literal_dtype(nodes[0].value) for slot, nodes in self.seen.items() if not slot.name.startswith("$"))
 
     def _may_vary(self, node: Node) -> bool:
         if id(node.value) in self._pinned:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from flydsl._mlir import ir
@@ -47,11 +47,10 @@ from flydsl.expr.numeric import (
     as_numeric,
     common_type,
     known_integer,
-    literal_dtype,
     scalar_dtype,
 )
 from flydsl.trace.readings import ON_DEVICE, STATE_ONLY
-from flydsl.trace.state import current_trace
+from flydsl.trace.state import current_function, current_trace
 
 Thunk = Callable[[], Any]
 
@@ -183,14 +182,13 @@ def final_state(state: list[Any]) -> Any:
     return state[0] if len(state) == 1 else state
 
 
-def _with_state(names: Names, body: object) -> Names:
+def _with_state(names: Names) -> Names:
     """What to carry around a loop that has `init=`."""
-    attempt, named = current_trace().attempt, variables_of(body)
+    attempt = current_function("a run-time loop").attempt
     attempt.alternatives.add(STATE_ONLY)
-    users = [name for name in names.carried if not name.startswith("$")]
-    attempt.changes_number |= any(literal_dtype(named[name].get()) for name in users if name in named)
     if attempt.reading.carries:
-        return names
+        return replace(names, has_state=True)
+    users = [name for name in names.carried if not name.startswith("$")]
     own, fresh = ([name for name in group if name.startswith("$")] for group in (names.carried, names.fresh))
     return Names(own, fresh, (), uncarried=users)
 
@@ -256,10 +254,10 @@ class Flow:
             return False
         if not self.eager:
             return True
-        trace, steps = current_trace(), range(*given)
-        if not trace.attempt.reading.unrolls or steps[MOST_IN_SEQUENCE // trace.unroll_factor :]:
+        attempt, steps = current_function("a loop").attempt, range(*given)
+        if not attempt.reading.unrolls or steps[MOST_IN_SEQUENCE // current_trace().unroll_factor :]:
             return False
-        trace.attempt.alternatives.add(ON_DEVICE)
+        attempt.alternatives.add(ON_DEVICE)
         return True
 
     def count(
@@ -279,7 +277,7 @@ class Flow:
                 branch(stopped.get(), None, lambda: body(item))
             return
         steps = Steps.of(given)
-        names = _with_state(Names(*names), body) if state and stop is None else Names(*names)
+        names = _with_state(Names(*names)) if state and stop is None else Names(*names)
 
         def visit(counter: Any) -> None:
             number = steps.kind(counter)

@@ -18,6 +18,7 @@ from flydsl.compiler.control.slots import Slot
 from flydsl.compiler.control.variables import State
 from flydsl.errors import CompileError
 from flydsl.expr._skeleton import Mismatch, Node, Skeleton, unify
+from flydsl.expr.numeric import literal_dtype
 from flydsl.trace.builder import create
 from flydsl.trace.state import current_function, current_trace
 
@@ -82,15 +83,32 @@ def _is_made_in(node: Node, block: ir.Block) -> bool:
     return bool(home == block)
 
 
+def _is_among_known(value: ir.Value) -> bool:
+    """Whether only run-time conditions, and no run-time numbers, have gone into a value."""
+    if isinstance(owner := value.owner, ir.Block):
+        return False
+    name, operands = owner.operation.name, list(owner.operands)
+    if name == "scf.if":
+        place = ir.OpResult(value).result_number
+        return all(_is_among_known(list(arm.blocks[0].operations)[-1].operands[place]) for arm in owner.regions)
+    return name.startswith("arith.") and all(map(_is_among_known, operands[name == "arith.select" :]))
+
+
+def _moves_on(start: object, end: object) -> bool:
+    """Whether a pass leaves another number than it found. A stage that the last pass skips a toggle of does not."""
+    number = getattr(end, "value", end)
+    return not _is_among_known(number) if isinstance(number, ir.Value) else not literal_dtype(number) or number != start
+
+
 def _take_uncarried(ends: dict[Slot, Node | None], names: Names) -> dict[Slot, Node | None]:
     """Remove the program's own slots from `ends`, and return them."""
     taken = {slot: ends.pop(slot) for slot in list(ends) if not slot.name.startswith("$")}
     for slot, end in taken.items():
-        are_numbers = end is not None and {type(end.value), type(slot.get())} <= {int, float, bool}
-        if end and are_numbers and slot.name in (names.uncarried or ()) and end.value != slot.get():
+        start, is_read = slot.get(), not slot.is_variable or slot.name in (names.uncarried or ())
+        if end and is_read and literal_dtype(start) and _moves_on(start, end.value):
             current_paths().warn(
-                f"`{slot.name}` must be known at compile time, so every pass of this loop starts with {slot.get()}, "
-                f"though its body leaves {end.value}. To change it from pass to pass, put it in `init`."
+                f"this loop carries only its `init`, so every pass starts with `{slot.name}` = {start}, whatever the "
+                "pass before has left there. That is harmless if each pass restores it. Otherwise, put it in `init`."
             )
     return taken
 
@@ -103,12 +121,14 @@ def trace_body(
     own: Sequence[Slot],
 ) -> Body:
     """Trace `run`, which takes the block's `leading` arguments. `own` are slots that the loop itself needs."""
-    trace, paths, registers = current_trace(), current_paths(), current_function("a run-time loop").registers
+    trace, paths, function = current_trace(), current_paths(), current_function("a run-time loop")
+    registers = function.registers
     paths.aliases.check()
     carried = Carried(functions[0], names, own, paths.aliases)
     asked = len(paths.aliases.joined.questions)
     for _ in range(_MOST_ATTEMPTS):
         state, kernels, made = State(functions, own), len(trace.kernel_calls), len(registers)
+        function.attempt.changes_number |= names.has_state and carried.has_python_number
         skeletons = {slot: carried.skeleton(slot) for slot in carried.seen}
         block = pending_block([*leading, *(kind for each in skeletons.values() for kind in each.types())])
         arguments = iter(block.arguments)

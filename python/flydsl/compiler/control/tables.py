@@ -17,7 +17,7 @@ from flydsl.expr._skeleton import Mismatch, Node, describe, summary, unify
 from flydsl.expr._vector import Vector
 from flydsl.expr.numeric import Index, Int32, Numeric, as_numeric
 from flydsl.trace.builder import emit
-from flydsl.trace.state import current_trace
+from flydsl.trace.state import current_function
 
 _PLAIN_INDEXING = (list.__getitem__, tuple.__getitem__)
 
@@ -84,7 +84,7 @@ class _Table:
             raise TypeError(f"a {name} is indexed by integers, not by {summary(number)}. Convert with fx.Int32(x).")
         if not count:
             raise IndexError(f"this {name} is empty, so no index is in range.")
-        current_trace().attempt.look_up()
+        current_function("a run-time index").attempt.look_up()
         position = Int32(number)
         if not (is_signed(type(number)) or type(number) is Index):
             return position
