@@ -69,6 +69,7 @@ def test_the_sign_of_raw_values(run):
             "selected": arith.select(x != 0, x, x) >> 4,
             "divided": (raw + 1) // 2,
             "unsigned": (fx.Uint32(x).ir_value() + 1) // 2,
+            "lanes": fx.Int8x2(x).with_signedness(False) >> 1,
             "raw index": index - 1 < 2,
             "Index": fx.Index(x) - 1 < 2,
         }
@@ -77,7 +78,7 @@ def test_the_sign_of_raw_values(run):
     bits = x.view(np.uint32)
     expected = {"of a number": x >> 4, "of a result": np.int32((bits + 1) >> 4), "selected": np.int32(bits >> 4)}
     expected |= {"divided": (x + 1) // 2, "unsigned": (bits + 1) // 2, "raw index": x < 3, "Index": x == 2}
-    assert_same(evaluate(run, body, x), expected)
+    assert_same(evaluate(run, body, x), expected | {"lanes": x.astype(np.uint8)[:, None] >> 1})
 
 
 def test_a_branch_or_a_loop_gives_a_raw_integer_the_sign_of_a_number(run):

@@ -213,7 +213,8 @@ def _takes(own: type[Numeric], op: Operator, number: int, is_right: bool) -> boo
     return literals.has_bits_of(own, number)
 
 
-def _apply(self: ArithValue, op: Operator, other: Any, reflected: bool) -> Any:
+def apply_raw(self: ArithValue, op: Operator, other: Any, reflected: bool) -> Any:
+    """A binary operator of a raw value."""
     if op.symbol in ("==", "!=") and not is_building():
         return compare_identity(self, op, other)
     is_vector = isinstance(other, ir.Value) and isinstance(other.type, ir.VectorType)
@@ -244,7 +245,7 @@ def _apply(self: ArithValue, op: Operator, other: Any, reflected: bool) -> Any:
     return result if op.compares else as_result(result, kind)
 
 
-semantics.define_operators(ArithValue, _apply)
+semantics.define_operators(ArithValue, apply_raw)
 
 for _kind in (ir.IntegerType, *BY_MLIR_CLASS):
     ir.register_value_caster(_kind.static_typeid, replace=True)(ArithValue)

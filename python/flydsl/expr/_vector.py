@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 
 from flydsl._mlir import ir
 from flydsl.expr import _semantics as semantics
-from flydsl.expr._arith_value import ArithValue, compare_identity
+from flydsl.expr._arith_value import ArithValue, apply_raw, compare_identity
 from flydsl.expr._lanes import lane_type
 from flydsl.expr._semantics import Operator
 from flydsl.expr.numeric import (
@@ -25,6 +25,7 @@ from flydsl.expr.numeric import (
     converted,
     dtype_of_value,
     known_integer,
+    literal_dtype,
     operand_type,
     scalar_dtype,
     screened,
@@ -277,9 +278,9 @@ class Vector(ArithValue):
         create("vector.store", operands, alignment=None if alignment is None else f"{alignment} : i64")
 
     def with_signedness(self, signed: bool | None) -> Vector:
-        if signed is None or signed is self.signed or not self._dtype.is_integer:
+        if signed is None or not self._dtype.is_integer:
             return self
-        return Vector(self, self._shape, dtype_of_value(ArithValue(self, signed)))
+        return _WithSign(self, flattened(self._shape), dtype_of_value(ArithValue(self, signed)))
 
     def _same_kind(self, value: ir.Value) -> Vector:
         return Vector(value, flattened(self._shape), self._dtype)
@@ -476,7 +477,18 @@ def _apply(self: Vector, op: Operator, other: Any, reflected: bool) -> Any:
     return Vector(semantics.emit_binary(op, kind, lhs, rhs), shape, Boolean if op.compares else kind)
 
 
+class _WithSign(Vector):
+    """What `with_signedness` gives. Upstream's is a raw value, so this too lends its type to a literal."""
+
+
+def _apply_with_sign(self: _WithSign, op: Operator, other: object, reflected: bool) -> object:
+    if not literal_dtype(other):
+        return _apply(self, op, other, reflected)
+    return apply_raw(ArithValue(self, self.signed), op, other, reflected).reshape(self.shape)
+
+
 semantics.define_operators(Vector, _apply)
+semantics.define_operators(_WithSign, _apply_with_sign)
 
 
 @ir.register_value_caster(ir.VectorType.static_typeid, replace=True)

@@ -148,11 +148,17 @@ class Values:
     """With `is_fast`, inputs are finite, and no result is cut to an integer, since LLVM may round otherwise."""
 
     def __init__(self, rng, is_fast=False):
-        self.rng, self.choice, self.is_fast = rng, rng.choice, is_fast
+        self.rng, self.choice, self.is_fast, self.taken = rng, rng.choice, is_fast, set()
 
     def input(self, kind, shape=None, domain="any"):
         domain = "tame" if domain == "any" and self.is_fast and kind in FLOATS else domain
-        return f'given(fx.{kind}, "{domain}", {self.rng.randrange(100)}{f", {shape}" if shape else ""})'
+        number = self.rng.randrange(100)
+        while (
+            self.is_fast and (kind, domain, number) in self.taken
+        ):  # upstream folds `max(x, x)`, and its flags with it
+            number += 1
+        self.taken.add((kind, domain, number))
+        return f'given(fx.{kind}, "{domain}", {number}{f", {shape}" if shape else ""})'
 
     def shape(self):
         return self.choice(SHAPES) if self.rng.random() < 0.5 else None
@@ -192,7 +198,8 @@ class Values:
                 return f"fx.Vector.filled({shape}, {self.typed(kind, None, depth)}, fx.{kind})"
             return f"fx.Vector.from_elements([{elements}]{self.choice(['', f', fx.{kind}'])}).reshape({shape})"
         if way == 1:
-            vector = self.input(kind, self.choice(SHAPES), "tame")
+            whole = self.choice(SHAPES)  # upstream emits nothing, and so no flag, to reduce one lane
+            vector = self.input(kind, (2,) if whole == (1,) and self.is_fast else whole, "tame")
             how = self.choice(['"add"', '"max"', "fx.ReductionOp.MIN", "fx.ReductionOp.MUL"])
             start = self.choice(["", f", init_val={self.input(kind, None, 'tame')}"])
             return f"{vector}.reduce({how}{start}{self.flags() if kind in FLOATS else ''})"
@@ -227,6 +234,8 @@ class Values:
         self.rng.shuffle(forms)
         if symbol in ("/", "//", "%", ">>") and forms.count("vector") == 1 and set(kinds) & set(UNSIGNED):
             domains[0] = "small"  # upstream works these out as signed
+        if symbol == "/" and kinds[0] in SIGNED and kinds[1] in UNSIGNED:
+            domains[0] = "small"  # and this as unsigned
         operands = []
         for kind, domain, form, met in zip(kinds, domains, forms, kinds[::-1], strict=True):
             if form != "other":
