@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -177,7 +178,7 @@ class Pointer(Handled):
     def __assemble__(self, parts: Sequence[Any]) -> Pointer:
         return self._like(parts[1], self.dtype, parts[0].bytes, as_entry(parts[2]))
 
-    def _like(self, base: ir.Value, dtype: type[Numeric], alignment: int, offset: int | Dynamic) -> Pointer:
+    def _like(self, base: ir.Value, dtype: builtins.type[Numeric], alignment: int, offset: int | Dynamic) -> Pointer:
         return Pointer.at(base, dtype, self.address_space, alignment, offset).with_swizzle(self._swizzle)
 
     def with_swizzle(self, swizzle: Swizzle) -> Pointer:

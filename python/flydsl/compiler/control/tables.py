@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import MutableSequence, Sequence
 from typing import cast
 
@@ -15,7 +16,7 @@ from flydsl.expr._layouts import IntTuple
 from flydsl.expr._semantics import is_signed
 from flydsl.expr._skeleton import Mismatch, Node, describe, summary, unify
 from flydsl.expr._vector import Vector
-from flydsl.expr.numeric import Index, Int32, Numeric, as_numeric
+from flydsl.expr.numeric import Boolean, Index, Int32, Numeric, as_numeric
 from flydsl.trace.builder import emit
 from flydsl.trace.state import current_function
 
@@ -117,7 +118,7 @@ class _Table:
             def store(place: int = place) -> None:
                 cast("MutableSequence[object]", writes.into(items))[place] = value
 
-            trace_branch((position == place).ir_value(), (store, None))
+            trace_branch(Boolean(operator.eq(position, place)).ir_value(), (store, None))
 
     def __delitem__(self, key: object) -> None:
         del self.plain[key]
