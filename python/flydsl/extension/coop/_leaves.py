@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterator
 
 from flydsl.expr._composite import Composite, is_struct_type, unaligned
-from flydsl.expr._vector import Vector, _count
+from flydsl.expr._vector import Vector, count_lanes
 from flydsl.expr.numeric import DTYPES, Numeric, as_numeric, scalar_dtype
 from flydsl.extension.coop._items import Given, Item
 
@@ -17,7 +17,7 @@ def leaf_types(dtype: type) -> list[type[Numeric]]:
     if dtype in DTYPES:
         return [dtype]
     if alias := getattr(dtype, "_alias", None):
-        return [alias[0]] * _count(alias[1])
+        return [alias[0]] * count_lanes(alias[1])
     if issubclass(dtype, Composite) and is_struct_type(dtype):
         fields = dtype._stored_fields()
         if len(fields) + len(dtype._constants) == len(dtype.__dsl_field_defs__):
