@@ -196,6 +196,11 @@ flydsl_status flydsl_executable_load(flydsl_executable* executable, flydsl_devic
   return guarded([&] { unwrap(executable).load(unwrap(device)); });
 }
 
+flydsl_status flydsl_executable_visit_module(flydsl_executable* executable, flydsl_device* device,
+                                             void (*visit)(void* module, void* context), void* context) {
+  return guarded([&] { unwrap(executable).visit_module(unwrap(device), visit, context); });
+}
+
 flydsl_status flydsl_executable_plan(flydsl_executable* executable, const uint64_t* slots, size_t slot_count,
                                      void (*visit)(const flydsl_launch* launch, void* context), void* context) {
   return guarded([&] {

@@ -64,6 +64,7 @@ class Module {
   Module& operator=(const Module&) = delete;
 
   std::string_view image() const { return image_; }
+  void* handle() const { return handle_; }
   void* function(const std::string& name) const;
 
  private:

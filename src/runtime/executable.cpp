@@ -212,6 +212,14 @@ void Executable::load(Device& device) {
   if (!program_.sites.empty()) loaded_on(device);
 }
 
+void Executable::visit_module(Device& device, void (*visit)(void* module, void* context), void* context) {
+  check_architecture(device);
+  if (program_.sites.empty()) return;
+  void* module = loaded_on(device).module->handle();
+  const CurrentDevice current(device);
+  visit(module, context);
+}
+
 int Executable::occupancy(Device& device, std::span<const uint64_t> slots) {
   check_architecture(device);
   const auto ask = device.driver.api().hipModuleOccupancyMaxActiveBlocksPerMultiprocessor;

@@ -18,6 +18,7 @@ class Executable {
   const Program& program() const { return program_; }
 
   void load(Device& device);
+  void visit_module(Device& device, void (*visit)(void* module, void* context), void* context);
   int occupancy(Device& device, std::span<const uint64_t> slots);
   void run(Device& device, std::span<const uint64_t> slots);
   void emulate(Device& device, std::span<const uint64_t> slots, std::span<const flydsl_host_range> ranges);

@@ -241,7 +241,6 @@ def test_small_habits_of_existing_kernels(run):
         (lambda: rocdl.tdm_ops.tensor_load_2d(None), "tensor data mover"),
         (rocdl.cluster.cluster_barrier, "clusters of blocks"),
         (lambda: fx.ktrace.mark("here"), "ktrace"),
-        (lambda: fx.extern.ffi("f", [], None), "external bitcode"),
         (lambda: fx.utils.print_typst(None), "draws SVG"),
         (lambda: rocdl.experimental.sched_agpr(0, 0), "AMD's own build of LLVM"),
         (lambda: rocdl.experimental.sched_bank(0, 0), "AMD's own build of LLVM"),

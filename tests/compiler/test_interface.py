@@ -184,7 +184,7 @@ def test_back_ends(launch, monkeypatch):
     assert flyc.get_backend(arch="gfx1100").target == flyc.GPUTarget("rocm", "gfx1100", 32)
     assert flyc.get_backend().llvm_address_space(fx.AddressSpace.Shared) == 3
     with pytest.raises(NotImplementedError, match="pass pipeline"):
-        flyc.get_backend().pipeline_fragments(compile_hints={})
+        flyc.get_backend().external_binary_pipeline_fragments(compile_hints={})
     assert flyc.get_backend("other", arch="x").target.warp_size == 16
     with pytest.raises(ValueError, match="already registered"):
         flyc.register_backend("rocm", Other)

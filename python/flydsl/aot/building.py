@@ -81,6 +81,8 @@ def compile(
     """Compile a `@flyc.jit` function for a signature. It needs no GPU and no tensors."""
     chosen = specialise(launcher, signature)
     artifacts = in_parallel(chosen.build, select_targets(arch), progress)
+    for artifact in artifacts:
+        artifact.require_standalone()
     codes = {each.target.arch: Code(each.code_object, each.host_program) for each in artifacts}
     return Library({name or chosen.name: chosen.entry(codes)}, {"flydsl": flydsl.__version__})
 

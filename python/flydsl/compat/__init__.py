@@ -10,9 +10,7 @@ from types import ModuleType
 # The name under which programs import a module, and the module of this package that answers.
 HOMES = {
     "flydsl.compiler.ast_rewriter": "ast_rewriter",
-    "flydsl.compiler.extern_link": "deferred",
     "flydsl.expr.buffer_ops": "buffer_ops",
-    "flydsl.expr.extern": "deferred",
     "flydsl.expr.ktrace": "deferred",
     "flydsl.expr.meta": "meta",
     "flydsl.expr.rocdl.cdna5": "deferred",

@@ -15,7 +15,6 @@ _FEATURES = {
         "cluster_barrier cluster_load_async_to_lds cluster_signal_once_per_wg cluster_wait cluster_workgroup_id_x "
         "cluster_workgroup_id_y cluster_workgroup_id_z compute_cluster_position compute_mcast_masks is_wave_leader"
     ),
-    "calling external bitcode is not supported. Write the function in FlyDSL.": "ExternFunction ffi link_extern",
     "ktrace is not supported. The emulator's profile counts what a kernel does.": (
         "mark range_end range_pop range_push range_start"
     ),
@@ -39,7 +38,7 @@ def tensor_wait(count: int = 0) -> None:
 
 def __getattr__(name: str) -> Any:
     if name not in REASONS:
-        raise AttributeError(f"{name!r} is not supported, like the rest of TDM, clusters, ktrace and external bitcode.")
+        raise AttributeError(f"{name!r} is not supported, like the rest of TDM, clusters and ktrace.")
 
     def refuse(*args: Any, **kwargs: Any) -> NoReturn:
         raise NotImplementedError(f"{name}: {REASONS[name]}")

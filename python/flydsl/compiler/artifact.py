@@ -68,7 +68,16 @@ class Artifact:
     @cached_property
     def executable(self) -> Executable:
         with_lines = functools.cache(functools.partial(_with_lines, self.traced))
-        return Executable(self.code_object, self.host_program, self.target, self.lines, with_lines)
+        hooks = self.traced.module_hooks
+        return Executable(self.code_object, self.host_program, self.target, self.lines, with_lines, hooks)
+
+    def require_standalone(self) -> None:
+        """Raise unless the code object and the host program are all that a launch needs."""
+        for hook in self.traced.module_hooks:
+            raise CompileError(
+                f"{self.traced.name} cannot be stored to run elsewhere: its module must first be given to "
+                f"`{getattr(hook, '__name__', hook)}`, a `module_init_fn`. Call the launcher itself."
+            )
 
 
 def _with_lines(traced: Traced) -> tuple[bytes, Sequence[tuple[str, int]]]:
@@ -79,7 +88,10 @@ def _with_lines(traced: Traced) -> tuple[bytes, Sequence[tuple[str, int]]]:
 def _compile(traced: Traced, **options: bool) -> toolchain.Compiled:
     if traced.kernels is None:
         return toolchain.Compiled(b"")
-    return toolchain.compile_module(traced.kernels, traced.target, llvm_options=traced.llvm_options, **options)
+    bitcode = {file.path: file.data for file in traced.bitcode}
+    return toolchain.compile_module(
+        traced.kernels, traced.target, llvm_options=traced.llvm_options, bitcode=bitcode, **options
+    )
 
 
 def _dump(traced: Traced, stage: str, text: str) -> None:
@@ -98,7 +110,8 @@ def build(traced: Traced) -> Artifact:
     if env.debug.dump_ir:
         _dump(traced, "00_origin.mlir", traced.source_ir)
     with_lines = env.runtime.sanitize or env.debug.enable_debug_info
-    name = cache.key(traced.kernels or b"", traced.target.arch, str(with_lines), *traced.llvm_options)
+    linked = (file.data for file in traced.bitcode)
+    name = cache.key(traced.kernels or b"", traced.target.arch, str(with_lines), *traced.llvm_options, *linked)
     if (entry := cache.load(name)) is not None:
         lines, _, code_object = entry.partition(b"\n")
         artifact = Artifact(traced, code_object, tuple(map(tuple, json.loads(lines))))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -69,6 +70,10 @@ class RocmBackend(BaseBackend):
     @classmethod
     def make_target(cls, arch: str) -> GPUTarget:
         return GPUTarget("rocm", arch, get_target(arch).family.wave_size)
+
+    def pipeline_fragments(self, *, compile_hints: Mapping[str, object] | None = None) -> list[str]:  # type: ignore[override]
+        """The one step of upstream's pipeline that libraries ask about: the chip, and the ABI that bitcode may have."""
+        return [f"rocdl-attach-target{{chip={self.target.arch} abi=600}}"]
 
 
 _BACKENDS: dict[str, type[BaseBackend]] = {"rocm": RocmBackend}

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import importlib
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from flydsl._mlir import ir
+from flydsl.compiler.bitcode import Bitcode
 from flydsl.compiler.hints import AMBIENT
+from flydsl.runtime.executable import ModuleHook
 from flydsl.trace.state import TRACE, Trace, setting
 
 
@@ -43,5 +47,17 @@ class CompilationContext:
         trace = TRACE.get()
         return dict(AMBIENT.get() if trace is None else trace.hints)
 
-    def add_link_lib(self, path: Any) -> None:
-        raise NotImplementedError(f"linking external bitcode, such as {path}, is not supported yet.")
+    def add_link_lib(self, path: str | os.PathLike[str]) -> None:
+        """Link the launcher's kernels with a file of LLVM bitcode."""
+        if (name := str(Path(path).absolute())) not in self._trace.bitcode:
+            self._trace.bitcode[name] = Bitcode.read(name)
+
+    @property
+    def link_libs(self) -> tuple[str, ...]:
+        """The files that `add_link_lib` was given."""
+        return tuple(self._trace.bitcode)
+
+    @property
+    def post_load_processors(self) -> list[ModuleHook]:
+        """Each function in this list gets the kernels' `hipModule_t` once for each device, before they run there."""
+        return self._trace.module_hooks

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from flydsl.compiler import dependencies, head_start, hints, shortcuts
 from flydsl.compiler.artifact import SETTINGS, Artifact, build
 from flydsl.compiler.binding import Call, signature_of
+from flydsl.compiler.bitcode import Bitcode
 from flydsl.compiler.decorated import Decorated
 from flydsl.compiler.guards import Guards, Unguardable
 from flydsl.compiler.jit_argument import JitArgumentRegistry, PointerArgument
@@ -146,6 +147,8 @@ class JitFunction(_Dispatching, Decorated):
                 self.trace_count += 1
                 traced = trace_launcher(self, call.parameters, target, given)
                 guards = guards if guards and guards.settle() else None
+                for file in traced.bitcode if guards else ():
+                    guards.test(Bitcode.is_current, file)  # type: ignore[union-attr]
             built = (traced, tuple(map(os.environ.get, SETTINGS)))
             variant = _Variant(self._artifacts.get(built) or _keep(self._artifacts, built, build(traced)), guards)
             if guards:
@@ -205,6 +208,7 @@ class CompiledFunction(_Dispatching):
         from flydsl.aot import c
 
         with located(f"launcher {self._launcher.func.__name__}"):
+            self.artifact.require_standalone()
             c.export(self.artifact, self._parameters, Path(file_path), file_name, function_prefix or file_name)
 
     def max_blocks_per_cu(self) -> int:

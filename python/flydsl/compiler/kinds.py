@@ -10,7 +10,7 @@ import types
 import typing
 from enum import Enum
 
-from flydsl.compiler import contents
+from flydsl.compiler import contents, extern_link
 from flydsl.compiler.trusted import is_foreign_class
 
 _DESCRIPTORS = (types.MemberDescriptorType, types.GetSetDescriptorType)
@@ -30,6 +30,8 @@ PARTS: dict[type, tuple[str, ...]] = {
     staticmethod: ("__func__",),
     classmethod: ("__func__",),
     slice: ("start", "stop", "step"),
+    # The file has a guard of its own, and the hook does not run while tracing.
+    **dict.fromkeys((extern_link.LinkedExternFunction, extern_link.BoundExternFunction), ("extern",)),
 }
 TYPING_PARTS = (
     "__origin__", "__args__", "__metadata__", "__bound__", "__constraints__", "__supertype__", "__value__"

@@ -14,12 +14,14 @@ from typing import Any
 
 from flydsl._mlir import ir, new_context, passmanager
 from flydsl.compiler import effects, hints, host_program, parameters
+from flydsl.compiler.bitcode import Bitcode
 from flydsl.compiler.decorated import Decorated
 from flydsl.compiler.host_printing import move_prints_to_kernels
 from flydsl.errors import CompileError, locate, located
 from flydsl.expr._checks import mark_kernels
 from flydsl.expr._handles import remove_handles
 from flydsl.runtime.devices import compiling_for
+from flydsl.runtime.executable import ModuleHook
 from flydsl.targets import Target
 from flydsl.trace.builder import create, place_of
 from flydsl.trace.readings import Readings
@@ -54,6 +56,8 @@ class Traced:
     kernels: bytes | None  # MLIR bytecode; None if nothing is launched
     host_program: bytes
     host_text: str
+    bitcode: tuple[Bitcode, ...] = ()
+    module_hooks: tuple[ModuleHook, ...] = ()
 
     @property
     def source_ir(self) -> str:
@@ -170,4 +174,6 @@ def _trace(
             module.operation.write_bytecode(kernels)
         text = str(function)
         program = _translate(function)
-        return Traced(name, target, hints.llvm_options(compile_hints), kernels.getvalue() or None, program, text)
+        options = hints.llvm_options(compile_hints)
+        linked = tuple(dict.fromkeys(trace.bitcode.values())), tuple(dict.fromkeys(trace.module_hooks))
+        return Traced(name, target, options, kernels.getvalue() or None, program, text, *linked)

@@ -26,6 +26,7 @@ with _collector_paused():
 # Modules that load when they are first used.
 _ON_DEMAND = {
     "coop": "flydsl.extension.coop",
+    "extern": "flydsl.expr.extern",
     "random": "flydsl.extension.random",
     "rocdl": "flydsl.expr.rocdl",
     "utils": "flydsl.expr.utils",

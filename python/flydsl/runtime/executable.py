@@ -20,6 +20,8 @@ from flydsl.utils.forks import ForkSafeLock
 
 # Each is given every emulated run, as (executable, slots, run), and calls `run` when and as often as it sees fit.
 EMULATION_WRAPPERS: list[Callable[[Executable, Sequence[int], Callable[[], None]], None]] = []
+ModuleHook = Callable[[int], object]  # it is given a `hipModule_t`
+_hooking = ForkSafeLock()
 _interrupted_launch = threading.Event()
 _emulating = ForkSafeLock(on_break=_interrupted_launch.set)
 
@@ -60,7 +62,9 @@ class Executable:
         target: Target | str,
         lines: Sequence[tuple[str, int]] = (),
         with_lines: Callable[[], tuple[bytes, Sequence[tuple[str, int]]]] | None = None,
+        module_hooks: Sequence[ModuleHook] = (),
     ) -> None:
+        self._module_hooks, self._hooked = tuple(module_hooks), set[Device]()
         self._source = code_object, lines  # for naming the line of a fault
         self._with_lines = with_lines  # compiles the same code with a line table
         if not isinstance(code_object, bytes) or not isinstance(host_program, bytes):
@@ -82,6 +86,27 @@ class Executable:
     def load(self, device: Device) -> None:
         """Load the code object now and not at the first run, as one should before capturing a graph."""
         native.call("executable_load", self.handle, device.handle)
+        self._run_hooks(device)
+
+    def _run_hooks(self, device: Device) -> None:
+        """Give the module to each hook, with its device current. If one raises, the next run calls them again."""
+        if not self._module_hooks or device in self._hooked:
+            return
+        raised: list[BaseException] = []
+
+        def visit(module: int, _: object) -> None:
+            try:
+                for hook in self._module_hooks:
+                    hook(module)
+            except BaseException as error:  # it cannot cross the library
+                raised.append(error)
+
+        with _hooking():
+            if device not in self._hooked:
+                native.call("executable_visit_module", self.handle, device.handle, native.ModuleVisitor(visit), None)
+                if raised:
+                    raise raised[0]
+                self._hooked.add(device)
 
     def pack(self, slots: Sequence[int]) -> bytes:
         try:
@@ -117,6 +142,7 @@ class Executable:
         touch `arrays`.
         """
         packed = self.pack(slots)
+        self._run_hooks(device)
         if device.emulated:
             call = functools.partial(self._emulate, device, packed, tuple(arrays))
             for wrapper in EMULATION_WRAPPERS:

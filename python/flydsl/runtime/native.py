@@ -59,6 +59,7 @@ class Launch(ctypes.Structure):
 
 
 LaunchVisitor = ctypes.CFUNCTYPE(None, ctypes.POINTER(Launch), c_void_p)
+ModuleVisitor = ctypes.CFUNCTYPE(None, c_void_p, c_void_p)
 PathVisitor = ctypes.CFUNCTYPE(None, c_char_p, c_void_p)
 
 # The parameters of each function: `p` is a pointer, `n` a size and `i` an int.
@@ -92,6 +93,7 @@ PARAMETERS = {
     "executable_create": "ppnpnpnp",
     "executable_destroy": "p",
     "executable_load": "pp",
+    "executable_visit_module": "pppp",
     "executable_plan": "ppnpp",
     "executable_occupancy": "pppnp",
     "run": "pppn",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from flydsl.codeobject import read_kernels
@@ -46,11 +46,13 @@ def compile_module(
     target: Target,
     *,
     llvm_options: Sequence[str] = (),
+    bitcode: Mapping[str, bytes] | None = None,
     listings: bool = False,
     line_table: bool = False,
 ) -> Compiled:
     """Compile the text or bytecode of a `builtin.module` that holds one `gpu.module`. Any thread may call this.
 
+    `bitcode` has the contents of LLVM modules to link in, each under the name that errors give it.
     `listings` also returns the assembly and the LLVM IR. `line_table` adds DWARF line numbers that index
     `Compiled.lines`. Every failure, a crash of LLVM included, raises `ToolchainError`.
     """
@@ -61,6 +63,7 @@ def compile_module(
     source = mlir.encode(errors="backslashreplace") if isinstance(mlir, str) else mlir
     options = _pool_key(llvm_options)
     request = Request(source, target.arch, target.family.wave_size, target.family.fp8, listings, line_table, options)
+    request = request._replace(bitcode=tuple((bitcode or {}).items()))
     compiled = _compile(request, target)
     kernels = read_kernels(compiled.code_object).values()
     if any(each.spills and each.scratch_bytes for each in kernels) and not any(SINKING in each for each in options):

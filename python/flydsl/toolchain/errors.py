@@ -36,6 +36,9 @@ HINTS = {
     UNEXPANDED: "An operand is too wide for {arch}. A load from a buffer into LDS takes over 4 bytes only on gfx950.",
     "must be LLVM type with size": "Load and store an integer of the same width, and cast it.",
     "local memory": "A workgroup on {arch} has {lds} bytes of LDS.",
+    "no bitcode defines it": "Check its name, and give its file to `link_extern` as `bitcode_path`.",
+    "bitcode incompatibility": "That file is damaged, or comes from a newer LLVM than this compiler's. Build it again.",
+    "invalid subtarget": "The external bitcode was built for another GPU. Build it for {arch}.",
     "Unknown command line argument": "Check the names in `llvm_options`.",
 }
 # The provider says nothing if its linker does not start.

@@ -31,6 +31,7 @@ class Request(NamedTuple):
     line_table: bool = False
     llvm_options: tuple[str, ...] = ()
     complaint: str = ""  # what LLVM printed about this source before: find the operations that it means
+    bitcode: tuple[tuple[str, bytes], ...] = ()  # to link in: each module's name and contents
 
 
 def send(descriptor: int, message: Message) -> None:

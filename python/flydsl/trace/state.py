@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from flydsl._mlir import ir
 from flydsl.runtime.device import get_rocm_arch
 from flydsl.targets import Target, get_target
 from flydsl.trace.readings import Attempt, Readings
+
+if TYPE_CHECKING:
+    from flydsl.compiler.bitcode import Bitcode
 
 _T = TypeVar("_T")
 
@@ -46,6 +49,9 @@ class Trace:
     escaped: Exception | None = None  # one that left a run-time branch or loop
     refusal: Exception | None = None  # one that holds even if the program catches it
     memo_keys: set[int] = field(default_factory=set)  # the hashes of the run-time values that may be hashed
+    externals: dict[str, str] = field(default_factory=dict)  # the signature of each external function, by its symbol
+    bitcode: dict[str, Bitcode] = field(default_factory=dict)  # what defines them, by its path
+    module_hooks: list[Callable[[int], object]] = field(default_factory=list)
 
     @property
     def gpu_module_body(self) -> ir.Block:

@@ -149,6 +149,11 @@ FLYDSL_API void flydsl_executable_destroy(flydsl_executable* executable);
 /* Loads the code object now and not at the first run on this device. */
 FLYDSL_API flydsl_status flydsl_executable_load(flydsl_executable* executable, flydsl_device* device);
 
+/* Loads the code object, and calls `visit` with its hipModule_t while the device is current. If the launcher has no
+ * kernel, there is no module and no call. */
+FLYDSL_API flydsl_status flydsl_executable_visit_module(flydsl_executable* executable, flydsl_device* device,
+                                                        void (*visit)(void* module, void* context), void* context);
+
 /* Runs the host program with no device, and calls `visit` with each launch in order. */
 FLYDSL_API flydsl_status flydsl_executable_plan(flydsl_executable* executable, const uint64_t* slots, size_t slot_count,
                                                 void (*visit)(const flydsl_launch* launch, void* context),

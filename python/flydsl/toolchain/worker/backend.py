@@ -14,7 +14,7 @@ from flydsl._mlir import ir
 from flydsl._mlir._provider import load_dialects
 from flydsl._mlir.api import Session, ctypes_dl
 from flydsl.toolchain.wire import Chip, Message, Request
-from flydsl.toolchain.worker import blame, launch, legalize, locations, symbols, warm_up
+from flydsl.toolchain.worker import blame, launch, legalize, linking, locations, symbols, warm_up
 from flydsl.toolchain.worker.building import Refusal, body
 
 # Otherwise the first sight of each dialect imports its Python builders, which takes longer than a compile.
@@ -85,7 +85,7 @@ class Backend:
 
         with self.session.context as context, ir.Location.unknown(), context.attach_diagnostic_handler(collect):
             try:
-                return self._compile(report, request)
+                return self._compile(report, request, diagnostics)
             except ir.MLIRError as error:
                 diagnostics += map(locations.describe, error.error_diagnostics)
             except Refusal as refusal:
@@ -94,7 +94,9 @@ class Backend:
                 pass
         return {"diagnostics": locations.worth_showing(diagnostics)}
 
-    def _compile(self, report: Callable[[Message], None], request: Request) -> Message:
+    def _compile(
+        self, report: Callable[[Message], None], request: Request, diagnostics: list[locations.Diagnostic]
+    ) -> Message:
         source, chip = request.source, Chip(request.arch, request.wave_size, request.fp8)
         report({"kernels": [name.decode(errors="replace") for name in _KERNEL_IN_TEXT.findall(source)]})
         module = ir.Module.parse(source)
@@ -117,12 +119,14 @@ class Backend:
         self._lower(shell, text)
         launch.correct_lane_range(inner, text)
         symbols.finish(inner, chip)
+        linking.attach(inner.parent, request.bitcode)
         report({"lines": locations.number_lines(inner) if request.line_table else ()})
         compiled: Message = {}
         with self._listings(compiled, request.listings):
             try:
                 self._serialize(shell)
             except _Failed:
+                blame.refuse_unresolved(shell.operation, " ".join(said for _, said in diagnostics))
                 blame.refuse_unlowered(shell.operation)
                 raise
         compiled["code_object"] = bytes(memoryview(body(shell.body.operations[0]).operations[0].attributes["data"]))

@@ -13,6 +13,7 @@ LOWERED = ("builtin.", "hal.", "llvm.", "rocdl.")
 
 _INTRINSIC = re.compile(r"\bllvm\.[\w.]+")
 _ASSEMBLER_ECHO = re.compile(r"<inline asm>:.*\n\s*(\S+)")  # the first word of the line that it quotes
+_UNRESOLVED = re.compile(r"unresolved external function '([^']+)'")
 _CONSTRAINT = re.compile(r"constraint '([^']+)'")
 
 
@@ -43,6 +44,14 @@ def suspects(gpu_module: Any, complaint: str) -> list[tuple[Place | None, str, s
         for operation in find(symbol.operation, lambda operation: _is_meant(operation, complaint))
     ]
     return list(dict.fromkeys(found))
+
+
+def refuse_unresolved(module: Any, complaint: str) -> None:
+    """If the complaint is about an external function that a kernel calls, name the call."""
+    for symbol in _UNRESOLVED.findall(complaint):
+        for call in find(module, lambda operation: operation.name == "llvm.call" and "callee" in operation.attributes):
+            if call.attributes["callee"].value == symbol:
+                raise Refusal(call, f"`{symbol}` is called here, but no bitcode defines it.")
 
 
 def refuse_unlowered(module: Any) -> None:

@@ -11,7 +11,12 @@ Place = tuple[str, int]
 Diagnostic = tuple[Place | None, str]
 
 # The provider adds these after every failure.
-ECHOES = ("failed to serialize executable", "iree-lld execute fail", "failed to translate the MLIR LLVM dialect")
+ECHOES = (
+    "failed linking in user object",
+    "failed to serialize executable",
+    "iree-lld execute fail",
+    "failed to translate the MLIR LLVM dialect",
+)
 
 SUBPROGRAM = """#llvm.di_subprogram<id = distinct[1]<>, name = %s,
   file = <"lines" in "">, scope = #llvm.di_file<"lines" in "">,
