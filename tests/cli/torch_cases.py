@@ -11,7 +11,7 @@ import torch
 
 from flydsl.autotune import Config, autotune
 from flydsl.runtime import LaunchError, arrays, devices, stream_handle
-from flydsl.runtime.sanitizer import KernelFault
+from flydsl.runtime.sanitizer import KernelFault, sanitize
 from support import launchers
 
 GPU = torch.device("cuda:0")
@@ -237,11 +237,12 @@ def test_a_kernel_cannot_reach_beyond_a_tensor_or_a_freed_one():
         launchers.adder(device.arch).run(device, [address, 100, 1, 0])
 
 
-def test_an_array_argument_opens_only_its_own_elements():
+def test_under_the_sanitizer_an_array_argument_opens_only_its_own_elements():
     x, device = integers(100), devices.emulator()
     view = arrays.describe(x[:50], "x")
     assert devices.choose([view], torch.cuda.Stream()) is device
-    with pytest.raises(KernelFault, match="A write of 4 bytes"):
+    launchers.adder(device.arch).run(device, [view.address, 51, 1, 0], [view])
+    with sanitize(), pytest.raises(KernelFault, match="A write of 4 bytes"):
         launchers.adder(device.arch).run(device, [view.address, 51, 1, 0], [view])
 
 

@@ -212,3 +212,21 @@ def test_a_million_launches_keep_nothing(use_hip, idle_hip):
     assert sys.getallocatedblocks() - before[0] < 1000 and sys.getrefcount(x) == before[1]
     del x
     assert alive() is None
+
+
+def test_a_wrapper_with_a_tensors_accessors(launched, long_calls, monkeypatch):
+    class Wrapper:
+        def __init__(self, rows, address=4096, dtype="float32"):
+            self.shape, self.dtype, self.device = (rows, 8), np.dtype(dtype), "cuda:0"
+            self.data_ptr, self.stride = lambda: address, lambda: (16, 1)
+
+    @flyc.jit
+    def launch(x: fx.Tensor):
+        tell(x.shape.unpack()[0], fx.ptrtoint(fx.get_iter(x)), x.dtype.width)
+
+    monkeypatch.setattr(arrays, "_require_rocm", lambda name: None)
+    agree(launch, launched, [(Wrapper(2),), (Wrapper(3, 8192),), (Wrapper(3, 2),), (Wrapper(3, dtype="int8"),)])
+    long_calls.clear()
+    launch(Wrapper(9, 64))
+    assert not long_calls
+    assert list(launched.pop()[-1][:3]) == [9, 64, 32]

@@ -8,6 +8,7 @@ import pytest
 from flydsl import runtime
 from flydsl.runtime import DeviceError, arrays, devices
 from flydsl.runtime.sanitizer import KernelFault
+from flydsl.runtime.sanitizer import sanitize
 from support import launchers, stand_in
 
 
@@ -26,7 +27,7 @@ def test_a_kernel_may_touch_an_array_only_during_its_call():
 
 def test_a_write_beyond_an_array_is_stopped_and_the_device_works_afterwards():
     x = np.zeros(100, np.int32)
-    with pytest.raises(DeviceError, match="weights"):
+    with sanitize(), pytest.raises(DeviceError, match="weights"):
         add(x.ctypes.data, 51, x[:50])
     assert not x[50:].any()
     add(x[50:].ctypes.data, 50, x[:49:-1], x[60:70])  # reversed, and overlapping
@@ -52,9 +53,9 @@ def test_shared_arrays_are_reached_by_address():
 
 def test_a_fault_belongs_to_its_own_thread():
     def work(number):
-        x = np.zeros(64, np.int32)
+        x = np.zeros(32, np.int32)
         try:
-            add(x.ctypes.data, 32 + number % 2, x[:32], arch=("gfx942", "gfx1100", "gfx1201")[number % 3])
+            add(x.ctypes.data, 32 + number % 2, x, arch=("gfx942", "gfx1100", "gfx1201")[number % 3])
         except DeviceError:
             return "fault"
         return int(x.sum())

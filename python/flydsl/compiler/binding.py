@@ -32,6 +32,10 @@ def _is_a(annotation: Any, kind: type) -> bool:
     return isinstance(annotation, type) and issubclass(annotation, kind)
 
 
+def _speaks_for_itself(value: object) -> bool:
+    return hasattr(value, "__c_abi_spec__") and arrays.is_tensor_like(value)
+
+
 def signature_of(value: Any) -> Any:
     """Equal for two static values only if they are alike in type as well: 1, 1.0 and True differ."""
     if isinstance(value, (tuple, list, int, float, str, bytes)) and getattr(value, "__dict__", None):
@@ -73,6 +77,7 @@ class Call:
     # The objects that a trace is handed, by the argument's name. It may read their attributes.
     compiled_in: list[tuple[str, Any]] = field(default_factory=list)
     is_described: bool = True  # whether equal parameters mean equal code
+    is_run: bool = True  # if not, it is only compiled for, and its tensors need no memory
 
     def add(self, name: str, value: Any, annotation: Any) -> None:
         self.parameters[name] = self._bind(name, value, annotation)
@@ -80,8 +85,8 @@ class Call:
     def _bind(self, name: str, value: Any, annotation: Any) -> Parameter:
         if _is_a(annotation, Constexpr):
             return self._static(name, value)
-        if (wrap := JitArgumentRegistry.get(type(value))[0]) is not None:
-            value = wrap(value)
+        if entry := JitArgumentRegistry.registered(type(value)):
+            value = entry[0](value)
         if _is_a(annotation, Stream) or isinstance(value, Stream) or hasattr(value, "cuda_stream"):
             self.stream = value.value if isinstance(value, Stream) else value
             self.slots.append(stream_handle(self.stream))
@@ -92,7 +97,7 @@ class Call:
         if isinstance(value, Numeric) or literal_dtype(value) or type(value).__name__ in ("bool", "bool_"):
             if not (_is_a(annotation, Tensor) or _is_a(annotation, Pointer)):
                 return self._scalar(name, value, annotation)
-        elif isinstance(value, TensorArgument) or arrays.is_array(value):
+        elif isinstance(value, TensorArgument) or (arrays.is_array(value) and not _speaks_for_itself(value)):
             if not _is_a(annotation, Numeric):
                 return self._array(name, value, annotation)
         elif value is None or not any(_is_a(annotation, kind) for kind in (Numeric, Tensor, Pointer)):
@@ -117,7 +122,7 @@ class Call:
 
     def _array(self, name: str, value: Any, annotation: Any) -> Parameter:
         marked = value if isinstance(value, TensorArgument) else None
-        view = arrays.describe(marked.tensor if marked else value, name)
+        view = (arrays.describe if self.is_run else arrays.outline)(marked.tensor if marked else value, name)
         dtype = ARRAY_DTYPES.get(view.dtype)
         if dtype is None:
             raise TypeError(

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import ctypes
 import operator
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Hashable
 from typing import Any, ClassVar
 
-from flydsl.expr._pointer import PointerType
+from flydsl.expr._annotations import Stream
+from flydsl.expr._pointer import Pointer, PointerType
+from flydsl.expr._tensor import Tensor
 from flydsl.expr.enum import AddressSpace
+from flydsl.expr.numeric import Boolean, Float32, Int32
 from flydsl.runtime import arrays
 from flydsl.utils.dynamo import outside_torch_compile
 
@@ -18,12 +22,20 @@ class TensorArgument:
 
     @outside_torch_compile
     def __init__(self, tensor: Any, assumed_align: int | None = None, use_32bit_stride: bool = False) -> None:
-        view = arrays.describe(tensor, "tensor")
+        view = arrays.outline(tensor, "tensor")
         self.tensor, self.assumed_align, self.use_32bit_stride = tensor, assumed_align, use_32bit_stride
         self.shape, self.strides, self.rank = view.shape, view.strides, len(view.shape)
         # The axes that are run-time values, each with the number that it is promised to be a multiple of.
         self.dynamic_shape: dict[int, int] = {}
         self.dynamic_strides: dict[int, int] = {}
+
+    def __cache_signature__(self) -> Hashable:
+        """Equal for two arguments if the same code serves both."""
+        from flydsl.compiler.binding import Call
+
+        call = Call(is_run=False)
+        call.add("tensor", self, None)
+        return call.parameters["tensor"]
 
     def _axes(self, dims: Any, divisibility: Any) -> dict[int, int]:
         axes = list(dims) if isinstance(dims, (tuple, list, range)) else [dims]
@@ -53,6 +65,17 @@ class TensorArgument:
         return self.mark_shape_dynamic(range(self.rank))
 
 
+class DynamicTensorArgument(TensorArgument):
+    """What a bare array is to a launcher: unless told otherwise, only its first stride of 1 is compiled in."""
+
+    def __init__(
+        self, tensor: Any, assumed_align: int | None = None, use_32bit_stride: bool = False, dynamic_layout: bool = True
+    ) -> None:
+        super().__init__(tensor, assumed_align, use_32bit_stride)
+        if dynamic_layout:
+            self.mark_layout_dynamic()
+
+
 def unit_axis(shape: tuple[int, ...], strides: tuple[int, ...]) -> int | None:
     """The axis along which elements are neighbours."""
     return strides.index(1) if 1 in strides else None
@@ -60,13 +83,13 @@ def unit_axis(shape: tuple[int, ...], strides: tuple[int, ...]) -> int | None:
 
 def from_dlpack(tensor: Any, *, assumed_align: int | None = None, use_32bit_stride: bool = False) -> TensorArgument:
     """Pass an array with its shape and strides known at compile time."""
-    return TensorArgument(tensor, assumed_align, use_32bit_stride)
+    return DynamicTensorArgument(tensor, assumed_align, use_32bit_stride, dynamic_layout=False)
 
 
 def from_torch_tensor(
     tensor: Any, *, assumed_align: int | None = None, use_32bit_stride: bool = False
 ) -> TensorArgument:
-    return TensorArgument(tensor, assumed_align, use_32bit_stride)
+    return DynamicTensorArgument(tensor, assumed_align, use_32bit_stride, dynamic_layout=False)
 
 
 class PointerArgument:
@@ -76,12 +99,39 @@ class PointerArgument:
             pointer if isinstance(pointer, ctypes.c_void_p) else ctypes.c_void_p(operator.index(pointer or 0))
         )
 
+    def __cache_signature__(self) -> Hashable:
+        return self.type
+
+
+class TypedPointerArgument(PointerArgument):
+    """An address, with the parts of its type."""
+
+    def __init__(
+        self, element_type: Any, pointer: Any, address_space: Any = AddressSpace.Global, alignment: int | None = None
+    ) -> None:
+        super().__init__(PointerType.get(element_type, address_space, alignment), pointer)
+
+    element_type = property(operator.attrgetter("type.dtype"))
+    address_space = property(operator.attrgetter("type.address_space"))
+    alignment = property(operator.attrgetter("type.alignment"))
+
 
 def from_c_void_p(
     element_type: Any, pointer: Any, *, address_space: Any = AddressSpace.Global, assumed_align: int | None = None
 ) -> PointerArgument:
     """Pass an address, which arrives as an `fx.Pointer`."""
-    return PointerArgument(PointerType.get(element_type, address_space, assumed_align), pointer)
+    return TypedPointerArgument(element_type, pointer, address_space, assumed_align)
+
+
+# The types that launchers take by themselves, by the names of their module and class.
+_BUILT_IN: dict[tuple[str, str], tuple[Callable[[Any], Any], type]] = {
+    ("builtins", "bool"): (Boolean, Boolean),
+    ("builtins", "int"): (Int32, Int32),
+    ("builtins", "float"): (Float32, Float32),
+    ("numpy", "ndarray"): (DynamicTensorArgument, Tensor),
+    ("torch", "Tensor"): (DynamicTensorArgument, Tensor),
+    ("torch.cuda", "Stream"): (Stream, Stream),
+}
 
 
 class JitArgumentRegistry:
@@ -111,9 +161,21 @@ class JitArgumentRegistry:
         cls.jit_arg2dsl_type[jit_arg] = dsl_type
 
     @classmethod
+    def registered(cls, py_type: type) -> tuple[Any, Any] | None:
+        """What a program has registered for a type or for one of its bases."""
+        return next((cls.registry[base] for base in py_type.__mro__ if base in cls.registry), None)
+
+    @classmethod
     def get(cls, py_type: type) -> tuple[Any, Any]:
-        return next((cls.registry[base] for base in py_type.__mro__ if base in cls.registry), (None, None))
+        """What wraps a value of this type, and what a launcher receives for it. Both are None for an unknown type."""
+        built_in = (
+            entry
+            for (module, name), entry in _BUILT_IN.items()
+            if issubclass(py_type, getattr(sys.modules.get(module), name, ()))
+        )
+        return cls.registered(py_type) or next(built_in, (None, None))
 
     @classmethod
     def get_dsl_type(cls, jit_arg_type: type) -> Any:
-        return cls.jit_arg2dsl_type[jit_arg_type]
+        known = {PointerArgument: Pointer, TensorArgument: Tensor, **dict(_BUILT_IN.values()), **cls.jit_arg2dsl_type}
+        return known[next((base for base in getattr(jit_arg_type, "__mro__", ()) if base in known), jit_arg_type)]

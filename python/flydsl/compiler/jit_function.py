@@ -85,7 +85,7 @@ class JitFunction(_Dispatching, Decorated):
         if FUNCTION.get() is not None:
             return self.twin(*args, **kwargs)
         with located(f"launcher {self.func.__name__}"):
-            call = self._take(args, kwargs)
+            call = self._take(args, kwargs, is_run=not env.compile.compile_only)
             (artifact, guards), device = self._compile_and_run(call)
             if device and not device.emulated and guards is not None and guards.hold():
                 with contextlib.suppress(shortcuts.NoShortcut):
@@ -110,11 +110,13 @@ class JitFunction(_Dispatching, Decorated):
 
     def build_for(self, target: Target, args: _Arguments, kwargs: Mapping[str, Any]) -> Artifact:
         with located(f"launcher {self.func.__name__}"):
-            return self._variant(self._take(args, kwargs), target).artifact
+            return self._variant(self._take(args, kwargs, is_run=False), target).artifact
 
-    def _take(self, args: _Arguments, kwargs: Mapping[str, Any], pointers: Mapping[str, Any] | None = None) -> Call:
+    def _take(
+        self, args: _Arguments, kwargs: Mapping[str, Any], pointers: Mapping[str, Any] | None = None, *, is_run: bool
+    ) -> Call:
         """`pointers` has the types of the parameters that may be given as bare addresses."""
-        call, annotations = Call(), self.annotations
+        call, annotations = Call(is_run=is_run), self.annotations
         for name, value in self.bind(args, kwargs).arguments.items():
             kind = pointers.get(name) if pointers and isinstance(value, (int, ctypes.c_void_p)) else None
             call.add(name, value if kind is None else PointerArgument(kind, value), annotations[name])
@@ -157,7 +159,7 @@ class JitFunction(_Dispatching, Decorated):
         return variant
 
     def _compile_and_run(self, call: Call) -> tuple[_Variant, devices.Device | None]:
-        if env.compile.compile_only:
+        if not call.is_run:
             return self._variant(call, devices.default_target()), None
         device = devices.choose(call.arrays, call.stream)
         variant = self._variant(call, device.target)
@@ -190,7 +192,7 @@ class CompiledFunction(_Dispatching):
     def _long_way(self, /, *args: Any, **kwargs: Any) -> None:
         launcher = self._launcher
         with located(f"launcher {launcher.func.__name__}"):
-            call = launcher._take(args, kwargs, self._pointers)
+            call = launcher._take(args, kwargs, self._pointers, is_run=True)
             device = devices.choose(call.arrays, call.stream)
             key = (device.target, *call.parameters.values())
             if (artifact := self._artifacts.get(key)) is None:  # arguments of another kind need other code
@@ -251,7 +253,7 @@ class _Compile:
         if not args and not kwargs and (self._compile_hints is not None or not _suffice(launcher, leading)):
             return func
         with located(f"launcher {launcher.func.__name__}"):
-            call = launcher._take(leading + args, kwargs)
+            call = launcher._take(leading + args, kwargs, is_run=not env.compile.compile_only)
             artifact = launcher._compile_and_run(call)[0].artifact
         pinned = copy.copy(launcher)
         pinned.compile_hints = hints.merged(launcher.compile_hints, hints.AMBIENT.get())

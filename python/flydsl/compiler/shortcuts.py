@@ -48,7 +48,7 @@ class _Writer:
         elif isinstance(parameter, parameters.Static):
             is_simple = _is_plain(value.example) or parameter.signature == (type(value.example), id(value.example))
             value.constant() if is_simple else value.apply(signature_of).equal()
-        elif JitArgumentRegistry.get(type(value.example))[0] is not None:
+        elif JitArgumentRegistry.registered(type(value.example)):
             raise NoShortcut
         elif isinstance(parameter, parameters.Scalar):
             self.scalar(value, parameter.dtype, annotation)

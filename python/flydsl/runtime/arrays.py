@@ -1,9 +1,10 @@
-"""One description for NumPy arrays, torch tensors and DLPack objects. Neither NumPy nor torch is imported here."""
+"""One description for NumPy arrays, torch tensors, their wrappers and DLPack objects. It imports none of them."""
 
 from __future__ import annotations
 
 import functools
 import math
+import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -72,19 +73,27 @@ def _describe_numpy(array: Any, name: str) -> ArrayView:
     return ArrayView(name, address, _dtype_name(dtype), shape, strides, None, read_only, span, array)
 
 
-def _torch_gpu(tensor: Any, name: str) -> int:
-    if not tensor.is_cuda:
-        raise ValueError(f"argument `{name}` is on the device '{tensor.device}'. Move it to 'cuda' or 'cpu'.")
+def _require_rocm(name: str) -> None:
     if sys.modules["torch"].version.hip is None:
         raise ValueError(
             f"argument `{name}` is on a GPU that is not AMD's: this PyTorch was not built for ROCm. "
             f"Install a ROCm build, or pass `{name}.cpu()` to use the emulator."
         )
     selection.require_torchs_copy()
+
+
+def _torch_gpu(tensor: Any, name: str) -> int:
+    if not tensor.is_cuda:
+        raise ValueError(f"argument `{name}` is on the device '{tensor.device}'. Move it to 'cuda' or 'cpu'.")
+    _require_rocm(name)
     return tensor.get_device()
 
 
 def _describe_torch(tensor: Any, name: str) -> ArrayView:
+    if type(tensor).__name__ == "FakeTensor":
+        raise ValueError(
+            f"argument `{name}` is a fake tensor, which has no memory. To only compile, set COMPILE_ONLY=1."
+        )
     # DLPack would refuse a tensor that needs gradients or is not on the current device.
     gpu = None if tensor.is_cpu else _torch_gpu(tensor, name)
     if tensor.is_neg() or tensor.is_conj():
@@ -96,6 +105,27 @@ def _describe_torch(tensor: Any, name: str) -> ArrayView:
         raise ValueError(f"argument `{name}` is not a plain strided tensor ({error}). Pass a dense one.") from None
     if span and not address:
         raise ValueError(f"argument `{name}`, a {type(tensor).__name__}, has no memory. Pass the tensor that it wraps.")
+    return ArrayView(name, address, _dtype_name(tensor.dtype), shape, strides, gpu, False, span, tensor)
+
+
+_ACCESSORS = ("data_ptr", "dtype", "shape", "stride")
+
+
+def _describe_tensor_like(tensor: Any, name: str) -> ArrayView:
+    """An object that is no torch tensor, but has the accessors of one."""
+    place, gpu = str(getattr(tensor, "device", "")), None
+    if place.partition(":")[0] not in ("cpu", "cuda") or not hasattr(tensor.dtype, "itemsize"):
+        raise ValueError(
+            f"argument `{name}`, a {type(tensor).__name__}, has the device {place!r} and the dtype {tensor.dtype!r}. "
+            "Give it the `device` and `dtype` of a torch tensor on 'cuda' or 'cpu'."
+        )
+    if place.startswith("cuda") and os.environ.get("FLYDSL_EMULATE") != "1":  # under which all memory is the host's
+        _require_rocm(name)
+        gpu = int(place.partition(":")[2] or sys.modules["torch"].cuda.current_device())
+    address, shape, strides = tensor.data_ptr(), tuple(tensor.shape), tuple(tensor.stride())
+    span = elements_spanned(shape, strides) * tensor.dtype.itemsize
+    if span and not address:
+        raise ValueError(f"argument `{name}`, a {type(tensor).__name__}, has no memory. Wrap a tensor that has.")
     return ArrayView(name, address, _dtype_name(tensor.dtype), shape, strides, gpu, False, span, tensor)
 
 
@@ -151,15 +181,50 @@ def _reader(kind: type) -> Reader | None:
 def is_array(obj: object) -> bool:
     """Whether `describe` takes objects of this kind."""
     kind: type = type(obj)
-    return _reader(kind) is not None
+    return _reader(kind) is not None or is_tensor_like(obj)
+
+
+def is_tensor_like(obj: object) -> bool:
+    """Whether it is known as an array only by having the accessors of a torch tensor."""
+    kind: type = type(obj)
+    return _reader(kind) is None and not isinstance(obj, type) and all(hasattr(obj, each) for each in _ACCESSORS)
 
 
 def describe(obj: object, name: str) -> ArrayView:
     """Describe the argument `name` without copying it."""
     kind: type = type(obj)
-    read = _reader(kind)
+    read = _reader(kind) or (_describe_tensor_like if is_tensor_like(obj) else None)
     if read is None:
         raise TypeError(
             f"argument `{name}` must be a NumPy array, a torch tensor or a DLPack object, not {kind.__name__}"
         )
     return read(obj, name)
+
+
+def outline(obj: Any, name: str) -> ArrayView:
+    """Describe an argument that is only compiled for. It may be a fake or a meta tensor, whose storage starts at 0."""
+    is_tensor = isinstance(obj, getattr(sys.modules.get("torch"), "Tensor", ()))
+    if is_tensor and (type(obj).__name__ == "FakeTensor" or obj.is_meta):
+        address = int(obj.storage_offset()) * obj.dtype.itemsize
+    elif is_tensor_like(obj) and hasattr(obj.dtype, "itemsize"):
+        address = 0  # it may wrap one, and then has none to give
+    else:
+        return describe(obj, name)
+    shape, strides = tuple(map(int, obj.shape)), tuple(map(int, obj.stride()))
+    span = elements_spanned(shape, strides) * obj.dtype.itemsize
+    return ArrayView(name, address, _dtype_name(obj.dtype), shape, strides, None, False, span, obj)
+
+
+def allocation(view: ArrayView) -> tuple[int, int]:
+    """The start and the size in bytes of the host memory that an array is a view of, as far as its library tells."""
+    owner: Any = view.owner
+    found = view.lowest_address, view.nbytes_spanned
+    while owner is not None:
+        if hasattr(owner, "untyped_storage"):
+            storage = owner.untyped_storage()
+            # `flydsl emulate` takes a call of the storage's own `data_ptr` as leave for all kernels to touch it.
+            return sys.modules["torch"]._C.StorageBase.data_ptr(storage), storage.nbytes()
+        if isinstance(owner, getattr(sys.modules.get("numpy"), "ndarray", ())) and owner.flags.forc:
+            found = owner.__array_interface__["data"][0], owner.nbytes
+        owner = getattr(owner, "base", None)
+    return found

@@ -12,10 +12,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from flydsl.runtime import line_table, native, printing, sanitizer
-from flydsl.runtime.arrays import ArrayView, wait_for_producer
+from flydsl.runtime.arrays import ArrayView, allocation, wait_for_producer
 from flydsl.runtime.devices import Device
 from flydsl.runtime.errors import DeviceError
 from flydsl.targets import Target, get_target
+from flydsl.utils import env
 from flydsl.utils.forks import ForkSafeLock
 
 # Each is given every emulated run, as (executable, slots, run), and calls `run` when and as often as it sees fit.
@@ -44,6 +45,13 @@ def _kernels(code_object: bytes) -> ctypes.Array[native.Kernel]:
         limits = (kernel.lds_bytes, kernel.max_block_size, kernel.required_block)
         rows.append(native.Kernel(kernel.name.encode(), (ctypes.c_uint32 * len(sizes))(*sizes), len(sizes), *limits))
     return (native.Kernel * len(rows))(*rows)
+
+
+def _reach(view: ArrayView) -> list[native.HostRange]:
+    """What an argument opens to a kernel: its own span and, as on a GPU, its allocation, unless the sanitizer is on."""
+    names = {} if env.runtime.sanitize else {allocation(view): f"{view.name}.base"}
+    names[view.lowest_address, view.nbytes_spanned] = view.name
+    return [native.HostRange(*extent, name.encode(), not view.read_only) for extent, name in names.items()]
 
 
 @functools.cache
@@ -98,7 +106,7 @@ class Executable:
             try:
                 for hook in self._module_hooks:
                     hook(module)
-            except BaseException as error:  # it cannot cross the library
+            except BaseException as error:  # noqa: BLE001 (it cannot cross the library, and is raised below)
                 raised.append(error)
 
         with _hooking():
@@ -159,7 +167,7 @@ class Executable:
     def _emulate(self, device: Device, packed: bytes, arrays: Sequence[ArrayView]) -> None:
         from flydsl.runtime import reports  # which loads the timing model's cards
 
-        rows = [native.HostRange(a.lowest_address, a.nbytes_spanned, a.name.encode(), not a.read_only) for a in arrays]
+        rows = [row for view in arrays for row in _reach(view)]
         ranges = (native.HostRange * len(rows))(*rows)
         handle = device.handle
         if _interrupted_launch.is_set():

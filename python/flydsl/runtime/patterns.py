@@ -178,6 +178,10 @@ class Value:
             elif self.example.dtype.is_complex:
                 self.method("is_conj").same_object()
             parts = self.method("data_ptr"), self.attribute("shape"), self.method("stride")
+        elif arrays.is_tensor_like(self.example):
+            self.attribute("dtype").same_object()
+            self.attribute("device").equal()
+            parts = self.method("data_ptr"), self.attribute("shape"), self.method("stride")
         else:
             self._pattern.has_producer |= arrays.describe(self.example, "").producer is not None
             layout = self.attribute("_layout") if isinstance(self.example, DeviceArray) else self.apply(_layout)

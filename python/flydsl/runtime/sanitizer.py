@@ -136,7 +136,9 @@ def explain(error: DeviceError, code_object: bytes, lines: Sequence[Place], arra
     if fault.tensor:
         start = finding["address"] - finding["offset"]
         view = next((each for each in arrays if each.lowest_address == start and each.nbytes_spanned), None)
-    if view:
+    if whole := next((each for each in arrays if f"{each.name}.base" == fault.tensor and each.nbytes_spanned), None):
+        fault.tensor, fault.index, view = whole.name, _index_at(whole, finding["address"]), whole
+    elif view:
         end = finding["address"] + finding["bytes"]
         straddles = finding["offset"] < view.nbytes_spanned < end - start
         fault.tensor = view.name
