@@ -10,12 +10,16 @@ from types import ModuleType
 # The name under which programs import a module, and the module of this package that answers.
 HOMES = {
     "flydsl.compiler.ast_rewriter": "ast_rewriter",
+    "flydsl.compiler.diagnostics": "jit_internals",
+    "flydsl.compiler.llvm_options": "jit_internals",
     "flydsl.expr.buffer_ops": "buffer_ops",
     "flydsl.expr.ktrace": "deferred",
     "flydsl.expr.meta": "meta",
     "flydsl.expr.rocdl.cdna5": "deferred",
     "flydsl.expr.rocdl.cluster": "deferred",
     "flydsl.expr.rocdl.tdm_ops": "deferred",
+    "flydsl.expr.rocdl.enum": "universal",
+    "flydsl.expr.rocdl.inline_asm": "universal",
     "flydsl.expr.rocdl.universal": "universal",
     "flydsl.expr.tdm_ops": "deferred",
     "flydsl.expr.utils.arith": "arith",

@@ -1,4 +1,4 @@
-"""`flydsl.expr.rocdl.universal`: another home of the names of `fx.rocdl`."""
+"""`flydsl.expr.rocdl.universal`, `enum` and `inline_asm`: other homes of the names of `fx.rocdl`."""
 
 from typing import Any
 

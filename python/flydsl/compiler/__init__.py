@@ -1,5 +1,6 @@
 """Kernels and launchers. By convention it is imported as `flyc`."""
 
+from flydsl.compat import moved as _moved
 from flydsl.utils.collector import collector_paused as _collector_paused
 
 with _collector_paused():
@@ -12,6 +13,8 @@ with _collector_paused():
     from flydsl.compiler.jit_argument import JitArgumentRegistry, from_c_void_p, from_dlpack, from_torch_tensor
     from flydsl.compiler.jit_function import CompiledFunction, compile, jit
     from flydsl.compiler.kernel_function import kernel
+
+_moved.offer_in(__name__)
 
 __all__ = [
     "BaseBackend", "CompiledFunction", "GPUTarget", "JitArgumentRegistry", "compile", "compile_backend_name",

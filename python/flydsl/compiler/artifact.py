@@ -118,7 +118,10 @@ def build(traced: Traced) -> Artifact:
     elif env.runtime.run_only and traced.kernels:
         raise CompileError(f"{traced.name} is not in the cache, and FLYDSL_RUNTIME_RUN_ONLY forbids compiling it.")
     else:
-        compiled = _compile(traced, line_table=with_lines)
+        from flydsl.compat.jit_internals import MlirCompiler, PendingModule
+
+        pending = PendingModule(traced, functools.partial(_compile, traced, line_table=with_lines))
+        compiled = MlirCompiler.compile(pending, func_name=traced.name) if traced.kernels else pending.compile()
         artifact = Artifact(traced, compiled.code_object, compiled.lines if with_lines else ())
         if traced.kernels:
             cache.store(name, json.dumps(artifact.lines).encode() + b"\n" + artifact.code_object)

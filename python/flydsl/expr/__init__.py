@@ -6,6 +6,7 @@ import importlib as _importlib
 from typing import Any as _Any
 
 from flydsl import compat as _compat
+from flydsl.compat import moved as _moved
 from flydsl.utils.collector import collector_paused as _collector_paused
 
 with _collector_paused():
@@ -23,6 +24,8 @@ with _collector_paused():
     from flydsl.expr.struct import *
     from flydsl.expr.typing import *
 
+_moved.offer_in(__name__)
+
 # Modules that load when they are first used.
 _ON_DEMAND = {
     "coop": "flydsl.extension.coop",
@@ -35,6 +38,7 @@ _ON_DEMAND = {
 
 def __getattr__(name: str) -> _Any:
     if name not in _ON_DEMAND:
-        return _compat.submodule(__name__, name)
+        is_module = f"{__name__}.{name}" in _compat.HOMES
+        return _compat.submodule(__name__, name) if is_module else _moved.find(__name__, name)
     globals()[name] = module = _importlib.import_module(_ON_DEMAND[name])
     return module

@@ -1,0 +1,68 @@
+"""The parts of upstream's JIT that programs call, or wrap so as to hear of each compile."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from flydsl._mlir import ir
+from flydsl.compiler.binding import ARRAY_DTYPES
+from flydsl.compiler.context import CompilationContext
+from flydsl.compiler.tracing import Traced
+from flydsl.errors import CompileError as DSLCompileError  # noqa: F401
+from flydsl.toolchain import Compiled
+
+# Upstream hashes the files in these folders. Here the key is the traced code itself, so the list is never read.
+EXTRA_SOURCE_DIRS: list[str] = []
+
+
+@dataclass(frozen=True)
+class PendingModule:
+    """A trace that is not in the cache. It prints as its MLIR."""
+
+    traced: Traced
+    compile: Callable[[], Compiled]
+
+    def __str__(self) -> str:
+        return self.traced.source_ir
+
+
+class MlirCompiler:
+    """Each miss of the cache goes through `compile`, which vLLM wraps to report compiles after its warm-up."""
+
+    @classmethod
+    def compile(cls, module: PendingModule, *, func_name: str = "") -> Compiled:
+        """Compile what the launcher `func_name` has traced."""
+        if not isinstance(module, PendingModule):
+            raise TypeError("MlirCompiler.compile can be wrapped, but for MLIR of your own use flydsl.toolchain.")
+        return module.compile()
+
+
+def _infer_kernel_names_from_asm(asm: str) -> list[str]:
+    return re.findall(r'gpu\.func @"?([^\s"(]+)', asm)
+
+
+@contextmanager
+def llvm_options(opts: Mapping[str, object]) -> Iterator[None]:
+    """Add to the hint `llvm_options` of the launchers that are called in the block."""
+    outer = CompilationContext.get_compile_hints().get("llvm_options", {})
+    with CompilationContext.compile_hints({"llvm_options": {**outer, **opts}}):
+        yield
+
+
+def resolve_signature(func: Callable[..., object]) -> inspect.Signature:
+    """A function's signature, with annotations that are text evaluated if they can be."""
+    try:
+        return inspect.signature(func, eval_str=True)
+    except NameError:
+        return inspect.signature(func)
+
+
+def torch_dtype_to_mlir_type(dtype: object) -> ir.Type:
+    """The type of the elements that a launcher sees in a tensor of this dtype."""
+    if (name := str(dtype).removeprefix("torch.")) not in ARRAY_DTYPES:
+        raise TypeError(f"the dtype {dtype} is not supported. Use one of: {', '.join(ARRAY_DTYPES)}.")
+    return ARRAY_DTYPES[name].ir_type
