@@ -15,6 +15,7 @@ from flydsl.compiler.control.kinds import is_global_class, is_ours
 from flydsl.compiler.control.losses import needs_known_value
 from flydsl.compiler.control.paths import PATHS
 from flydsl.compiler.control.questions import class_question, contains, negate, same
+from flydsl.compiler.control.regions import close_regions
 from flydsl.compiler.control.rewrite import rewrite_function
 from flydsl.compiler.control.singletons import asking_member, asks_singleton, warning_of
 from flydsl.compiler.control.syntax import at, define
@@ -47,7 +48,7 @@ def _enclosing_class(function: FunctionType) -> str | None:
     return next((name for name, after in reversed(list(pairs)) if "<locals>" not in (name, after)), None)
 
 
-def _compile_twin(function: FunctionType) -> CodeType | None:
+def _compile_twin(function: FunctionType, *, is_helper: bool = True) -> CodeType | None:
     code = function.__code__
     if code.co_name == "<lambda>" and not asks_singleton(code):  # finding one takes a parse of its whole file
         return None
@@ -56,6 +57,8 @@ def _compile_twin(function: FunctionType) -> CodeType | None:
     except texts.Edited:
         _EDITED.add(id(code))
         return None
+    if node is not None and not is_helper:
+        close_regions(node, code)
     if node is None or not rewrite_function(node):
         if asks_singleton(code):
             _ASKING.add(id(code))
@@ -77,7 +80,7 @@ def _with_code(function: FunctionType, code: CodeType, flow: CellType) -> Functi
     cells = {**dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)), "$flow": flow}
     closure = tuple(cells[name] for name in code.co_freevars)
     twin = FunctionType(code, function.__globals__, function.__name__, function.__defaults__, closure)
-    twin.__kwdefaults__ = function.__kwdefaults__
+    twin.__kwdefaults__, twin.__qualname__ = function.__kwdefaults__, function.__qualname__
     return twin
 
 
@@ -99,7 +102,7 @@ def convert(function: Any) -> Callable[..., Any]:
         return function
     code = function.__code__
     if id(code) not in _TWINS:
-        _TWINS[id(code)] = (code, _compile_twin(function))
+        _TWINS[id(code)] = (code, _compile_twin(function, is_helper=False))
     if id(code) in _EDITED:
         return functools.partial(_without_text, function)
     return _with_code(function, _TWINS[id(code)][1] or code, _EAGER)

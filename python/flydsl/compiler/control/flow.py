@@ -34,6 +34,7 @@ from flydsl.compiler.control.questions import (
     whole,
 )
 from flydsl.compiler.control.ranges import Steps, is_known
+from flydsl.compiler.control.regions import close_loop, yield_values
 from flydsl.compiler.control.slots import Slot, variable, variables_of
 from flydsl.expr._arith_value import ArithValue
 from flydsl.expr._counter import Counted
@@ -219,6 +220,7 @@ class Flow:
     taken_apart, into_special = staticmethod(taken_apart), staticmethod(writes.into_special)
     table, into_table = staticmethod(tables.table), staticmethod(tables.into_table)
     before_handler = staticmethod(before_handler)
+    yield_values, close_loop = staticmethod(yield_values), staticmethod(close_loop)
     known_true, known_false = _Singleton(True), _Singleton(False)
 
     def augment(self, target: object, name: str, value: object) -> object:

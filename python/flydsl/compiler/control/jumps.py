@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from flydsl.compiler.control.syntax import LOOPS, SCOPES, assign, at, flow_call, literal, name_at
+from flydsl.compiler.control.syntax import LOOPS, SCOPES, assign, at, called_name, flow_call, literal, name_at
 
 _JUMPS = (ast.Return, ast.Break, ast.Continue)
 _BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
@@ -26,7 +26,7 @@ class LoopFacts:
 
 
 def is_range(node: ast.expr) -> bool:
-    return isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id == "range"
+    return called_name(node) == "range" and ast.unparse(node.func) in ("range", "fx.range")  # type: ignore[attr-defined]
 
 
 def initial_state(loop: ast.AST) -> ast.expr | None:
@@ -34,7 +34,7 @@ def initial_state(loop: ast.AST) -> ast.expr | None:
         return None
     call: Any = loop.iter
     given = [*call.args[3:], *(keyword.value for keyword in call.keywords if keyword.arg == "init")]
-    return given[0] if given else None
+    return given[0] if given and not (isinstance(given[0], ast.Constant) and given[0].value is None) else None
 
 
 def _always_jumps(block: Sequence[ast.stmt]) -> bool:
