@@ -7,8 +7,7 @@ import pytest
 
 from flydsl import runtime
 from flydsl.runtime import DeviceError, arrays, devices
-from flydsl.runtime.sanitizer import KernelFault
-from flydsl.runtime.sanitizer import sanitize
+from flydsl.runtime.sanitizer import KernelFault, sanitize
 from support import launchers, stand_in
 
 
