@@ -5,6 +5,7 @@ import pytest
 
 import flydsl.compiler as flyc
 import flydsl.expr as fx
+from flydsl import runtime
 from flydsl.compiler import JitArgumentRegistry, protocol
 from flydsl.runtime.sanitizer import KernelFault, sanitize
 
@@ -90,6 +91,44 @@ def test_signatures_differ_where_the_code_does():
     ]
     alike = [wrap(torch.zeros(3, 5)), flyc.from_c_void_p(fx.Int8, 32)]
     assert len({*map(protocol.cache_signature, distinct + alike)}) == len(distinct)
+
+
+class Table:
+    """An argument of a library's own that holds a pointer, and crosses a branch."""
+
+    def __init__(self, start):
+        self.start = start
+
+    def __get_ir_types__(self):
+        return protocol.get_ir_types(self.start)
+
+    def __c_abi_spec__(self):
+        ((kind, fill),) = protocol.c_abi_spec(self.start)
+        return [(kind, lambda table, slot: fill(table.start, slot))]
+
+    def __extract_to_ir_values__(self):
+        return [self.start]
+
+    @classmethod
+    def __construct_from_ir_values__(cls, values):
+        return cls(fx.Pointer(values[0]))
+
+
+def test_an_argument_of_a_librarys_own_may_hold_a_pointer():
+    @flyc.kernel
+    def look_up_kernel(table, out):
+        if fx.thread_idx.x == 1:
+            table = Table(table.start + 2)
+        out[fx.thread_idx.x] = table.start[1]
+
+    @flyc.jit
+    def look_up(table, out: fx.Tensor):
+        look_up_kernel(table, out).launch(grid=1, block=2)
+
+    entries, out = np.array([5, 6, 7, 8]), np.zeros(2, np.int64)
+    with runtime.shared(entries=entries):
+        look_up(Table(flyc.from_c_void_p(fx.Int64, entries.ctypes.data)), out)
+    assert out.tolist() == [6, 8]
 
 
 @flyc.kernel

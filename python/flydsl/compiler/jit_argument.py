@@ -14,6 +14,7 @@ from flydsl.expr._tensor import Tensor
 from flydsl.expr.enum import AddressSpace
 from flydsl.expr.numeric import Boolean, Float32, Int32
 from flydsl.runtime import arrays
+from flydsl.trace.protocol import Slot
 from flydsl.utils.dynamo import outside_torch_compile
 
 
@@ -101,6 +102,12 @@ class PointerArgument:
 
     def __cache_signature__(self) -> Hashable:
         return self.type
+
+    def __get_ir_types__(self) -> list[PointerType]:
+        return [self.type]
+
+    def __c_abi_spec__(self) -> list[Slot]:
+        return [(ctypes.c_void_p, lambda argument, slot: setattr(slot, "value", argument.pointer.value))]
 
 
 class TypedPointerArgument(PointerArgument):

@@ -116,4 +116,8 @@ class Custom(Parameter):
     example: Any = field(compare=False)
 
     def receive(self, supply: Supply) -> Any:
-        return construct_from_ir_values(self.dsl_type, self.example, list(map(supply, get_ir_types(self.example))))
+        values = [
+            Address(PointerType(kind)).receive(supply).ir_value() if PointerType.isinstance(kind) else supply(kind)
+            for kind in get_ir_types(self.example)
+        ]
+        return construct_from_ir_values(self.dsl_type, self.example, values)
