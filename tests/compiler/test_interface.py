@@ -242,3 +242,18 @@ def test_values_and_types_have_the_harmless_members_of_mlirs(capsys):
 
     launcher.build()
     assert capsys.readouterr().err == "!fly.layout<4:2>\n"
+
+
+@pytest.mark.parametrize(("is_vgpr_form", "register"), [(True, "v"), (False, "a")])
+def test_an_option_chooses_the_accumulators_of_a_kernel_that_reserves_agprs(is_vgpr_form, register):
+    @flyc.kernel
+    def square_kernel(x: fx.Tensor):
+        a, zero = fx.Vector.filled(4, fx.Float16(x[fx.thread_idx.x]), fx.Float16), fx.Vector.filled(4, 0, fx.Float32)
+        x[fx.thread_idx.x] = fx.Vector(fx.rocdl.mfma_f32_16x16x16f16(fx.T.f32x4, [a, a, zero]))[0]
+
+    @flyc.jit
+    def square(x: fx.Tensor):
+        square_kernel(x, value_attrs={"passthrough": [["amdgpu-agpr-alloc", "16,16"]]}).launch(grid=1, block=64)
+
+    square.compile_hints = {"llvm_options": {"amdgpu-mfma-vgpr-form": is_vgpr_form}}
+    assert f"v_mfma_f32_16x16x16_f16 {register}[" in square.build(np.zeros(64, np.float32), arch="gfx942").assembly
