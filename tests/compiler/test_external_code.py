@@ -89,6 +89,22 @@ def test_a_function_without_a_result_writes_through_an_address(run, library):
     assert results(run, storing(compute)) == [1, 1, 8, 8]
 
 
+def test_a_call_in_a_loop_that_is_traced_twice(run):
+    count_bits = ffi("__ockl_popcount_u32", ["uint32"], "uint32")
+
+    def compute(i, out):
+        state = {"total": 0}
+
+        def add(step):
+            state["total"] += fx.Int32(count_bits(step))
+
+        for step in range(i + 1):
+            add(step)
+        return state["total"]
+
+    assert results(run, storing(compute)) == [0, 1, 2, 4]
+
+
 def test_a_changed_file_is_linked_anew_and_an_unchanged_one_is_not(run, tmp_path):
     launcher = scaling(path := bitcode(tmp_path / "library.bc"))
     assert results(run, launcher) == results(run, launcher) == [0, 3, 6, 9]

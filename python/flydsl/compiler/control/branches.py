@@ -45,7 +45,7 @@ _HARMLESS = frozenset(
 
 def pending_block(types: Sequence[ir.Type] = ()) -> ir.Block:
     """A block to trace into while the results of its operation are not known. It then moves to the real one."""
-    holder = create("flydsl.pending", regions=1)
+    holder = create("flydsl.pending", regions=2)  # with just one, MLIR would look for a call's symbol no further out
     current_trace().abandoned.append(holder)
     return ir.Block.create_at_start(holder.regions[0], list(types), [holder.location] * len(types))
 
