@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 import math
-import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from flydsl.runtime import dlpack, selection
+from flydsl.utils import env
 
 
 @dataclass(slots=True)
@@ -119,7 +119,7 @@ def _describe_tensor_like(tensor: Any, name: str) -> ArrayView:
             f"argument `{name}`, a {type(tensor).__name__}, has the device {place!r} and the dtype {tensor.dtype!r}. "
             "Give it the `device` and `dtype` of a torch tensor on 'cuda' or 'cpu'."
         )
-    if place.startswith("cuda") and os.environ.get("FLYDSL_EMULATE") != "1":  # under which all memory is the host's
+    if place.startswith("cuda") and not env.emulate.enabled:  # under which all memory is the host's
         _require_rocm(name)
         gpu = int(place.partition(":")[2] or sys.modules["torch"].cuda.current_device())
     address, shape, strides = tensor.data_ptr(), tuple(tensor.shape), tuple(tensor.stride())
