@@ -36,12 +36,12 @@ def _enumerations(root: Path) -> dict[str, type[enum.IntEnum]]:
     """Those of aiter's headers, which a checkout has in `csrc` and a wheel in `aiter_meta`."""
     headers = [root / folder / "csrc" / "include" / name for folder in ("", "aiter_meta") for name in _HEADERS]
     text = "".join(header.read_text(encoding="utf-8") for header in headers if header.is_file())
-    found = {}
+    found: dict[str, type[enum.IntEnum]] = {}
     for name, body in _ENUMERATION.findall(_COMMENT.sub("", text)):
         members, number = {}, -1
         for member, _, value in (each.partition("=") for each in body.split(",") if each.strip()):
             members[member.strip()] = number = int(value, 0) if value else number + 1
-        found[name] = enum.IntEnum(name, members)  # type: ignore[misc]
+        found[name] = enum.IntEnum(name, members)  # type: ignore[assignment]
     if not found:
         raise ImportError(f"aiter's header {_HEADERS[0]} is missing from {root}. Install aiter again, whole.")
     return found

@@ -224,7 +224,7 @@ def allocation(view: ArrayView) -> tuple[int, int]:
             storage = owner.untyped_storage()
             # `flydsl emulate` takes a call of the storage's own `data_ptr` as leave for all kernels to touch it.
             return sys.modules["torch"]._C.StorageBase.data_ptr(storage), storage.nbytes()
-        if isinstance(owner, getattr(sys.modules.get("numpy"), "ndarray", ())) and owner.flags.forc:
+        if hasattr(owner, "flags") and hasattr(owner, "__array_interface__") and owner.flags.forc:
             found = owner.__array_interface__["data"][0], owner.nbytes
         owner = getattr(owner, "base", None)
     return found
