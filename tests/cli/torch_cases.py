@@ -242,7 +242,7 @@ def test_under_the_sanitizer_an_array_argument_opens_only_its_own_elements():
     view = arrays.describe(x[:50], "x")
     assert devices.choose([view], torch.cuda.Stream()) is device
     launchers.adder(device.arch).run(device, [view.address, 51, 1, 0], [view])
-    with sanitize(), pytest.raises(KernelFault, match="A write of 4 bytes"):
+    with sanitize(), pytest.raises(KernelFault, match=r"`x\[50\]`"):
         launchers.adder(device.arch).run(device, [view.address, 51, 1, 0], [view])
 
 
