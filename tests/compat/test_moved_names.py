@@ -29,9 +29,11 @@ def test_the_older_conversions(run):
         out[1] = fx.Int64(fx.numeric.int_to_int(byte, fx.Int64, signed=False))
         out[2] = fx.Uint32(fx.typing.fp_to_int(large, False, fx.T.i32))
         out[3] = fx.typing.fp_to_int(fx.typing.fp_to_fp(-large - 1, fx.T.f32), True, fx.T.i64)
+        above = fx.typing.fp_to_fp(fx.Float32(thread + 2049).ir_value(), fx.T.f16, rounding_mode=fx.RoundingMode.upward)
+        out[4] = fx.Int64(fx.Float32(above))
         assert fx.default_f8_type() == fx.T.f8
 
-    assert run_block(run, body, np.zeros(4, np.int64), threads=1).tolist() == [-2, 254, 3 * 10**9, -3 * 10**9]
+    assert run_block(run, body, np.zeros(5, np.int64), threads=1).tolist() == [-2, 254, 3e9, -3e9, 2050]
 
 
 def test_upstreams_argument_classes(run):

@@ -57,9 +57,9 @@ def _converted(src: object, signed: bool | None, element: ir.Type, *, result_sig
     return as_ir_value(as_dsl_value(raw).to(dtype))
 
 
-def fp_to_fp(src: object, res_elem_type: ir.Type) -> ArithValue:
+def fp_to_fp(src: object, res_elem_type: ir.Type, *, rounding_mode: object = None) -> ArithValue:
     """A float, or a vector of them, in another float type."""
-    return _converted(src, None, res_elem_type)
+    return as_ir_value(as_dsl_value(as_ir_value(src)).to(as_dtype(res_elem_type), rounding_mode=rounding_mode))
 
 
 def fp_to_int(src: object, signed: bool | None, res_elem_type: ir.Type) -> ArithValue:
