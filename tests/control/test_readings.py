@@ -1,5 +1,6 @@
 """A `range` inside a loop over a sequence, and a loop with `init=`: upstream's programs and Python's both compile."""
 
+import itertools
 from types import SimpleNamespace
 
 import numpy as np
@@ -117,7 +118,8 @@ def test_a_stage_stays_known(run):
             result = yield [total]
         return steps[stage](result) + 1000 * len(notes)
 
-    assert lanes.results(run, body) == [2 ** (i + 1) - 1 + 2000 for i in EACH]
+    with pytest.warns(UserWarning, match="every pass starts with `notes` as it was, whatever"):
+        assert lanes.results(run, body) == [2 ** (i + 1) - 1 + 2000 for i in EACH]
 
 
 def test_a_number_that_indexes_a_list_starts_each_pass_as_it_was(run):
@@ -147,7 +149,8 @@ def test_a_stage_that_the_last_pass_leaves_toggled(run):
             result = yield [total]
         return result
 
-    assert lanes.results(run, body) == [11 * (i // 2) + i % 2 for i in EACH]
+    with pytest.warns(UserWarning, match="every pass starts with `side` = 0"):
+        assert lanes.results(run, body) == [11 * (i // 2) + i % 2 for i in EACH]
 
 
 def test_a_number_that_becomes_data_warns_if_it_is_not_carried():
@@ -160,6 +163,127 @@ def test_a_number_that_becomes_data_warns_if_it_is_not_carried():
         return result
 
     with pytest.warns(UserWarning, match="every pass starts with `place` = 0"):
+        lanes.trace(body)
+
+
+def follows_a_condition(i):
+    state = 0
+    for k, (total,) in range(0, i, 1, init=[i]):
+        result = yield [total + (1, 10)[state]]
+        state = 1 if k % 3 == 0 else 0
+    return result
+
+
+def slips_in_type(i):
+    x = fx.Int32(0)
+    for _, (total,) in range(0, i, 1, init=[fx.Float32(0)]):
+        result = yield [total + x]
+        x += 0.5
+    return result
+
+
+def keeps_a_log(i):
+    log, offset = [], i
+    for _, (total,) in range(0, i, 1, init=[i]):
+        offset += 2
+        log.append(offset)
+        result = yield [total + offset]
+    return result
+
+
+def takes_from_an_iterator(i):
+    numbers = itertools.count()
+    for _, (total,) in range(0, i, 1, init=[i]):
+        result = yield [total + next(numbers)]
+    return result
+
+
+def swaps_functions(i):
+    first, second = abs, fx.Int32
+    for _, (total,) in range(0, i, 1, init=[i]):
+        result = yield [first(total)]
+        first, second = second, first
+    return result
+
+
+def toggles_in_a_helper(i):
+    side = 0
+
+    def gain():
+        nonlocal side
+        side ^= 1
+        return {0: 1, 1: 10}[side]
+
+    for _, (total,) in range(0, i, 1, init=[i]):
+        result = yield [total + gain()]
+    return result
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        (follows_a_condition, "`state` = 0, .* would index a list"),
+        (slips_in_type, "`x` as it was, .* TypeError at line [1-9].*Int32.*Float32"),
+        (keeps_a_log, "`offset` as it was, `log` as it was, .* the list `log` has 0 elements"),
+        (takes_from_an_iterator, "`numbers` as it was"),
+        (swaps_functions, "`first` as it was"),
+        (toggles_in_a_helper, "`side` = 0"),
+    ],
+)
+def test_no_change_is_dropped_in_silence(body, words):
+    with pytest.warns(UserWarning, match=words):
+        lanes.trace(flyc.jit(body))
+
+
+def test_a_reading_that_is_given_up_does_not_warn(run):
+    @flyc.jit
+    def body(i):
+        count = 0
+        for _, (total,) in range(0, i, 1, init=[i]):
+            count += 1
+            result = yield [total + 1]
+        return result + count + (3, 5)[i & 1]
+
+    assert lanes.results(run, body) == [3 * i + (3, 5)[i & 1] for i in EACH]
+
+
+def test_a_reading_that_is_given_up_hides_no_error():
+    @flyc.jit
+    def body(i):
+        count = 0
+        for _, (total,) in range(0, i, 1, init=[i]):
+            count += 1
+            result = yield [total + count]
+        return result.misspelt
+
+    with pytest.raises(AttributeError, match="misspelt"):
+        lanes.trace(body)
+
+
+@pytest.mark.parametrize("make", [list, fx.Int32x4])
+def test_an_index_may_be_out_of_range_in_a_pass_that_never_runs(run, make):
+    @flyc.jit
+    def body(i):
+        gains, total = make([1, 2, 3, 4]), 0
+        for base in (1, 2):
+            for k in range(8):
+                if k < i & 3:
+                    total += base * gains[k]
+        return total
+
+    with pytest.warns(UserWarning, match="runs on the device.*IndexError at line [1-9]"):
+        assert lanes.results(run, body) == [3 * sum(range((i & 3) + 1)) for i in EACH]
+
+
+def test_a_division_by_zero_does_not_move_to_the_device_in_silence():
+    @flyc.jit
+    def body(i):
+        for base in (1, 2):
+            for k in range(3):
+                i += base // (k - 1)
+        return i
+
+    with pytest.warns(UserWarning, match="runs on the device.*ZeroDivisionError"):
         lanes.trace(body)
 
 

@@ -31,8 +31,12 @@ class OtherReading(BaseException):
     """Stops a trace that meets what its reading leaves to another."""
 
 
+def _place(error: Exception) -> tuple[str, int]:
+    return getattr(error, "flydsl_place", None) or ("", 0)
+
+
 def _is_later(error: Exception, other: Exception) -> bool:
-    (file, line), (other_file, other_line) = (getattr(each, "flydsl_place", None) or ("", 0) for each in (error, other))
+    (file, line), (other_file, other_line) = _place(error), _place(other)
     return file == other_file and line > other_line
 
 
@@ -44,6 +48,16 @@ class Attempt:
     alternatives: set[Reading] = field(default_factory=set)  # under which something that it has met goes otherwise
     changes_number: bool = False  # it has met a loop with `init=` that carries a Python number besides
     furthest: Exception | None = None  # of the errors that its readings gave, the one from the latest line
+    cause: BaseException | None = None  # what stopped the reading before this one
+    guarded: Exception | None = None  # the last error that arose under a run-time branch or loop
+
+    @property
+    def why(self) -> str:
+        """What stopped the reading before this one, for a warning to quote."""
+        if not isinstance(self.cause, Exception):
+            return "a run-time value would index a list."
+        words = str(self.cause).rpartition("\n")[2]
+        return f"{type(self.cause).__name__} at line {_place(self.cause)[1]}: {words}"
 
     def look_up(self) -> None:
         """A run-time value is about to index a list."""
@@ -55,8 +69,9 @@ class Attempt:
         """Go on to the next reading that could avoid an error. Tell whether there is one."""
         if isinstance(error, Exception) and (self.furthest is None or _is_later(error, self.furthest)):
             self.furthest = error
-        if isinstance(error, LookupError):  # a run-time index would hide that a known one is out of range
-            self.alternatives.discard(ON_DEVICE)
+        if isinstance(error, LookupError) and error is not self.guarded:
+            self.alternatives.discard(ON_DEVICE)  # a run-time index would hide that a known one is out of range
+        self.cause = error
         later = [each for each in _ORDER[_ORDER.index(self.reading) + 1 :] if each in self.alternatives]
         self.reading = later[0] if later else self.reading
         return bool(later)

@@ -37,7 +37,7 @@ class Names:
     fresh: Sequence[str]  # assigned on every path, before any read
     stored_into: Sequence[str]  # the subject of `name[...] = `
     has_state: bool = False  # the loop has `init=`, and carries what else it changes too
-    # Not None if the loop carries nothing of the program's but its `init`. It then holds what `carried` would have.
+    # Not None if the loop carries nothing of the program's but its `init`. It then holds what `fresh` would have.
     uncarried: Sequence[str] | None = None
 
 

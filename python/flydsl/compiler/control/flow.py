@@ -15,6 +15,7 @@ from flydsl.compiler.control.iterators import guarded_items
 from flydsl.compiler.control.limits import MOST_IN_SEQUENCE, check_unrolled, unrolled
 from flydsl.compiler.control.loops import trace_for, trace_while
 from flydsl.compiler.control.losses import before_handler
+from flydsl.compiler.control.paths import current_paths
 from flydsl.compiler.control.questions import (
     certain,
     classed,
@@ -189,7 +190,7 @@ def _with_state(names: Names) -> Names:
     attempt.alternatives.add(STATE_ONLY)
     if attempt.reading.carries:
         return replace(names, has_state=True)
-    users = [name for name in names.carried if not name.startswith("$")]
+    users = [name for name in names.fresh if not name.startswith("$")]
     own, fresh = ([name for name in group if name.startswith("$")] for group in (names.carried, names.fresh))
     return Names(own, fresh, (), uncarried=users)
 
@@ -257,7 +258,14 @@ class Flow:
         if not self.eager:
             return True
         attempt, steps = current_function("a loop").attempt, range(*given)
-        if not attempt.reading.unrolls or steps[MOST_IN_SEQUENCE // current_trace().unroll_factor :]:
+        if steps[MOST_IN_SEQUENCE // current_trace().unroll_factor :]:
+            return False
+        if not attempt.reading.unrolls:
+            if isinstance(attempt.cause, (ArithmeticError, LookupError)):
+                current_paths().warn_of_reading(
+                    "this loop runs on the device, where nothing checks an index or a divisor. That is harmless if the "
+                    f"failing pass never runs. With the loop unrolled: {attempt.why}"
+                )
             return False
         attempt.alternatives.add(ON_DEVICE)
         return True

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from flydsl.errors import CompileError, locate
 from flydsl.expr._compile_time import MOST_UNROLLED
-from flydsl.trace.state import TRACE, current_trace, refusal
+from flydsl.trace.state import TRACE, current_function, current_trace, refusal
 
 DEEPEST_NESTING = 100
 MOST_IN_SEQUENCE = 1024  # passes up to which a known range() inside a loop over a sequence is unrolled
@@ -84,7 +84,7 @@ def nested() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        trace.escaped = error
+        trace.escaped = current_function("run-time control flow").attempt.guarded = error
         raise
     finally:
         trace.nesting -= 1

@@ -14,10 +14,10 @@ from flydsl.compiler.control.limits import nested, refusing
 from flydsl.compiler.control.losses import lose
 from flydsl.compiler.control.paths import current_paths
 from flydsl.compiler.control.registers import keep_apart
-from flydsl.compiler.control.slots import Slot
+from flydsl.compiler.control.slots import UNBOUND, Slot
 from flydsl.compiler.control.variables import State
 from flydsl.errors import CompileError
-from flydsl.expr._skeleton import Mismatch, Node, Skeleton, unify
+from flydsl.expr._skeleton import Mismatch, Node, Skeleton, describe, unify
 from flydsl.expr.numeric import literal_dtype
 from flydsl.trace.builder import create
 from flydsl.trace.state import current_function, current_trace
@@ -83,33 +83,31 @@ def _is_made_in(node: Node, block: ir.Block) -> bool:
     return bool(home == block)
 
 
-def _is_among_known(value: ir.Value) -> bool:
-    """Whether only run-time conditions, and no run-time numbers, have gone into a value."""
-    if isinstance(owner := value.owner, ir.Block):
+def _moves_on(start: object, end: Node | None) -> bool:
+    """Whether a pass leaves something other than it found. What it fills in on first use, the next pass fills again."""
+    if end is None or start is None or start is UNBOUND:
         return False
-    name, operands = owner.operation.name, list(owner.operands)
-    if name == "scf.if":
-        place = ir.OpResult(value).result_number
-        return all(_is_among_known(list(arm.blocks[0].operations)[-1].operands[place]) for arm in owner.regions)
-    return name.startswith("arith.") and all(map(_is_among_known, operands[name == "arith.select" :]))
+    try:
+        return bool(unify([describe(start), end]).types())
+    except Mismatch:
+        return True
 
 
-def _moves_on(start: object, end: object) -> bool:
-    """Whether a pass leaves another number than it found. A stage that the last pass skips a toggle of does not."""
-    number = getattr(end, "value", end)
-    return not _is_among_known(number) if isinstance(number, ir.Value) else not literal_dtype(number) or number != start
-
-
-def _take_uncarried(ends: dict[Slot, Node | None], names: Names) -> dict[Slot, Node | None]:
-    """Remove the program's own slots from `ends`, and return them."""
+def _take_uncarried(ends: dict[Slot, Node | None], names: Names, released: Sequence[str]) -> dict[Slot, Node | None]:
+    """Remove the program's own slots from `ends`, and return them. `released` names the other objects that changed."""
     taken = {slot: ends.pop(slot) for slot in list(ends) if not slot.name.startswith("$")}
-    for slot, end in taken.items():
-        start, is_read = slot.get(), not slot.is_variable or slot.name in (names.uncarried or ())
-        if end and is_read and literal_dtype(start) and _moves_on(start, end.value):
-            current_paths().warn(
-                f"this loop carries only its `init`, so every pass starts with `{slot.name}` = {start}, whatever the "
-                "pass before has left there. That is harmless if each pass restores it. Otherwise, put it in `init`."
-            )
+    starts = {slot: slot.get() for slot in taken if not (slot.is_variable and slot.name in (names.uncarried or ()))}
+    dropped = [
+        f"`{slot.name}` = {start}" if literal_dtype(start) else f"`{slot.name}` as it was"
+        for slot, start in starts.items()
+        if _moves_on(start, taken[slot])
+    ] + [f"`{name}` as it was" for name in released]
+    if dropped:
+        current_paths().warn_of_reading(
+            f"this loop carries only its `init`, so every pass starts with {', '.join(dropped)}, whatever the pass "
+            "before has left there. That is harmless if no later pass needs the change. Otherwise, put it in `init`. "
+            f"With everything carried: {current_function('a run-time loop').attempt.why}"
+        )
     return taken
 
 
@@ -140,11 +138,11 @@ def trace_body(
             is_pinned = carried.pin(skeletons)
             if not is_pinned:
                 paths.aliases.check()
-            is_for_good = names.uncarried is not None and state.release()
+            released = [] if names.uncarried is None else state.release()
             changes = state.take_changes("loop")
             with applied(changes):
                 ends = photograph(list({**skeletons, **changes}))
-        uncarried = {} if names.uncarried is None else _take_uncarried(ends, names)
+        uncarried = {} if names.uncarried is None else _take_uncarried(ends, names, released)
         is_reordered = not state.reordered.keys() <= paths.aliases.joined.unordered.keys()
         paths.aliases.joined.unordered |= state.reordered
         misjudged = is_pinned or carried.learn(ends, skeletons, state, block) or is_reordered
@@ -153,7 +151,7 @@ def trace_body(
             body.registers, body.questions = registers[made:], paths.aliases.joined.questions[asked:]
             body.uncarried = uncarried
             return body
-        if is_for_good:
+        if released:
             break
         for slot, (mismatch, may_be_memo) in carried.take_losses():
             lose(slot, "loop", mismatch, may_be_memo=may_be_memo)

@@ -25,6 +25,11 @@ _CAUGHT = (
 )
 
 
+def _here() -> Place:
+    frame = user_frame()
+    return ("<kernel>", 0) if frame is None else (frame.f_code.co_filename, frame.f_lineno)
+
+
 @dataclass
 class Paths:
     outside: Outside
@@ -36,6 +41,7 @@ class Paths:
     # By id, the iterators and dicts that are right only in part, each with the reason to refuse a look at all of it.
     doubtful: dict[int, tuple[object, str]] = field(default_factory=dict)
     caught: list[Place] = field(default_factory=list)  # where a `try` met an error that plain Python would not raise
+    deferred: dict[Place, str] = field(default_factory=dict)  # warnings that hold only if this reading compiles
     warned: set[Place] = field(default_factory=set)
 
     @property
@@ -45,12 +51,14 @@ class Paths:
 
     def warn(self, message: str, place: Place | None = None) -> None:
         """Warn with the user's line, once for each."""
-        if place is None:
-            frame = user_frame()
-            place = ("<kernel>", 0) if frame is None else (frame.f_code.co_filename, frame.f_lineno)
+        place = place or _here()
         if place not in self.warned:
             self.warned.add(place)
             warnings.warn_explicit(message, UserWarning, *place)
+
+    def warn_of_reading(self, message: str) -> None:
+        """As `warn`, once the whole function has been traced with this reading."""
+        self.deferred[_here()] = message
 
     @contextmanager
     def inside(self, state: State) -> Iterator[None]:
@@ -85,5 +93,7 @@ def following(function: FunctionType) -> Iterator[None]:
             refuse_caught_exception()
             for place in paths.caught:
                 paths.warn(_CAUGHT, place)
+            for place, message in paths.deferred.items():
+                paths.warn(message, place)
     finally:
         damage.repair()

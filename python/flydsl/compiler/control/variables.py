@@ -109,12 +109,13 @@ class State:
                 slots += [slot_in(holder, key, name) for key in keys]
         return slots, others
 
-    def release(self) -> bool:
-        """Stop following the objects that have changed in a way that cannot be undone. Tell whether there are any."""
+    def release(self) -> list[str]:
+        """Stop following the objects that have changed in a way that cannot be undone, and return their names."""
         changed = {id(each) for each in self.changes()[1] if not isinstance(each, dict)}
+        names = [name for value, _, name in (*self._watched, *self._containers) if id(value) in changed]
         self._watched = [each for each in self._watched if id(each[0]) not in changed]
         self._containers = [each for each in self._containers if id(each[0]) not in changed]
-        return bool(changed)
+        return names
 
     def take_changes(self, construct: str) -> dict[Slot, object]:
         """Return what has changed since the copy, and undo it."""
