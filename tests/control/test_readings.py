@@ -252,7 +252,7 @@ def test_a_reading_that_is_given_up_hides_no_error():
     def body(i):
         count = 0
         for _, (total,) in range(0, i, 1, init=[i]):
-            count += 1
+            count += 2
             result = yield [total + count]
         return result.misspelt
 

@@ -55,6 +55,45 @@ def of_objects(i):
     return chosen.a * chosen.b
 
 
+def written_in_rows(i):
+    grid = [[0, 0, 0], [0, 0, 0]]
+    second = grid[1]
+    for k in range(i):
+        grid[k & 1][k % 3 - 3] += k
+    grid[i >> 3][0] = -1
+    return grid[0][0] + 10 * grid[0][2] + 1000 * second[i % 3]
+
+
+def written_deep(i):
+    shared = [1, 2]
+    cells = ({"a": [shared, [3, 4]]}, {"a": [[5, 6], shared]})
+    try:
+        cells[i & 1]["a"][i >> 1 & 1][i >> 2 & 1] *= 3
+    except KeyError:
+        return -1
+    return shared[0] + 10 * shared[1] + 100 * cells[0]["a"][1][0] + 10000 * cells[1]["a"][0][1]
+
+
+@pytest.mark.parametrize("body", [written_in_rows, written_deep])
+def test_a_write_to_a_chosen_row(run, body):
+    lanes.assert_like_python(run, body)
+
+
+def test_a_loops_variable_that_is_sure_to_leave_the_table_warns():
+    @flyc.jit
+    def body(i):
+        for k in range(4):
+            if k < 3:
+                i += (1, 2, 3)[k]
+            i += (1, 2, 3, 4)[k] + (1, 2)[k >> 1]
+            i += [1, 2, 3][k]
+        return i
+
+    with pytest.warns(UserWarning, match="reaches 3, but the list has 3 elements") as caught:
+        lanes.trace(body)
+    assert len(caught) == 1
+
+
 @pytest.mark.parametrize(
     "body", [of_every_length, from_the_end, of_run_time_values, nested, in_a_loop, written, of_objects]
 )
@@ -68,6 +107,13 @@ def test_elements_keep_their_numbers(run):
 
     expected = [(1, 0.25)[i & 1] + (-1, 2**40, 0xFFFFFFFF)[i % 3] for i in range(lanes.THREADS)]
     assert lanes.results(run, body, np.float64) == expected
+
+
+def test_one_double_keeps_the_others_doubles(run):
+    def body(i):
+        return (fx.Float64(0.1), 1e300, *np.array([0.3, 2**24 + 1]))[i & 3]
+
+    assert lanes.results(run, body, np.float64) == [0.1, 1e300, 0.3, 2**24 + 1] * 4
 
 
 def test_vectors_and_tensors(run):
@@ -88,7 +134,8 @@ def test_vectors_and_tensors(run):
 def test_a_write_to_a_chosen_row_is_never_lost():
     def body(i):
         rows = [[1, 2], [3, 4]]
-        rows[i & 1][0] = 9
+        row = rows[i & 1]
+        row[0] = 9
         return rows[0][0]
 
     with pytest.raises(Exception, match=r"has another name on only some paths|is one of several"):

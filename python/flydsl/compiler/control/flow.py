@@ -220,7 +220,7 @@ class Flow:
     present, classed, hashed = staticmethod(present), staticmethod(classed), staticmethod(hashed)
     taken_apart, into_special = staticmethod(taken_apart), staticmethod(writes.into_special)
     table, into_table = staticmethod(tables.table), staticmethod(tables.into_table)
-    before_handler = staticmethod(before_handler)
+    on_the_way, before_handler = staticmethod(tables.on_the_way), staticmethod(before_handler)
     yield_values, close_loop = staticmethod(yield_values), staticmethod(close_loop)
     known_true, known_false = _Singleton(True), _Singleton(False)
 
@@ -288,10 +288,14 @@ class Flow:
             return
         steps = Steps.of(given)
         names = _with_state(Names(*names)) if state and stop is None else Names(*names)
+        is_foreseen = stop is None and all(type(each) is int for each in given) and all(given[2:])
+        values = range(*given) if is_foreseen else range(0)
 
         def visit(counter: Any) -> None:
             number = steps.kind(counter)
-            body(Index(number).ir_value().with_signedness(None) if state else Counted(number.value, number.signed))
+            item = Index(number).ir_value().with_signedness(None) if state else Counted(number.value, number.signed)
+            with tables.counting(item, values):
+                body(item)
 
         if stop is None and (bounds := steps.for_bounds()):
             trace_for(*bounds, visit, body, names)

@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import FunctionType
 
+from flydsl._mlir import ir
 from flydsl.compiler.control.aliases import Aliases
 from flydsl.compiler.control.limits import refuse_caught_exception
 from flydsl.compiler.control.outside import Outside
@@ -42,6 +43,8 @@ class Paths:
     doubtful: dict[int, tuple[object, str]] = field(default_factory=dict)
     caught: list[Place] = field(default_factory=list)  # where a `try` met an error that plain Python would not raise
     deferred: dict[Place, str] = field(default_factory=dict)  # warnings that hold only if this reading compiles
+    # By depth of nesting, the variable of each open loop with known bounds, and the values that it takes.
+    counters: dict[int, tuple[ir.Value, range]] = field(default_factory=dict)
     warned: set[Place] = field(default_factory=set)
 
     @property

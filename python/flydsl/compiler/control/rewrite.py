@@ -46,6 +46,16 @@ def _in_order(node: ast.expr) -> ast.expr:
     return flow_call(node, "in_order", node) if may_be_old else node
 
 
+def _way_to(target: ast.Attribute | ast.Subscript) -> list[ast.Subscript]:
+    """The subscripts that lead to an element which is assigned: `a[i]` and `a[i][j]` in `a[i][j][k] = b`."""
+    way: list[ast.Subscript] = []
+    holder = target.value if isinstance(target, ast.Subscript) and type(target.ctx) is ast.Store else None
+    while isinstance(holder, ast.Subscript):
+        way.append(holder)
+        holder = holder.value
+    return way
+
+
 class _Rewriter:
     """Rewrites the body of one function, as an `ast.NodeTransformer` would in twice the time."""
 
@@ -60,6 +70,7 @@ class _Rewriter:
         self.in_sequence = in_sequence  # inside a loop over something other than a range, or a function defined there
         self.visitors = _VISITORS
         self.shared: set[str] = set()
+        self.on_the_way: set[ast.AST] = set()
         positional = [*function.args.posonlyargs, *function.args.args]
         self.first_parameter = positional[0].arg if positional else None
 
@@ -144,12 +155,15 @@ class _Rewriter:
         return at(node, ast.Pass()) if node.value is None else self.visit(assign(node, node.target, node.value))
 
     def visit_Attribute(self, node: ast.Attribute | ast.Subscript) -> ast.AST:
+        way = _way_to(node)
+        self.on_the_way.update(way)
         self.generic_visit(node)
         may_look_up = isinstance(node, ast.Subscript) and not isinstance(node.slice, _NO_NUMBERS)
         if type(node.ctx) is ast.Load:
-            node.value = flow_call(node, "table", node.value) if may_look_up else node.value
+            if may_look_up or node in self.on_the_way:
+                node.value = flow_call(node, "on_the_way" if node in self.on_the_way else "table", node.value)
             return flow_call(node, "present", node) if self.is_tried else node
-        if may_look_up:
+        if may_look_up or way:
             node.value = flow_call(node, "into_table", node.value)
         elif isinstance(node, ast.Attribute) and node.attr in _SPECIAL:
             node.value = flow_call(node, "into_special", node.value, literal(node, node.attr))
