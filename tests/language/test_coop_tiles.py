@@ -41,6 +41,8 @@ CASES = [
     Case(c.radix_rank, "MEMOIZE", (0, 2), threads=64, count=1, kind="f4", extract=True, prefix=True),
     Case(c.top_k, "MERGE", 20, threads=64, count=1, pairs=True, largest=False, valid=50),
     Case(c.top_k, "AIR", 0, threads=64, count=2, kind="i1", valid=0),
+    Case(c.top_k, "AIR", 70, threads=64, count=1, kind="i1"),
+    Case(c.top_k, "MERGE", 9, threads=8, count=2, valid=5),
     Case(c.top_k, "AIR", 333, kind="f2", pairs=True, valid=901),
     Case(c.histogram, "SORT", 301, "u1"),
     Case(c.run_length, 3, 100, "u4", threads=128, count=2),

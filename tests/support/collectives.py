@@ -276,11 +276,11 @@ def top_k(tile, algorithm, k, pairs=False, largest=True, valid=None):
         method = getattr(made, ("max" if largest else "min") + ("_pairs" if pairs else "_keys"))
         return list(method(t.keys, *[t.values] * pairs, t.late(k), t.late(valid), storage=storage))
 
-    order = sort_order(tile.keys, valid, largest)
+    order, count = sort_order(tile.keys, valid, largest), min(k, tile.size if valid is None else valid)
     if algorithm == "AIR":
-        order[:k].sort()
-    columns = [first(each[order], k, tile.size) for each in (tile.keys, tile.values)[: 1 + pairs]]
-    return body, [*columns, np.arange(tile.size) < k]
+        order[:count].sort()
+    columns = [first(each[order], count, tile.size) for each in (tile.keys, tile.values)[: 1 + pairs]]
+    return body, [*columns, np.arange(tile.size) < count]
 
 
 def histogram(tile, algorithm, bins, counter="i4"):

@@ -94,12 +94,15 @@ class BlockTopK(ByDigits):
         """Move the `k` best of the first `num_valid` items to the tile's start. Of equal keys, the earlier is better.
 
         Return the keys, the values if there are any, and for each item a Boolean that tells whether it is of the `k`.
+        If there turn out to be fewer than `k` items at run time, all are selected.
         """
         group, columns, memory = cls._group(), cls._columns(keys, values), cls._storage(storage)["slots"]
         largest, valid = known_flag(largest, "largest"), valid_count(num_valid, cls._tile(), "num_valid")
         count = Int32(integer(k, "k"))
         if count.is_static():
             known_int(count, "k", 0, valid.value if valid is not None and valid.is_static() else cls._tile())
+        if not count.is_static() or (valid is not None and not valid.is_static()):
+            count = Int32(arith.min(count, cls._tile() if valid is None else valid))
         given, blocked = [column.values for column in columns], group.blocked(cls.items_per_thread)
         if cls.algorithm is BlockTopKAlgorithm.MERGE:
             order = Order.of(given[0][0], compare_op, valid, descending=largest)
