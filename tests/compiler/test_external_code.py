@@ -105,6 +105,15 @@ def test_a_call_in_a_loop_that_is_traced_twice(run):
     assert results(run, storing(compute)) == [0, 1, 2, 4]
 
 
+def test_one_symbol_cannot_come_from_two_files(run, library, tmp_path):
+    (tmp_path / "copy.bc").write_bytes(library.read_bytes())
+    paths = library, tmp_path / "copy.bc", bitcode(tmp_path / "other.bc", factor=5)
+    first, copy, other = (link_extern(ffi("scaled", ["int32"], "int32"), bitcode_path=path) for path in paths)
+    assert results(run, storing(lambda i, out: first(i) + copy(i))) == [0, 6, 12, 18]
+    with pytest.raises(ValueError, match=r"`scaled` is taken from .*other\.bc here, but from .*lib.* before"):
+        results(run, storing(lambda i, out: first(i) + other(i)))
+
+
 def test_a_changed_file_is_linked_anew_and_an_unchanged_one_is_not(run, tmp_path):
     launcher = scaling(path := bitcode(tmp_path / "library.bc"))
     assert results(run, launcher) == results(run, launcher) == [0, 3, 6, 9]

@@ -43,9 +43,15 @@ class LinkedExternFunction:
 
     def __call__(self, *args: object) -> ArithValue | None:
         current_kernel(f"a call of `{self.symbol}`")
-        context = CompilationContext(current_trace())
+        context = CompilationContext(trace := current_trace())
         if self.bitcode_path is not None:
             context.add_link_lib(self.bitcode_path)
+            file = trace.bitcode[os.fspath(self.bitcode_path)]
+            if (earlier := trace.definers.setdefault(self.symbol, file)) != file:
+                raise ValueError(
+                    f"`{self.symbol}` is taken from {file.path} here, but from {earlier.path} before. A launcher can "
+                    "link only one of them: give the two functions different names."
+                )
         if self.module_init_fn is not None:
             context.post_load_processors.append(self.module_init_fn)
         return self.extern(*args)

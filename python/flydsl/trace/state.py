@@ -51,6 +51,7 @@ class Trace:
     memo_keys: set[int] = field(default_factory=set)  # the hashes of the run-time values that may be hashed
     externals: dict[str, str] = field(default_factory=dict)  # the signature of each external function, by its symbol
     bitcode: dict[str, Bitcode] = field(default_factory=dict)  # what defines them, by its path
+    definers: dict[str, Bitcode] = field(default_factory=dict)  # the file that `link_extern` gave each, by its symbol
     module_hooks: list[Callable[[int], object]] = field(default_factory=list)
 
     @property
