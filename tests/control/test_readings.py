@@ -342,6 +342,25 @@ def test_what_a_loop_does_not_carry_cannot_be_read_after_it():
         lanes.trace(body)
 
 
+def test_a_kernel_may_need_the_launchers_second_reading(run):
+    @flyc.kernel
+    def kernel(out: fx.Tensor, places, is_misspelt: fx.Constexpr):
+        out[places[0]] = (places[0] < 2).select(10, 20)
+        if is_misspelt:
+            out.misspelt()
+
+    @flyc.jit
+    def launch(out: fx.Tensor, is_misspelt: fx.Constexpr):
+        for start in (0, 2):
+            for k in range(2):
+                kernel(out, (start + k,), is_misspelt).launch(grid=1, block=1)
+
+    run(launch, out := np.zeros(4, np.int32), False)
+    assert out.tolist() == [10, 10, 20, 20]
+    with pytest.raises(AttributeError, match="misspelt"):
+        run(launch, out, True)
+
+
 def test_a_launchers_loop(run):
     @flyc.kernel
     def kernel(out: fx.Tensor, place: fx.Constexpr):

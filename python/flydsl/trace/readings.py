@@ -82,30 +82,37 @@ class Readings:
 
     def __init__(self) -> None:
         self._attempts: dict[CodeType, Attempt] = defaultdict(Attempt)
-        self._failed: tuple[BaseException, Attempt] | None = None
+        self._failed: list[tuple[BaseException, CodeType]] = []  # each error, with a function that it has left
 
     @contextmanager
     def of(self, code: CodeType) -> Iterator[Attempt]:
-        """Trace a kernel or a launcher. An error belongs to the innermost."""
+        """Trace a kernel or a launcher."""
         try:
             yield self._attempts[code]
         except (Exception, OtherReading) as error:
-            if self._failed is None or self._failed[0] is not error:
-                self._failed = error, self._attempts[code]
+            self._failed.append((error, code))
             raise
 
     def first_that_compiles(self, trace: Callable[[Readings], _T]) -> _T:
-        """Trace a launcher until it compiles, or until a function that fails has no reading left."""
+        """Trace a launcher until it compiles, or until no function that an error leaves has another reading."""
+        verdict: Exception | None = None  # of the functions that ran out of readings, the error that tells most
         while True:
-            self._failed = None
+            self._failed = []
             try:
                 return trace(self)
             except (Exception, OtherReading) as error:
-                if self._failed is None or isinstance(error, Warning):  # how those are filtered must choose no meaning
+                left = [code for each, code in self._failed if each is error]
+                if not left or isinstance(error, Warning):  # how those are filtered must choose no meaning
                     raise
-                attempt = self._failed[1]
-                if attempt.advance(error):
+                for code in left:
+                    if self._attempts[code].advance(error):
+                        break
+                    # A launcher's next reading may give a kernel other arguments, so the kernel starts again.
+                    furthest = self._attempts.pop(code).furthest
+                    is_kernel = code is not left[-1]
+                    if verdict is None or (is_kernel and furthest and _is_later(furthest, verdict)):
+                        verdict = furthest
+                if code in self._attempts:
                     continue
-                furthest = attempt.furthest
-            assert furthest is not None
-            raise furthest
+            assert verdict is not None
+            raise verdict
