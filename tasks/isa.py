@@ -6,6 +6,7 @@ With --check, write nothing and fail if the committed tables differ.
 from __future__ import annotations
 
 import argparse
+import functools
 import re
 import shutil
 import subprocess
@@ -17,6 +18,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import isa_provider
 from flydsl.targets import TARGETS, Family
 
 FOLDER = Path(__file__).resolve().parents[1] / "src" / "emulator" / "isa"
@@ -41,6 +43,7 @@ class Format:
     pattern: str
     fillings: tuple[int, ...] = (0,)
 
+    @functools.cache  # noqa: B019 (the formats live for ever)
     def bits(self, letters: str) -> int:
         return int("".join("1" if letter in letters else "0" for letter in self.pattern.ljust(32, ".")), 2)
 
@@ -115,20 +118,35 @@ def disassemble(encodings: list[int], arch: str, halves: bool) -> list[str]:
     return lines
 
 
+def mnemonic(line: str) -> str:
+    return re.sub(r"_e(32|64)$", "", line.split("::")[-1].split()[0])
+
+
+def format_of(bits: int, family: Family) -> Format | None:
+    formats = (form for form in FORMATS if family.generation in form.generations)
+    return next((form for form in formats if bits & form.bits("01") == form.bits("1")), None)
+
+
+@functools.cache
+def readings(arch: str) -> list[tuple[int, str]]:
+    """Return each encoding that we try and LLVM accepts, with its text."""
+    if arch in isa_provider.RELATIVES:
+        lines = (line for relative in isa_provider.RELATIVES[arch] for _, line in readings(relative))
+        made = isa_provider.assemble((line for line in lines if "/*" not in line), arch).values()
+        return [(int.from_bytes(each.code, "little"), each.listing) for each in made]
+    family = TARGETS[arch].family
+    forms = [form for form in FORMATS if family.generation in form.generations]
+    trials = [bits for form in forms for _, bits in form.probes(family.generation) if format_of(bits, family) is form]
+    lines = disassemble(trials, arch, halves=family.features.half_registers)
+    return [(bits, line.partition("//")[0]) for bits, line in zip(trials, lines, strict=True) if line[0] != "."]
+
+
 def probe(family: Family, arch: str) -> dict[tuple[Format, int], str]:
     """Find the mnemonic of each opcode that a family has."""
-    formats = [form for form in FORMATS if family.generation in form.generations]
-    trials = [
-        (form, opcode, bits)
-        for form in formats
-        for opcode, bits in form.probes(family.generation)
-        if form is next(other for other in formats if bits & other.bits("01") == other.bits("1"))
-    ]
     names: dict[tuple[Format, int], str] = {}
-    lines = disassemble([bits for *_, bits in trials], arch, halves=family.generation >= 11)
-    for (form, opcode, _), line in zip(trials, lines, strict=True):
-        if not line.startswith("."):
-            names.setdefault((form, opcode), re.sub(r"_e(32|64)$", "", line.split("::")[-1].split()[0]))
+    for bits, line in readings(arch):
+        if form := format_of(bits, family):
+            names.setdefault((form, bits >> form.opcode_shift & (1 << form.pattern.count("o")) - 1), mnemonic(line))
     return names
 
 

@@ -25,7 +25,7 @@ def main() -> None:
     parser.add_argument("--missing", action="store_true", help="also name the opcodes that are not implemented")
     with_names = parser.parse_args().missing
     for title, (total, missing) in coverage().items():
-        print(f"{title:<9}{total - len(missing):>5} of {total:>4}  {1 - len(missing) / total:.1%}")
+        print(f"{title:<11}{total - len(missing):>5} of {total:>4}  {1 - len(missing) / total:.1%}")
         if with_names:
             print("   ", *missing)
 

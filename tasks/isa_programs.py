@@ -12,16 +12,18 @@ def main() -> None:
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=1000, help="how many programs")
     parser.add_argument("--families", type=int, default=2, help="on how many families, in turn, each one runs")
+    parser.add_argument("--arch", action="append", help="run each one on this chip instead; may be repeated")
     options = parser.parse_args()
     sys.path.insert(0, str(ROOT / "tests"))
     programs = importlib.import_module("support.emulator.random_programs")
-    archs = programs.clang.FAMILIES
+    archs = options.arch or programs.clang.FAMILIES
+    turns = len(archs) if options.arch else options.families
     agreed = differed = uncompiled = 0
     mnemonics: set[str] = set()
     for seed in range(options.first, options.first + options.count):
         expected = programs.on_host(seed)
-        for turn in range(options.families):
-            arch = archs[(seed // len(programs.LEVELS) * options.families + turn) % len(archs)]
+        for turn in range(turns):
+            arch = archs[(seed // len(programs.LEVELS) * turns + turn) % len(archs)]
             try:
                 mnemonics |= programs.check(seed, arch, expected)
                 agreed += 1

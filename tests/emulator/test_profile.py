@@ -50,9 +50,7 @@ def test_occupancy_is_what_llvm_reports(arch):
           __asm__ volatile("" ::: "v{vgprs - 1}"); tile{i}[THREAD] = 1; }}"""
         for i, (vgprs, lds) in enumerate([(8, 256), (70, 256), (130, 256), (250, 256), (8, 20480), (8, 65536)])
     )
-    target = ("--target=amdgcn-amd-amdhsa", f"-mcpu={arch}", "-nogpulib", "-O2")
-    listing = clang.tool("clang", *target, "-S", "-xc", "-", "-o-", source=clang.PRELUDE + kernels)
-    expected = [int(number) for number in re.findall(r"; Occupancy: (\d+)", listing)]
+    expected = [int(number) for number in re.findall(r"; Occupancy: (\d+)", clang.listing(kernels, arch))]
     launches = [profile_of(clang.compile_c(kernels, arch), arch, kernel=f"k{i}", block=256) for i in range(6)]
     assert [launch.occupancy for launch in launches] == expected
     assert launches[0].wave_size == get_target(arch).family.wave_size

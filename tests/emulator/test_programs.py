@@ -28,12 +28,12 @@ def test_so_does_the_code_for_a_processor_without_avx2():
     assert done.stdout.startswith(b"2 runs agreed, 0 differed"), done
 
 
-def test_every_family_has_nine_opcodes_in_ten():
+def test_every_family_has_nineteen_opcodes_in_twenty():
     families = isa_coverage.coverage()
-    assert len(families) == 8
+    assert len(families) == len(clang.FAMILIES)
     for total, missing in families.values():
         assert total > 1000
-        assert len(missing) <= total / 10
+        assert len(missing) <= total / 20
 
 
 @pytest.mark.parametrize(

@@ -57,9 +57,9 @@ def cases():
     yield dot("gfx90a", "bf16", shape=(4, 64, 64))
     yield from (dot("gfx950", *OCP, shape=(size, size, 2048 // size)) for size in (16, 32))
     yield from (dot(arch, "fp64", shape=(16, 16, 16)) for arch in ("gfx90a", "gfx942"))
-    for arch in ("gfx1100", "gfx1201"):
+    for arch in ("gfx1100", "gfx1170", "gfx1201"):
         yield from (dot(arch, kind, shape=(16, 16, 32)) for kind in ("fp16", "bf16", "i8"))
-    yield from (dot("gfx1201", a, b, (16, 16, 32)) for a, b in itertools.product(OCP, OCP))
+    yield from (dot(*each, (16, 16, 32)) for each in itertools.product(("gfx1170", "gfx1201"), OCP, OCP))
     for size, (a, b) in itertools.product((16, 32), (("e4m3", "e5m2"), ("e2m1", "e2m1"), ("e4m3", "e2m1"))):
         options = (("num_warps", 2), ("matrix_instr_nonkdim", size))
         types, constants = ("*u8", "*u8", "*fp32", "*u8", "*u8"), (("A", a), ("B", b))
@@ -72,9 +72,9 @@ def cases():
         ("gfx1201", "fp16", "v_wmma"),
     ):
         yield Case("gemm", arch, (f"*{kind}", f"*{kind}", "*fp32", "i32", "i32", "i32"), mnemonic=mnemonic)
-    for arch in ("gfx90a", "gfx950", "gfx1100", "gfx1201"):
+    for arch in ("gfx90a", "gfx950", "gfx1010", "gfx1100", "gfx1201"):
         yield Case("rows", arch, ("*fp32", "*fp32", "*fp32", "*i32", "*fp32", "i32"))
-    for arch, kinds in (("gfx942", FNUZ), ("gfx950", (*OCP, "bf16")), ("gfx1201", OCP)):
+    for arch, kinds in (("gfx942", FNUZ), ("gfx950", (*OCP, "bf16")), ("gfx1170", OCP), ("gfx1201", OCP)):
         yield from (Case("convert", arch, ("*fp32", f"*{kind}", "*fp32"), mnemonic="v_cvt_") for kind in kinds)
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from elftools.elf.elffile import ELFFile
 
+import isa_provider
 from flydsl.codeobject import read_kernels
 from flydsl.targets import get_target
 from support.emulator import clang, hip
@@ -175,12 +176,30 @@ def _spellings(words, arch, lanes):
         yield words
 
 
+def _providers(instructions, arch, lanes):
+    """For a chip that LLVM 22 lacks: the provider's listing of a text that it assembles to the very same words."""
+    readings = [
+        (words, text)
+        for relative in isa_provider.RELATIVES[arch]
+        for words, (text, _) in _theirs(instructions, relative, lanes).items()
+    ]
+    made, accepted = isa_provider.assemble((text for _, text in readings), arch, lanes), {}
+    for words, text in readings:
+        if text in made:
+            again = tuple(np.frombuffer(made[text].code, np.uint32).tolist())
+            if (*words, 0, 0)[: len(again)] in _spellings(again, arch, lanes):
+                accepted.setdefault(words, (made[text].listing, len(again)))
+    return accepted
+
+
 def _theirs(instructions, arch, lanes):
     """LLVM's (text, length) of each instruction that it accepts. It has to find the length for itself."""
+    if arch in isa_provider.RELATIVES:
+        return _providers(instructions, arch, lanes)
     trials = [(words, spelling) for words in instructions for spelling in _spellings(words, arch, lanes)]
     entry = ".type p{0},@function\np{0}: .long {1}, 0, 0\n"
     source = "".join(entry.format(i, ", ".join(map(str, words))) for i, (_, words) in enumerate(trials))
-    features = ["+real-true16"] * (get_target(arch).family.generation >= 11) + ["+wavefrontsize64"] * (lanes == 64)
+    features = ["+real-true16"] * get_target(arch).family.features.half_registers + ["+wavefrontsize64"] * (lanes == 64)
     with tempfile.TemporaryDirectory() as folder:
         path, chip = Path(folder, "k.o"), f"--mcpu={arch}"
         clang.tool("llvm-mc", "-triple=amdgcn-amd-amdhsa", chip, "-filetype=obj", f"-o={path}", source=source)

@@ -34,8 +34,8 @@ def test_the_features_of_a_target_id_are_ignored():
     assert get_target(" GFX90A:sramecc+:xnack-") is TARGETS["gfx90a"]
 
 
-@pytest.mark.parametrize("name", ["gfx940", "gfx1251", "gfx11-generic", "", "64"])
+@pytest.mark.parametrize("name", ["gfx803", "gfx940", "gfx1251", "gfx11-generic", "", "64"])
 def test_an_unknown_target_lists_the_known_ones(name):
     with pytest.raises(UnknownTargetError, match=repr(name)) as caught:
         get_target(name)
-    assert len(set(re.findall(r"gfx\w+", str(caught.value).partition("Use one of")[2]))) == 22
+    assert len(set(re.findall(r"gfx\w+", str(caught.value).partition("Use one of")[2]))) == 29

@@ -8,19 +8,7 @@ from typing import Any
 
 from flydsl.cli import text
 from flydsl.targets import TARGETS, Target
-
-# What the matrix instructions of each family multiply.
-MATRIX_TYPES = {
-    "cdna1": "f32 f16 bf16 i8",
-    "cdna2": "f64 f32 f16 bf16 i8",
-    "cdna3": "f64 f32 xf32 f16 bf16 fp8 i8",
-    "cdna4": "f64 f32 f16 bf16 fp8 fp6 fp4 i8",
-    "cdna5": "f32 f16 bf16 fp8 fp6 fp4 i8",
-    "rdna2": "",
-    "rdna3": "f16 bf16 i8 i4",
-    "rdna3.5": "f16 bf16 i8 i4",
-    "rdna4": "f16 bf16 fp8 i8 i4",
-}
+from flydsl.targets.matrix import MATRIX_TYPES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +24,7 @@ def _facts(target: Target) -> dict[str, Any]:
         "wave_size": family.wave_size,
         "lds_bytes": family.lds_bytes,
         "matrix_unit": family.matrix,
-        "matrix_types": MATRIX_TYPES[family.name].split(),
+        "matrix_types": MATRIX_TYPES[family.name].split() if family.matrix else [],
         "fp8": family.fp8,
         "emulated": family.emulated,
     }

@@ -7,10 +7,15 @@ from flydsl.targets.families import (
     CDNA4,
     CDNA5,
     DEFAULT_ARCH,
+    GCN5,
+    GCN5_1,
+    RDNA1,
+    RDNA1_DOT,
     RDNA2,
     RDNA3,
     RDNA3_5,
     RDNA4,
+    RDNA4M,
     TARGETS,
     Family,
     MatrixUnit,
@@ -20,6 +25,7 @@ from flydsl.targets.families import (
 )  # fmt: skip
 
 __all__ = [
-    "CDNA1", "CDNA2", "CDNA3", "CDNA4", "CDNA5", "DEFAULT_ARCH", "RDNA2", "RDNA3", "RDNA3_5", "RDNA4", "TARGETS",
-    "Family", "MatrixUnit", "Target", "UnknownTargetError", "get_target",
+    "CDNA1", "CDNA2", "CDNA3", "CDNA4", "CDNA5", "DEFAULT_ARCH", "GCN5", "GCN5_1", "RDNA1", "RDNA1_DOT", "RDNA2",
+    "RDNA3", "RDNA3_5", "RDNA4", "RDNA4M", "TARGETS", "Family", "MatrixUnit", "Target", "UnknownTargetError",
+    "get_target",
 ]  # fmt: skip

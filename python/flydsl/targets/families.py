@@ -5,8 +5,20 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from flydsl.targets.features import GFX10, GFX11, GFX12, GFX90A, GFX908, GFX940, Features
-from flydsl.targets.resources import LARGE_RDNA, SMALL_RDNA, SPLIT_CDNA, UNIFIED_CDNA, WIDE_CDNA, Resources
+from flydsl.targets.features import (
+    GFX9,
+    GFX10,
+    GFX11,
+    GFX12,
+    GFX90A,
+    GFX906,
+    GFX908,
+    GFX940,
+    GFX1011,
+    GFX1030,
+    Features,
+)
+from flydsl.targets.resources import FIRST_RDNA, GCN, LARGE_RDNA, SMALL_RDNA, UNIFIED_CDNA, WIDE_CDNA, Resources
 
 MatrixUnit = Literal["mfma", "wmma-gfx11", "wmma-gfx12", "wmma-gfx1250"]
 
@@ -24,7 +36,7 @@ class Family:
     fp8: Literal["fnuz", "ocp"] | None
     buffer_flags: int  # the last word of a buffer descriptor, with the byte-offset bounds check on
     features: Features
-    radeon: bool = False
+    radeon: bool = False  # whether it is RDNA; Vega was sold as Radeon too, but is built like CDNA
     emulated: bool = True
 
 
@@ -39,23 +51,34 @@ class Target:
     products: str
 
 
+GCN5 = Family("gcn5", "GCN 5", 9, 64, 65536, None, None, 0x27000, GFX9)
+GCN5_1 = Family("gcn5.1", "GCN 5.1", 9, 64, 65536, None, None, 0x27000, GFX906)
 CDNA1 = Family("cdna1", "CDNA 1", 9, 64, 65536, "mfma", None, 0x27000, GFX908)
 CDNA2 = Family("cdna2", "CDNA 2", 9, 64, 65536, "mfma", None, 0x27000, GFX90A)
 CDNA3 = Family("cdna3", "CDNA 3", 9, 64, 65536, "mfma", "fnuz", 0x27000, GFX940)
 CDNA4 = Family("cdna4", "CDNA 4", 9, 64, 163840, "mfma", "ocp", 0x27000, GFX940)
-RDNA2 = Family("rdna2", "RDNA 2", 10, 32, 65536, None, None, 0x31027000, GFX10, radeon=True)
+RDNA1 = Family("rdna1", "RDNA 1", 10, 32, 65536, None, None, 0x31027000, GFX10, radeon=True)
+RDNA1_DOT = Family("rdna1-dot", "RDNA 1 dot", 10, 32, 65536, None, None, 0x31027000, GFX1011, radeon=True)
+RDNA2 = Family("rdna2", "RDNA 2", 10, 32, 65536, None, None, 0x31027000, GFX1030, radeon=True)
 RDNA3 = Family("rdna3", "RDNA 3", 11, 32, 65536, "wmma-gfx11", None, 0x31027000, GFX11, radeon=True)
 RDNA3_5 = Family("rdna3.5", "RDNA 3.5", 11, 32, 65536, "wmma-gfx11", None, 0x31027000, GFX11, radeon=True)
+RDNA4M = Family("rdna4m", "RDNA 4m", 11, 32, 65536, "wmma-gfx12", "ocp", 0x31027000, GFX11, radeon=True)
 RDNA4 = Family("rdna4", "RDNA 4", 12, 32, 65536, "wmma-gfx12", "ocp", 0x31027000, GFX12, radeon=True)
 CDNA5 = Family("cdna5", "CDNA 5", 12, 32, 327680, "wmma-gfx1250", "ocp", 0, GFX12, emulated=False)
 
 TARGETS: dict[str, Target] = {
     target.arch: target
     for target in (
-        Target("gfx908", CDNA1, 0x30, SPLIT_CDNA, "Instinct MI100"),
+        Target("gfx900", GCN5, 0x2C, GCN, "Radeon RX Vega, Instinct MI25"),
+        Target("gfx90c", GCN5, 0x32, GCN, "graphics of Ryzen 4000 and 5000"),
+        Target("gfx906", GCN5_1, 0x2F, GCN, "Radeon VII, Instinct MI50, MI60"),
+        Target("gfx908", CDNA1, 0x30, GCN, "Instinct MI100"),
         Target("gfx90a", CDNA2, 0x3F, UNIFIED_CDNA, "Instinct MI210, MI250, MI250X"),
         Target("gfx942", CDNA3, 0x4C, UNIFIED_CDNA, "Instinct MI300A, MI300X, MI325X"),
         Target("gfx950", CDNA4, 0x4F, WIDE_CDNA, "Instinct MI350X, MI355X"),
+        Target("gfx1010", RDNA1, 0x33, FIRST_RDNA, "Radeon RX 5600, RX 5700"),
+        Target("gfx1011", RDNA1_DOT, 0x34, FIRST_RDNA, "Radeon PRO V520"),
+        Target("gfx1012", RDNA1_DOT, 0x35, FIRST_RDNA, "Radeon RX 5300, RX 5500"),
         Target("gfx1030", RDNA2, 0x36, SMALL_RDNA, "Radeon RX 6800, RX 6900"),
         Target("gfx1031", RDNA2, 0x37, SMALL_RDNA, "Radeon RX 6700"),
         Target("gfx1032", RDNA2, 0x38, SMALL_RDNA, "Radeon RX 6600"),
@@ -71,6 +94,7 @@ TARGETS: dict[str, Target] = {
         Target("gfx1151", RDNA3_5, 0x4A, LARGE_RDNA, "Strix Halo"),
         Target("gfx1152", RDNA3_5, 0x55, SMALL_RDNA, "Krackan"),
         Target("gfx1153", RDNA3_5, 0x58, SMALL_RDNA, "Radeon 820M"),
+        Target("gfx1170", RDNA4M, 0x5D, SMALL_RDNA, "integrated graphics"),
         Target("gfx1200", RDNA4, 0x48, LARGE_RDNA, "Radeon RX 9060"),
         Target("gfx1201", RDNA4, 0x4E, LARGE_RDNA, "Radeon RX 9070, AI PRO R9700"),
         Target("gfx1250", CDNA5, 0x49, SMALL_RDNA, "Instinct MI450, MI455X"),

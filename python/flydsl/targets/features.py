@@ -12,7 +12,7 @@ class Features(NamedTuple):
     memory_encoding: Literal["gfx9", "gfx940", "gfx10", "gfx11", "gfx12"]  # where memory instructions have their fields
     wait_encoding: Literal["gfx9", "gfx10", "gfx11"]  # where `s_waitcnt` has its counts
     buffer_descriptor: Literal["gfx9", "gfx10", "gfx11"]
-    hardware_registers: Literal["gfx9", "gfx940", "gfx10", "gfx11", "gfx12"]  # the numbers that `s_getreg` takes
+    hardware_registers: Literal["gfx9", "gfx940", "gfx10", "gfx1030", "gfx11", "gfx12"]  # what `s_getreg` takes
     null_register: int  # the scalar operand that reads as zero and drops writes, or 0 if there is none
     first_long_opcode: int  # the VOP3 opcodes below it are long forms of short instructions
     wave_index_shift: int  # where the register that describes a workgroup has the wave's number
@@ -28,6 +28,8 @@ class Features(NamedTuple):
     zeroes_high_halves: bool  # most results of 16 bits clear the other half
     compares_only_to_exec: bool  # `v_cmpx` writes no other mask
     permute_lanes: int  # `ds_permute` stays within groups of so many lanes
+    dot_products: bool  # of pairs of f16, summed in f32
+    fused_mix: bool  # the multiply-add of f16 and f32 is `v_fma_mix`, not `v_mad_mix`
 
     # Registers and waves
     wave32: bool
@@ -65,6 +67,8 @@ GFX9 = Features(
     zeroes_high_halves=True,
     compares_only_to_exec=False,
     permute_lanes=64,
+    dot_products=False,
+    fused_mix=False,
     wave32=False,
     workgroup_processors=False,
     accumulators=False,
@@ -79,7 +83,8 @@ GFX9 = Features(
     slow_doubles=False,
     matrix_stops_vector=False,
 )
-GFX908 = GFX9._replace(accumulators=True)
+GFX906 = GFX9._replace(dot_products=True, fused_mix=True)
+GFX908 = GFX906._replace(accumulators=True)
 GFX90A = GFX908._replace(unified_registers=True, packed_thread_ids=True)
 GFX940 = GFX90A._replace(memory_encoding="gfx940", hardware_registers="gfx940", architected_scratch=True)
 GFX10 = GFX9._replace(
@@ -97,6 +102,7 @@ GFX10 = GFX9._replace(
     zeroes_high_halves=False,
     compares_only_to_exec=True,
     permute_lanes=32,
+    fused_mix=True,
     wave32=True,
     workgroup_processors=True,
     store_counter=True,
@@ -105,7 +111,9 @@ GFX10 = GFX9._replace(
     slow_doubles=True,
     matrix_stops_vector=True,
 )
-GFX11 = GFX10._replace(
+GFX1011 = GFX10._replace(dot_products=True)
+GFX1030 = GFX1011._replace(hardware_registers="gfx1030")
+GFX11 = GFX1030._replace(
     memory_encoding="gfx11",
     wait_encoding="gfx11",
     buffer_descriptor="gfx11",

@@ -185,6 +185,8 @@ RegisterNumbers register_numbers(const Wave& wave) {
     case HardwareRegisters::Gfx940:
       return {.place = 4, .die = 20};
     case HardwareRegisters::Gfx10:
+      return {.place = 23, .flat_scratch = 20};
+    case HardwareRegisters::Gfx1030:
       return {.place = 23, .cycles = 29, .flat_scratch = 20};
     case HardwareRegisters::Gfx11:
       return {.place = 23, .cycles = 29};

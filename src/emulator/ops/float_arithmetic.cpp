@@ -173,6 +173,7 @@ void define_multiply_adds(Table& t) {
     return (a == 0 || b == 0 ? 0 : flushed(a * b, 0x1p-126f)) + c;
   }).with(kFlushes);
   t.derive("v_fmac_legacy_f32 v_fmac_dx9_zero_f32", "v_fma_legacy_f32").with(kAccumulates);
+  t.derive("v_mac_legacy_f32", "v_mad_legacy_f32").with(kAccumulates);
   t.derive("v_fmac_f64", "v_fma_f64").with(kAccumulates);
   for (const char* suffix : {"_f32", "_f16"}) {
     const std::string fused = text("v_fma", suffix), unfused = text("v_mad", suffix);
@@ -183,9 +184,11 @@ void define_multiply_adds(Table& t) {
     t.derive(text("v_madmk", suffix), unfused).with(kLiteralFactor);
     t.derive(text("v_madak", suffix), unfused).with(kLiteralAddend);
   }
-  t.derive("v_fma_mix_f32", "v_fma_f32").with(kMixed);
-  t.derive("v_fma_mixlo_f16", "v_fma_mix_f32").result = Type::F16;
-  t.derive("v_fma_mixhi_f16", "v_fma_mixlo_f16").with(kHighResult);
+  for (const std::string stem : {"v_fma", "v_mad"}) {
+    t.derive(stem + "_mix_f32", stem + "_f32").with(kMixed);
+    t.derive(stem + "_mixlo_f16", stem + "_mix_f32").result = Type::F16;
+    t.derive(stem + "_mixhi_f16", stem + "_mixlo_f16").with(kHighResult);
+  }
 }
 
 }  // namespace

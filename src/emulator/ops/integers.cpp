@@ -102,7 +102,7 @@ void define_sums(Table& t) {
 
 void define_products(Table& t) {
   using enum Type;
-  define(t, "v_mul_lo_u32", [](u32 a, u32 b) { return a * b; });
+  define(t, "v_mul_lo_u32 v_mul_lo_i32", [](u32 a, u32 b) { return a * b; });
   define(t, "v_mul_hi_u32", [](u32 a, u32 b) { return u32(u64{a} * b >> 32); });
   define(t, "v_mul_hi_i32", [](i32 a, i32 b) { return i32(i64{a} * b >> 32); });
   define_binary<u32>(t, "v_mul_u32_u24", "", [](u32 a, u32 b) { return unsigned24(a) * unsigned24(b); });

@@ -1,6 +1,7 @@
 """Builds code objects with clang, a compiler that is not ours."""
 
 import functools
+import re
 import shutil
 import subprocess
 import tempfile
@@ -9,6 +10,8 @@ from pathlib import Path
 import pytest
 
 from flydsl.targets import TARGETS, get_target
+from isa_provider import RELATIVES
+from support.peer import run_peer
 
 # One chip of each emulated family.
 FAMILIES = list({t.family: t.arch for t in reversed(TARGETS.values()) if t.family.emulated}.values())[::-1]
@@ -44,28 +47,56 @@ def tool(name, *arguments, source=None):
     return done.stdout
 
 
+def _link(unlinked):
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "k.o").write_bytes(unlinked)
+        tool("ld.lld", "-shared", "--threads=1", Path(folder, "k.o"), "-o", Path(folder, "k.so"))
+        return Path(folder, "k.so").read_bytes()
+
+
+def _clang(source, *options, language="c"):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "k")
+        tool("clang", "--no-default-config", "-w", "-c", *options, "-x", language, "-", "-o", path, source=source)
+        return path.read_bytes()
+
+
 def build(source, *options, language="c"):
     """Return the bytes of the shared object that `source` compiles to."""
-    with tempfile.TemporaryDirectory() as folder:
-        unlinked, linked = Path(folder, "k.o"), Path(folder, "k.so")
-        tool("clang", "--no-default-config", "-w", "-c", *options, "-x", language, "-", "-o", unlinked, source=source)
-        tool("ld.lld", "-shared", "--threads=1", unlinked, "-o", linked)
-        return linked.read_bytes()
+    return _link(_clang(source, *options, language=language))
 
 
 def _target(arch):
     return "--target=amdgcn-amd-amdhsa", f"-mcpu={arch}", "-nogpulib", "-mcode-object-version=5"
 
 
+def _through_triton(source, arch, *options):
+    """For a chip that clang 22 lacks: it writes LLVM IR for a relative, and Triton's back end does the rest."""
+    text = _clang(PRELUDE + source, *_target(RELATIVES[arch][-1]), "-O2", *options, "-S", "-emit-llvm").decode()
+    features = f"+wavefrontsize{64 if '-mwavefrontsize64' in options else 32}"
+    features += ",-real-true16" * ("-real-true16" in options)
+    request = re.sub(r' "target-(cpu|features)"="[^"]*"', "", text), arch, features
+    return run_peer(Path(__file__).with_name("triton_backend.py"), request)
+
+
 @functools.lru_cache(maxsize=64)
 def compile_c(source, arch, *options):
+    if arch in RELATIVES:
+        return _link(bytes.fromhex(_through_triton(source, arch, *options)["object"]))
     return build(PRELUDE + source, *_target(arch), "-O2", *options)
+
+
+def listing(source, arch):
+    """The assembly of some C, with LLVM's comments."""
+    if arch in RELATIVES:
+        return _through_triton(source, arch)["listing"]
+    return _clang(PRELUDE + source, *_target(arch), "-O2", "-S").decode()
 
 
 def assemble(body, arch, *, lds=0, directives=""):
     """Make kernel `k` of some assembly. It takes one pointer, whose address is in s[0:1]; v0 is the thread."""
     family = get_target(arch).family
-    if family.generation == 9 and family.name != "cdna1":
+    if family.features.unified_registers:
         directives += "\n.amdhsa_accum_offset 128"
     source = f"""
         .text

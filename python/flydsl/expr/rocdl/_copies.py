@@ -16,7 +16,22 @@ from flydsl.expr.numeric import Numeric
 from flydsl.expr.rocdl._buffers import buffer_pointer
 from flydsl.expr.rocdl._targets import require
 from flydsl.layout import integers, tiling
-from flydsl.targets import CDNA1, CDNA2, CDNA3, CDNA4, CDNA5, RDNA2, RDNA3, RDNA3_5, RDNA4
+from flydsl.targets import (
+    CDNA1,
+    CDNA2,
+    CDNA3,
+    CDNA4,
+    CDNA5,
+    GCN5,
+    GCN5_1,
+    RDNA1,
+    RDNA1_DOT,
+    RDNA2,
+    RDNA3,
+    RDNA3_5,
+    RDNA4,
+    RDNA4M,
+)  # fmt: skip
 from flydsl.trace.builder import i32, int_type, intrinsic, vector_type
 
 
@@ -79,6 +94,10 @@ def _one_of(name: str, bits: int, *allowed: int) -> int:
     return bits
 
 
+_EARLY_RDNA, _LATE_RDNA = (RDNA1, RDNA1_DOT, RDNA2), (RDNA3, RDNA3_5, RDNA4M, RDNA4)
+_LOAD_INTO_LDS = (GCN5, GCN5_1, CDNA1, CDNA2, CDNA3, CDNA4, *_EARLY_RDNA)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class CopyOpCDNA3BufferCopyLDSType(_ThroughBuffer):
     """Each lane reads its own address. The wave writes the results side by side, from its first lane's address on."""
@@ -93,7 +112,7 @@ class CopyOpCDNA3BufferCopyLDSType(_ThroughBuffer):
 
     def require(self) -> None:
         is_old = self.bit_size <= 32 and "async" not in self.intrinsic_name
-        families = () if self.bit_size == 64 else (CDNA1, CDNA2, CDNA3, CDNA4, RDNA2) if is_old else (CDNA4,)
+        families = () if self.bit_size == 64 else _LOAD_INTO_LDS if is_old else (CDNA4,)
         if not families:
             raise ValueError("no GPU loads 64 bits straight into LDS. Use 32 bits, or 128 on gfx950.")
         require(f"{self.bit_size}-bit load straight into LDS", families, "Copy through registers.")
@@ -125,12 +144,12 @@ _BUFFER_ATOMICS = {
 _LATE_CDNA = (CDNA2, CDNA3, CDNA4, CDNA5)
 # Who has the atomics on floats, by whether it is an addition and by the type.
 _FLOAT_ATOMICS = {
-    (True, "f32"): (CDNA1, *_LATE_CDNA, RDNA3, RDNA3_5, RDNA4),
+    (True, "f32"): (CDNA1, *_LATE_CDNA, *_LATE_RDNA),
     (True, "f64"): _LATE_CDNA,
     (True, "vector<2xf16>"): (CDNA1, *_LATE_CDNA, RDNA4),
     (True, "vector<2xbf16>"): (CDNA4, CDNA5, RDNA4),
-    (False, "f32"): (CDNA5, RDNA2, RDNA3, RDNA3_5, RDNA4),
-    (False, "f64"): (*_LATE_CDNA, RDNA2),
+    (False, "f32"): (CDNA5, *_EARLY_RDNA, *_LATE_RDNA),
+    (False, "f64"): (*_LATE_CDNA, *_EARLY_RDNA),
 }
 
 

@@ -14,7 +14,7 @@ from flydsl.expr._vector import Vector, bits_type, reinterpret, width_of
 from flydsl.expr.numeric import Float32, Int32, Int64, Numeric, as_dtype
 from flydsl.expr.rocdl._targets import UnsupportedInstruction, warn
 from flydsl.layout import Layout, MmaAtomLayout, mma_atom_layout
-from flydsl.targets import CDNA1, CDNA2, CDNA3, CDNA4, CDNA5, RDNA3, RDNA3_5, RDNA4, Family
+from flydsl.targets import CDNA1, CDNA2, CDNA3, CDNA4, CDNA5, RDNA3, RDNA3_5, RDNA4, RDNA4M, Family
 from flydsl.trace.builder import emit, i32, int_type, intrinsic, vector_type
 from flydsl.trace.state import current_target
 
@@ -36,7 +36,7 @@ class Row(NamedTuple):
 _FNUZ, _OCP = ("f8E4M3FNUZ", "f8E5M2FNUZ"), ("f8E4M3FN", "f8E5M2")
 # In the order of the numbers by which a scaled instruction knows them.
 SCALED_FORMATS = (*_OCP, "f6E2M3FN", "f6E3M2FN", "f4E2M1FN")
-_CDNA, _GFX11 = (CDNA1, CDNA2, CDNA3, CDNA4), (RDNA3, RDNA3_5)
+_CDNA, _GFX11, _GFX12 = (CDNA1, CDNA2, CDNA3, CDNA4), (RDNA3, RDNA3_5), (RDNA4M, RDNA4)
 _CUBE = ((16, 16, 16),)
 
 
@@ -60,12 +60,12 @@ _MFMA = (
 )
 _MFMA_SCALE = (Row((CDNA4,), SCALED_FORMATS, "f32", _pair(128), "scale.f32.{}.f8f6f4", "i32"),)
 _WMMA = (
-    Row((*_GFX11, RDNA4), ("f16",), "f32", _CUBE, "f32.{}.f16"),
-    Row((*_GFX11, RDNA4), ("bf16",), "f32", _CUBE, "f32.{}.bf16", "i16"),
-    Row((*_GFX11, RDNA4), ("i8",), "i32", _CUBE, "i32.{}.iu8", "i32"),
-    Row((*_GFX11, RDNA4), ("i4",), "i32", _CUBE, "i32.{}.iu4", "i32"),
-    Row((RDNA4,), ("i4",), "i32", ((16, 16, 32),), "i32.{}.iu4", "i32"),
-    Row((RDNA4,), _OCP, "f32", _CUBE, "f32.{}.{a}_{b}", "i32"),
+    Row(_GFX11 + _GFX12, ("f16",), "f32", _CUBE, "f32.{}.f16"),
+    Row(_GFX11 + _GFX12, ("bf16",), "f32", _CUBE, "f32.{}.bf16", "i16"),
+    Row(_GFX11 + _GFX12, ("i8",), "i32", _CUBE, "i32.{}.iu8", "i32"),
+    Row(_GFX11 + _GFX12, ("i4",), "i32", _CUBE, "i32.{}.iu4", "i32"),
+    Row(_GFX12, ("i4",), "i32", ((16, 16, 32),), "i32.{}.iu4", "i32"),
+    Row(_GFX12, _OCP, "f32", _CUBE, "f32.{}.{a}_{b}", "i32"),
     Row((CDNA5,), ("f32",), "f32", ((16, 16, 4),), "f32.{}.f32"),
     Row((CDNA5,), ("f16",), "f32", ((16, 16, 32),), "f32.{}.f16"),
     Row((CDNA5,), ("f16",), "f16", ((16, 16, 32),), "f16.{}.f16"),
@@ -232,7 +232,8 @@ class Wmma(Instruction):
         return emit(f"rocdl.wmma.{self.name}", (self.carried(a), self.carried(b), c), c.type, **options)
 
     def __str__(self) -> str:
-        return self._describe({RDNA4: "gfx120x.wmma", CDNA5: "gfx1250.wmma"}.get(current_target().family, "gfx11.wmma"))
+        names = {"wmma-gfx12": "gfx120x.wmma", "wmma-gfx1250": "gfx1250.wmma"}
+        return self._describe(names.get(str(current_target().family.matrix), "gfx11.wmma"))
 
 
 class WmmaScale(Instruction):

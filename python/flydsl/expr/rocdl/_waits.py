@@ -7,17 +7,16 @@ from typing import Any
 from flydsl.compat.rocdl_attributes import keyword_attribute
 from flydsl.expr.rocdl._builders import known
 from flydsl.expr.rocdl._targets import require
-from flydsl.targets import CDNA1, CDNA2, CDNA3, CDNA4, RDNA2, RDNA3, RDNA3_5, RDNA4, Family
+from flydsl.targets import CDNA5, TARGETS, Family
 from flydsl.trace.builder import create
 from flydsl.trace.state import current_target
 
 # The bits of s_waitcnt's operand that hold each counter, lowest first.
 _GFX9 = {"vmcnt": (*range(4), 14, 15), "lgkmcnt": range(8, 12), "expcnt": range(4, 7)}
 _GFX11 = {"vmcnt": range(10, 16), "lgkmcnt": range(4, 10), "expcnt": range(3)}
+_ENCODINGS = {"gfx9": _GFX9, "gfx10": {**_GFX9, "lgkmcnt": range(8, 14)}, "gfx11": _GFX11}
 _COUNTERS: dict[Family, Any] = {
-    **dict.fromkeys((CDNA1, CDNA2, CDNA3, CDNA4), _GFX9),
-    RDNA2: {**_GFX9, "lgkmcnt": range(8, 14)},
-    **dict.fromkeys((RDNA3, RDNA3_5, RDNA4), _GFX11),
+    each.family: _ENCODINGS[each.family.features.wait_encoding] for each in TARGETS.values() if each.family is not CDNA5
 }
 
 

@@ -28,13 +28,15 @@ class Facts(NamedTuple):
 
 
 FACTS = {
+    **dict.fromkeys(("gcn5", "gcn5.1"), Facts(32, 16, (2, 1), (0, 1, 2, 3, 4), is_mirrored=True)),
     "cdna1": Facts(32, 16, (8, 4), (0, 1, 3, 2, 4)),
     "cdna2": Facts(32, 16, (8, 8), (0, 1, 3, 2, 4)),
     "cdna3": Facts(32, 16, (8, 8), (0, 1, 3, 2, 4)),
     "cdna4": Facts(32, 16, (16, 16), (0, 1, 3, 2, 4), bank_bits=4),
-    "rdna2": Facts(16, 16, (2, 1), (0, 1, 2, 3), is_mirrored=True),
+    **dict.fromkeys(("rdna1", "rdna1-dot", "rdna2"), Facts(16, 16, (2, 1), (0, 1, 2, 3), is_mirrored=True)),
     "rdna3": Facts(16, 16, (16, 16), (3, 0, 1, 2), is_mirrored=True),
     "rdna3.5": Facts(16, 16, (16, 16), (3, 0, 1, 2), is_mirrored=True),
+    "rdna4m": Facts(16, 16, (16, 16), (0, 1, 2, 3)),
     "rdna4": Facts(16, 16, (16, 16), (0, 1, 2, 3)),
     "cdna5": Facts(16, 32, (32, 32), (0, 1, 2, 3), bank_bits=4),
 }
@@ -129,7 +131,7 @@ class ReadAhead:
 
 
 class DotUnit(MatrixUnit):
-    """RDNA 2 has no matrix instruction. A lane reads all 8 of its rows, and takes dot products."""
+    """For chips with no matrix instruction. A lane reads all of its rows, and takes dot products."""
 
     def row_reader(self) -> tuple[fx.Int32, Sequence[int]]:
         return self.half, (3,)
@@ -152,13 +154,34 @@ class DotUnit(MatrixUnit):
         sixteen = fx.Int32(llvm.inline_asm(fx.Int32.ir_type, [], "s_mov_b32 $0, 16", "=s", has_side_effects=True))
         promise_below_32(sixteen)
         factors, sums = [self._factors(each, sixteen) for each in columns], [list(each) for each in totals]
-        for group in (range(4), range(4, 8)):
-            rows = {row: self._factors(self.read(tile, first + row, k), sixteen) for row in group}
+        at_once = 64 // self.size  # rows: a wave of 32 needs 4 to hide its latency, and one of 64 has no room for them
+        for group in (range(start, start + at_once) for start in range(0, self.size // 2, at_once)):
+            rows = {i: self._factors(self.read(tile, first + i // 8 * 16 + i % 8, k), sixteen) for i in group}
             for at, row, index in itertools.product(range(len(factors[0])), group, range(len(sums))):
                 sums[index][row] = self._add_product(rows[row][at], factors[index][at], sums[index][row])
             fx.rocdl.sched_barrier(0)
         return [fx.Vector.from_elements(each) for each in sums]
 
 
+class MixedUnit(DotUnit):
+    """For f16 with no dot product: multiply-adds that each pick one half of two packed words, and sum in f32.
+
+    `v_pk_fma_f16` does both halves at once, but sums in f16, where 256 times 256 already overflows.
+    """
+
+    def _factors(self, words: fx.Vector, sixteen: fx.Int32) -> list[tuple[fx.Int32, int]]:
+        return [(word, half) for word in words for half in (0, 1)]
+
+    def _add_product(self, a: tuple[fx.Int32, int], b: tuple[fx.Int32, int], total: fx.Float32) -> fx.Float32:
+        # LLVM takes `v_mad_mix` only in a kernel that flushes denormals. No product of two f16 is one.
+        name = "v_fma_mix_f32" if default_target().family.features.fused_mix else "v_mad_mix_f32"
+        text = f"{name} $0, $1, $2, $3 op_sel:[{a[1]},{b[1]},0] op_sel_hi:[1,1,0]"
+        operands = [each.ir_value() for each in (a[0], b[0], total)]
+        return fx.Float32(llvm.inline_asm(fx.Float32.ir_type, operands, text, "=v,v,v,v"))
+
+
 def matrix_unit(dtype: type[fx.Numeric]) -> MatrixUnit:
-    return MatrixUnit(dtype) if default_target().family.matrix else DotUnit(dtype)
+    family = default_target().family
+    if family.matrix:
+        return MatrixUnit(dtype)
+    return MixedUnit(dtype) if dtype is fx.Float16 and not family.features.dot_products else DotUnit(dtype)

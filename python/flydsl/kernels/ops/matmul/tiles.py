@@ -27,7 +27,11 @@ TILES = by_family({
         "wide": Tile(256, 128, 64, 4, 2, ahead=2), "small": Tile(64, 64, 64, 2, 2, ahead=4),
         "thin": Tile(32, 128, 128, 1, 4), "any": Tile(64, 64, 32, 2, 2),
     },
-    "rdna2": {
+    "gcn5 gcn5.1": {
+        "wide": Tile(128, 64, 32, 4, 1), "small": Tile(64, 64, 32, 2, 1),
+        "thin": Tile(32, 64, 32, 1, 2), "any": Tile(64, 64, 32, 2, 2),
+    },
+    "rdna1 rdna1-dot rdna2": {
         "wide": Tile(64, 64, 32, 4, 1, cu_mode=True), "small": Tile(64, 64, 32, 4, 1, cu_mode=True),
         "thin": Tile(16, 32, 32, 1, 2), "any": Tile(32, 32, 32, 2, 2),
     },
@@ -42,7 +46,7 @@ TILES = by_family({
         "small_tn": Tile(64, 64, 32, 2, 1, cu_mode=True, ahead=2),
         "thin": Tile(16, 128, 128, 1, 4), "any": Tile(64, 64, 32, 2, 4),
     },
-    "rdna4 cdna5": {
+    "rdna4m rdna4 cdna5": {
         "wide": Tile(256, 128, 32, 4, 2), "small": Tile(128, 64, 64, 2, 2, cu_mode=True, ahead=4),
         "wide_nt": Tile(128, 128, 64, 2, 2, ahead=4),
         "thin": Tile(16, 128, 128, 1, 4), "any": Tile(64, 64, 32, 2, 4),
@@ -50,7 +54,9 @@ TILES = by_family({
 })  # fmt: skip
 THIN_ROWS = 64  # up to this many, a product is thin
 # A compute unit's speed with small tiles, as a share of that with wide ones.
-SMALL_SPEED = by_family({"cdna1 cdna2 cdna3 cdna4 cdna5": 0.6, "rdna2 rdna4": 0.8, "rdna3 rdna3.5": 0.88})
+SMALL_SPEED = by_family({
+    "cdna1 cdna2 cdna3 cdna4 cdna5 gcn5 gcn5.1": 0.6, "rdna1 rdna1-dot rdna2 rdna4m rdna4": 0.8, "rdna3 rdna3.5": 0.88,
+})  # fmt: skip
 BAND = 8  # so many rows of tiles are worked through together
 # The kinds of tile whose k may be shared out among blocks, and into how many shares at least. Adding those up takes
 # another launch, and a quarter of a card's compute units can already use all its bandwidth.
