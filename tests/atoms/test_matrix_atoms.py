@@ -48,6 +48,7 @@ ATOMS = {
         *(WMMA(16, 16, 16, a, elem_ty_b=b) for a, b in itertools.product((FP8, BF8), repeat=2)),
     ],
 }
+ATOMS["gfx1170"] = ATOMS["gfx1201"]
 SLOT = 4096  # bytes for each matrix
 
 

@@ -26,10 +26,10 @@ def _code_as_it_ships(monkeypatch):
     monkeypatch.setenv("FLYDSL_SANITIZE_MARKS", "0")
 
 
-def variants_of(operation, count, ending=""):
-    """So many variants for each family, taking turns, such that each variant is somebody's."""
+def variants_of(operation, ending=""):
+    """The families take turns, until each variant is somebody's."""
     names = [name for name, variant in VARIANTS.items() if variant.group == operation and re.search(f"{ending}$", name)]
-    count = len(names) if os.environ.get("FLYDSL_TEST_ALL_VARIANTS") == "1" else count
+    count = -(-len(names) // (1 if os.environ.get("FLYDSL_TEST_ALL_VARIANTS") == "1" else len(ONE_OF_EACH_FAMILY)))
     picks = [
         (arch, names[(at + turn * len(names) // count) % len(names)])
         for at, arch in enumerate(ONE_OF_EACH_FAMILY)
@@ -64,7 +64,7 @@ PRODUCTS = {
 }
 
 
-@variants_of("matmul", 4, "(?<!sum)")
+@variants_of("matmul", "(?<!sum)")
 def test_matmul(compute, variant, monkeypatch):
     _, dtype, form = variant.split("_", 2)
     kind, along = FORMS[form]
@@ -90,7 +90,7 @@ def test_a_deep_product_is_shared_out_along_k(run, arch, monkeypatch):
     references.check_matmul(out, a, b, bias)
 
 
-@variants_of("attention", 2, r"_\d+(_full)?")
+@variants_of("attention", r"_\d+(_full)?")
 def test_attention(compute, variant):
     """test_attention.py has the variants for gradients, and test_attention_cache.py the small ones."""
     _, dtype, dim, *is_full = variant.split("_")
@@ -116,22 +116,22 @@ def check_rows(compute, variant, vectors):
             check(compute(getattr(kernels, name), (rows, size), inputs[0]), inputs[0])
 
 
-@variants_of("softmax", 1)
+@variants_of("softmax")
 def test_softmax(compute, variant):
     check_rows(compute, variant, 0)
 
 
-@variants_of("rms_norm", 1)
+@variants_of("rms_norm")
 def test_rms_norm(compute, variant):
     check_rows(compute, variant, 1)
 
 
-@variants_of("layer_norm", 1)
+@variants_of("layer_norm")
 def test_layer_norm(compute, variant):
     check_rows(compute, variant, 2)
 
 
-@variants_of("rope", 1)
+@variants_of("rope")
 def test_rope(compute, variant):
     _, dtype, table = variant.split("_")
     for dim in (96, 6):

@@ -51,12 +51,12 @@ class Target:
     products: str
 
 
-GCN5 = Family("gcn5", "GCN 5", 9, 64, 65536, None, None, 0x27000, GFX9)
-GCN5_1 = Family("gcn5.1", "GCN 5.1", 9, 64, 65536, None, None, 0x27000, GFX906)
 CDNA1 = Family("cdna1", "CDNA 1", 9, 64, 65536, "mfma", None, 0x27000, GFX908)
 CDNA2 = Family("cdna2", "CDNA 2", 9, 64, 65536, "mfma", None, 0x27000, GFX90A)
 CDNA3 = Family("cdna3", "CDNA 3", 9, 64, 65536, "mfma", "fnuz", 0x27000, GFX940)
 CDNA4 = Family("cdna4", "CDNA 4", 9, 64, 163840, "mfma", "ocp", 0x27000, GFX940)
+GCN5 = Family("gcn5", "GCN 5", 9, 64, 65536, None, None, 0x27000, GFX9)
+GCN5_1 = Family("gcn5.1", "GCN 5.1", 9, 64, 65536, None, None, 0x27000, GFX906)
 RDNA1 = Family("rdna1", "RDNA 1", 10, 32, 65536, None, None, 0x31027000, GFX10, radeon=True)
 RDNA1_DOT = Family("rdna1-dot", "RDNA 1 dot", 10, 32, 65536, None, None, 0x31027000, GFX1011, radeon=True)
 RDNA2 = Family("rdna2", "RDNA 2", 10, 32, 65536, None, None, 0x31027000, GFX1030, radeon=True)
@@ -69,13 +69,13 @@ CDNA5 = Family("cdna5", "CDNA 5", 12, 32, 327680, "wmma-gfx1250", "ocp", 0, GFX1
 TARGETS: dict[str, Target] = {
     target.arch: target
     for target in (
-        Target("gfx900", GCN5, 0x2C, GCN, "Radeon RX Vega, Instinct MI25"),
-        Target("gfx90c", GCN5, 0x32, GCN, "graphics of Ryzen 4000 and 5000"),
-        Target("gfx906", GCN5_1, 0x2F, GCN, "Radeon VII, Instinct MI50, MI60"),
         Target("gfx908", CDNA1, 0x30, GCN, "Instinct MI100"),
         Target("gfx90a", CDNA2, 0x3F, UNIFIED_CDNA, "Instinct MI210, MI250, MI250X"),
         Target("gfx942", CDNA3, 0x4C, UNIFIED_CDNA, "Instinct MI300A, MI300X, MI325X"),
         Target("gfx950", CDNA4, 0x4F, WIDE_CDNA, "Instinct MI350X, MI355X"),
+        Target("gfx900", GCN5, 0x2C, GCN, "Radeon RX Vega, Instinct MI25"),
+        Target("gfx90c", GCN5, 0x32, GCN, "graphics of Ryzen 4000 and 5000"),
+        Target("gfx906", GCN5_1, 0x2F, GCN, "Radeon VII, Instinct MI50, MI60"),
         Target("gfx1010", RDNA1, 0x33, FIRST_RDNA, "Radeon RX 5600, RX 5700"),
         Target("gfx1011", RDNA1_DOT, 0x34, FIRST_RDNA, "Radeon PRO V520"),
         Target("gfx1012", RDNA1_DOT, 0x35, FIRST_RDNA, "Radeon RX 5300, RX 5500"),
