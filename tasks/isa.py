@@ -94,6 +94,8 @@ FORMATS = (
     Format("Global", (12,), 3, "11101110..oooooooo"),
     Format("Buffer", (9,), 2, "111000.ooooooo"),
     Format("Buffer", (10, 11), 2, "111000oooooooo", (0, 1 << 14)),
+    Format("Buffer", (9, 11), 2, "111010.......oooo"),  # these two have the element's format in the instruction
+    Format("Buffer", (10,), 2, "111010.......ooo"),
     Format("Buffer", (12,), 3, "110001....oooooooo", (1 << 55, 1 << 55 | 1 << 52)),
 )
 

@@ -6,8 +6,8 @@ import re
 from flydsl.runtime.sanitizer import ask_emulator
 from flydsl.targets import TARGETS
 
-# Graphics and sparse instructions. The image, export and interpolation formats are not in the tables at all.
-LEFT_OUT = re.compile(r"v_(interp|cube|mullit|screen|smfmac|swmmac)|.*buffer_\w*format|ds_bvh|s_endpgm_ordered")
+# Graphics instructions. The image, export and interpolation formats are not in the tables at all.
+LEFT_OUT = re.compile(r"v_(interp|cube|mullit|screen)|ds_bvh|s_endpgm_ordered")
 
 
 def coverage() -> dict[str, tuple[int, list[str]]]:

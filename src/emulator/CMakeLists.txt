@@ -61,6 +61,7 @@ set(cold
   ops/memory_table.cpp
   ops/scalars.cpp
   ops/table.cpp
+  ops/typed_buffers.cpp
   timing/card.cpp
   timing/costs.cpp
   timing/estimate.cpp

@@ -10,7 +10,7 @@ from flydsl.expr.rocdl import cdna4
 from flydsl.targets import get_target
 from support.blocks import build_block, pack_bits, run_block, shared, view
 
-FAMILIES = ["gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1151", "gfx1201"]
+FAMILIES = ["gfx908", "gfx90a", "gfx942", "gfx950", "gfx900", "gfx1010", "gfx1030", "gfx1100", "gfx1170", "gfx1201"]
 UNIVERSAL = [
     fx.UniversalCopy8b(), fx.UniversalCopy16b(), fx.UniversalCopy32b(), fx.UniversalCopy64b(), fx.UniversalCopy128b(),
     fx.UniversalCopy(256),
@@ -103,9 +103,11 @@ LACKING = {
     "gfx90a": "add bf16, max f32, min f32",
     "gfx942": "add bf16, max f32, min f32",
     "gfx950": "max f32, min f32",
+    "gfx900": "add f32, add f64, add f16, add bf16, max f32, min f32, max f64",
+    "gfx1010": "add f32, add f64, add f16, add bf16",
     "gfx1030": "add f32, add f64, add f16, add bf16",
     "gfx1100": "add f64, add f16, add bf16, max f64",
-    "gfx1151": "add f64, add f16, add bf16, max f64",
+    "gfx1170": "add f64, add f16, add bf16, max f64",
     "gfx1201": "add f64, max f64",
 }
 
@@ -148,7 +150,7 @@ def test_every_atomic_combines_all_threads_or_is_refused(run, arch):
 
 
 INTO_LDS = {
-    **{arch: [rocdl.BufferCopyLDS32b()] for arch in ("gfx908", "gfx90a", "gfx942", "gfx1030")},
+    **{arch: [rocdl.BufferCopyLDS32b()] for arch in ("gfx908", "gfx90a", "gfx942", "gfx900", "gfx1010", "gfx1030")},
     "gfx950": [
         rocdl.BufferCopyLDS32b(), rocdl.BufferCopyLDS(96), rocdl.BufferCopyLDS128b(),
         cdna4.BufferLoadAsyncLDS32b(), cdna4.BufferLoadAsyncLDS96b(), cdna4.BufferLoadAsyncLDS128b(),
@@ -185,7 +187,7 @@ def test_loads_into_lds_put_the_lanes_side_by_side(run, arch):
         np.testing.assert_array_equal(got[:, :words], source[np.arange(lanes) ^ 5, :words], err_msg=str(operation))
 
 
-@pytest.mark.parametrize(("unit", "bits"), [(16, 64), (8, 64), (4, 64)])
+@pytest.mark.parametrize(("unit", "bits"), [(16, 64), (8, 64), (6, 96), (4, 64)])
 def test_a_transposing_read_moves_elements_as_its_layouts_say(run, unit, bits):
     source, words, count = random_bytes(64, 16), bits // 32, bits // unit
     planned = []
@@ -207,15 +209,6 @@ def test_a_transposing_read_moves_elements_as_its_layouts_say(run, unit, bits):
     elements[:, planned[0]] = held
     np.testing.assert_array_equal(out.view(np.uint8), pack_bits(elements[:, planned[1]].ravel(), 1))
     assert planned[0] != planned[1]
-
-
-def test_the_6_bit_transposing_read_gives_its_instruction():
-    def body(thread, out):
-        atom, registers = fx.make_copy_atom(cdna4.LDSReadTrans6_96b(), 6), fx.make_rmem_tensor(3, fx.Int32)
-        fx.copy(atom, piece(fx.get_dyn_shared(fx.Int32) + 4 * thread, 0, 3), registers)
-        piece(fx.get_iter(out), thread, 3).store(registers.load())
-
-    assert "ds_read_b96_tr_b6" in build_block(body, np.zeros(192, np.int32), arch="gfx950").assembly
 
 
 def test_a_scalar_load_reads_words_past_a_buffer_pointer(run):

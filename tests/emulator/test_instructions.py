@@ -202,3 +202,40 @@ def test_integer_dot_products(arch, expression, kind, signs):
     np.testing.assert_array_equal(
         evaluate(arch, f"__builtin_amdgcn_{expression}", np.int32, *words), expected.astype(np.int32)
     )
+
+
+@pytest.mark.parametrize(
+    ("call", "dtype"),
+    [
+        ("sr_pk_fp4_f32(0, (VECTOR(f32, 2))a, b, 2, 1) >> 12", ml_dtypes.float4_e2m1fn),
+        ("sr_pk_fp4_bf16(0, (VECTOR(bf16, 2))(bf16)a, b, 2, 3) >> 24 & 15", ml_dtypes.float4_e2m1fn),
+        ("sr_pk32_fp6_f16((VECTOR(f16, 32))(f16)a, b, 2)[5] >> 26", ml_dtypes.float6_e2m3fn),
+        ("sr_pk32_bf6_f32((VECTOR(f32, 32))a, b, 2)[0] >> 6 & 63", ml_dtypes.float6_e3m2fn),
+    ],
+)
+def test_stochastic_rounding_picks_a_neighbour_without_bias(call, dtype):
+    values = np.float32([-3, 0.15625, 1.0625, -4.625, 7.125, 11.5, 0, 8])
+    seeds = np.random.default_rng(0).integers(0, 2**32, 8 * 1024, np.uint32)
+    codes = evaluate("gfx950", f"__builtin_amdgcn_cvt_scalef32_{call}", np.uint8, values.repeat(1024), seeds)
+    grid = np.unique(np.arange(2 ** ml_dtypes.finfo(dtype).bits, dtype=np.uint8).view(dtype).astype(float))
+    for value, rounded in zip(values / 2, codes.view(dtype).astype(float).reshape(8, -1), strict=True):
+        low, high = grid[grid <= value].max(), grid[grid >= value].min()
+        assert set(rounded) == {low, high}
+        assert abs(rounded.mean() - value) <= (high - low) / 16  # four standard deviations, at most
+
+
+@pytest.mark.parametrize(("dtype", "load"), [(np.uint16, "b128_v8i16"), (np.uint8, "b64_v2i32")])
+def test_transposing_loads_give_wmma_its_columns(dtype, load):
+    """Lanes point to runs of 8 along a row. For bytes, neighbouring fours of lanes share their rows."""
+    matrix, lane = np.arange(256, dtype=dtype).reshape(16, 16), np.arange(32)
+    rows, halves = (lane % 8, lane // 8 % 2) if dtype is np.uint16 else (lane // 8 % 2 * 4 + lane % 4, lane // 4 % 2)
+    starts, out = np.uint32(16 * (lane // 16 * 8 + rows) + 8 * halves), np.zeros((32, 8), dtype)
+    kind = C_TYPES[matrix.dtype.name]
+    source = f"""typedef VECTOR({kind}, 8) Run;
+        KERNEL k(GLOBAL Run* out, GLOBAL {kind}* matrix, GLOBAL u32* starts) {{
+        GLOBAL void* start = matrix + starts[THREAD];
+        out[THREAD] = BITS(Run, __builtin_amdgcn_global_load_tr_{load}(start)); }}"""
+    image = clang.compile_c(source, "gfx1201")
+    hip.run(image, "gfx1201", out, matrix, starts, block=32)
+    np.testing.assert_array_equal(out, np.vstack(np.split(matrix.T, 2, axis=1)))
+    assert_decoder_agrees(image, "gfx1201")

@@ -54,16 +54,15 @@ CASES = [
 ]  # fmt: skip
 
 
-def function(case):
-    """One wave adds a product to C, in two steps of the instruction."""
-    lanes, batch = get_target(case.arch).family.wave_size, [case.blocks] * (case.blocks > 1)
-    a, b, c = (f"tensor<{'x'.join(map(str, (*batch, *shape, kind)))}>" for kind, shape in case.matrices)
-    tile = [*batch, case.size, case.size]
+def product(layout, matrices, lanes, batch=()):
+    """One wave adds a product to C, in several steps of the instruction."""
+    a, b, c = (f"tensor<{'x'.join(map(str, (*batch, *shape, kind)))}>" for kind, shape in matrices)
+    tile = [*batch, *matrices[2][1]]
     return f"""
-        func.func @{case.intrinsic}(%a: {a}, %b: {b}, %c: {c}) -> {c} {{
+        func.func @product(%a: {a}, %b: {b}, %c: {c}) -> {c} {{
           %d = linalg.{"batch_matmul" if batch else "matmul"} {{compilation_info = #iree_codegen.compilation_info<
               lowering_config = #iree_gpu.lowering_config<{{
-                mma_kind = #iree_gpu.mma_layout<{case.intrinsic}>, promote_operands = [0, 1],
+                mma_kind = #iree_gpu.{layout}, promote_operands = [0, 1],
                 workgroup = {[*tile, 0]}, subgroup = {[1] * len(tile) + [0]}, reduction = {[0] * len(tile) + [1]}}}>,
               translation_info = #iree_codegen.translation_info<
                 pipeline = #iree_gpu.pipeline<TileAndFuse> workgroup_size = [{lanes}, 1, 1] subgroup_size = {lanes}>>}}
@@ -72,16 +71,16 @@ def function(case):
         }}"""
 
 
-def compile_case(case, folder):
+def compile_text(text, arch, folder):
     options = [
         "--iree-hal-target-device=hip",
-        f"--iree-rocm-target={case.arch}",
+        f"--iree-rocm-target={arch}",
         "--iree-input-demote-f64-to-f32=false",
         "--iree-hal-dump-executable-binaries-to=.",
         "--mlir-disable-threading",
     ]
     command = [find_tool("iree-compile"), "-", *options, "-o", "unused.vmfb"]
-    done = subprocess.run(command, input=function(case), cwd=folder, capture_output=True, encoding="utf-8", check=False)
+    done = subprocess.run(command, input=text, cwd=folder, capture_output=True, encoding="utf-8", check=False)
     assert done.returncode == 0, done.stderr[:3000]
     (path,) = folder.glob("*.hsaco")
     return path.read_bytes()
@@ -89,7 +88,9 @@ def compile_case(case, folder):
 
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_agrees_with_numpy(case, tmp_path):
-    image, rng = compile_case(case, tmp_path), np.random.default_rng(0)
+    lanes, batch = get_target(case.arch).family.wave_size, [case.blocks] * (case.blocks > 1)
+    text = product(f"mma_layout<{case.intrinsic}>", case.matrices, lanes, batch)
+    image, rng = compile_text(text, case.arch, tmp_path), np.random.default_rng(0)
     a, b, c = (
         rng.integers(-2, 3, (case.blocks, *shape)).astype(np.float32).astype(DTYPES[kind])  # bf16 holds each sum
         for kind, shape in case.matrices
@@ -101,3 +102,23 @@ def test_agrees_with_numpy(case, tmp_path):
     np.testing.assert_array_equal(c.astype(np.float64), expected)
     shape = f"_{case.result}_{case.size}x{case.size}x{case.k}"
     assert any(shape in mnemonic for mnemonic in assert_decoder_agrees(image, case.arch))
+
+
+@pytest.mark.parametrize(
+    ("arch", "shape", "element", "result"),
+    [
+        ("gfx942", "64x2", "f16", "f32"),
+        ("gfx942", "128x2", "i8", "i32"),
+    ],
+)
+def test_thin_products_from_sparse_instructions(arch, shape, element, result, tmp_path):
+    """IREE spreads each of 8 dense rows over two sparse ones. docs/emulator.md says why gfx950 is not here."""
+    matrices = (element, (8, 256)), (element, (256, 16)), (result, (8, 16))
+    layout = f"virtual_mma_layout<VDMFMA_{result.upper()}_8x16x{shape}_{element.upper()}>"
+    image, rng = compile_text(product(layout, matrices, 64), arch, tmp_path), np.random.default_rng(0)
+    a, b, c = (rng.integers(-2, 3, sizes).astype(np.float32).astype(DTYPES[kind]) for kind, sizes in matrices)
+    expected = a.astype(np.float64) @ b.astype(np.float64) + c
+    with sanitize():
+        hip.run(image, arch, a, b, c, kernel=next(iter(read_kernels(image))))
+    np.testing.assert_array_equal(c, expected)
+    assert any(mnemonic.startswith("v_smfmac") for mnemonic in assert_decoder_agrees(image, arch))

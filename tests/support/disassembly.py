@@ -21,7 +21,7 @@ _THEIRS = re.compile(r"(sext\(|neg\(|lit\()?(-(?![\d.]))?(\|?)([^|)]+?)(?:\.([lh
 _NAMED = {"vcc": (106, 107), "exec": (126, 127), "flat_scratch": (102, 103), "xnack_mask": (104, 105), "m0": (124, 124)}
 _APERTURES = {"src_shared_base": 1 << 48, "src_private_base": 1 << 49}
 _SELECTS = {"DWORD": (0, 32), "WORD_0": (0, 16), "WORD_1": (16, 16), **{f"BYTE_{i}": (8 * i, 8) for i in range(4)}}
-_MEMORY = re.compile(r"(ds|flat|global|scratch|buffer)_|s_(buffer_)?(load|store|atomic)")
+_MEMORY = re.compile(r"(ds|flat|global|scratch|t?buffer)_|s_(buffer_)?(load|store|atomic)")
 # LLVM prints the operands of these in words, and those of the last few mean nothing to an emulator.
 _SYMBOLIC = re.compile(
     r"s_(wait|sleep_|delay|sendmsg|[gs]etreg|set_gpr|version|clause|barrier|.*prefetch|atc|dcache|call)"
@@ -79,9 +79,12 @@ def _expected_modifiers(name, modifiers, operand_count):
     expected["dpp"] = int(any(_LANE_PATTERN.match(key) for key in modifiers))
     expected["lds"] = int("lds" in modifiers or "_lds_" in name)
     expected["omod"] = {"2": 1, "4": 2}.get(modifiers.get("mul"), 3 if "div" in modifiers else 0)
-    if name.startswith("v_mfma"):
+    if name.startswith(("v_mfma", "v_smfmac")):
         expected |= {key: int(modifiers.get(key, 0)) for key in ("cbsz", "abid", "blgp")}
         expected["blgp"] |= _bits(modifiers.get("neg"))
+    elif name.startswith("v_swmmac"):
+        expected |= {key: _bits(modifiers.get(key)) for key in ("neg_lo", "neg_hi")}
+        expected["op_sel"] = int(modifiers.get("index_key", 0))
     elif name.startswith(("v_pk_", "v_wmma")) and name != "v_pk_fmac_f16":
         expected |= {key: _bits(modifiers.get(key)) for key in ("op_sel", "neg_lo", "neg_hi")}
         if name.startswith("v_pk_"):

@@ -48,6 +48,7 @@ constexpr FlatLayout kFlatGfx12{
 struct BufferLayout {
   Field offset, address, data, descriptor, scalar_offset, has_offset, indexed, returns, lds, tfe;
   CacheLayout cache;
+  Field format = {}, half_components = {};
 };
 // clang-format off
 constexpr BufferLayout kBufferGfx9{
@@ -87,6 +88,17 @@ constexpr Layouts layouts_of(const Features& features) {
   return {};
 }
 
+// A `tbuffer` instruction has a format for its elements, which displaces some fields.
+BufferLayout buffer_layout(const Features& features, const Instruction& instruction) {
+  BufferLayout layout = layouts_of(features).buffer;
+  if (!instruction.name.starts_with("tbuffer")) return layout;
+  layout.lds = {};
+  layout.format = {u8(instruction.words == 3 ? 55 : 19), 7};
+  if (layout.cache.wider_scope) layout.cache = {{14, 1}, {53, 1}, {54, 1}};
+  if (features.memory_encoding == MemoryEncoding::Gfx10) layout.half_components = {53, 1};
+  return layout;
+}
+
 u32 dwords(const MemoryAccess& access) { return (access.bytes + 3u) / 4; }
 
 }  // namespace
@@ -95,7 +107,8 @@ u32 dwords(const MemoryAccess& access) { return (access.bytes + 3u) / 4; }
 void Decoder::data_operands(u32 data, u32 dst, bool returns) {
   const MemoryAccess& access = out_.meaning->access;
   const u32 count = dwords(access);
-  const CacheLayout cache = out_.format == Format::Buffer ? layouts_of(has_).buffer.cache : layouts_of(has_).flat.cache;
+  const CacheLayout cache =
+      out_.format == Format::Buffer ? buffer_layout(has_, out_).cache : layouts_of(has_).flat.cache;
   out_.coherent = (read(cache.scope) || read(cache.wider_scope)) && !read(cache.streams);
   refuse_if(out_.to_lds && access.kind != MemoryAccess::Load, "lds");
   if (access.kind != MemoryAccess::Load) out_.src[kData] = vector(data, Type::U32, count * access.operands);
@@ -174,9 +187,12 @@ void Decoder::decode_flat() {
 
 void Decoder::decode_buffer() {
   if (out_.meaning->access.kind == MemoryAccess::None) return;
-  const BufferLayout layout = layouts_of(has_).buffer;
+  const BufferLayout layout = buffer_layout(has_, out_);
   refuse_if(!has_.unified_registers && read(layout.tfe), "tfe");
+  refuse_if(read(layout.half_components), "d16");
+  out_.element_format = u8(read(layout.format));
   out_.to_lds = read(layout.lds);
+  refuse_if(out_.to_lds && out_.meaning->has(kTyped), "lds");
   out_.has_offset = read(layout.has_offset);
   out_.indexed = read(layout.indexed);
   out_.immediate = read(layout.offset);

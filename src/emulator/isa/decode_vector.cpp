@@ -316,7 +316,36 @@ void Decoder::finish_vector(Instruction& out, bool was_short) {
   for (Operand& operand : out.src) classify(operand);
 }
 
+// The destination is also the addend, and the third source holds the places of A's values.
+void Decoder::decode_sparse_matrix() {
+  const MatrixShape& shape = out_.meaning->matrix;
+  const bool is_mfma = chip_.matrix_unit == MatrixUnit::Mfma;
+  const auto file = [&](u32 at) { return is_mfma && bits(at, 1) ? kAccumulators : 0u; };
+  const u32 each = shape.size * shape.k / lanes_, words = each * element_bits(shape.b) / 32;
+  if (is_mfma) {
+    out_.cbsz = u8(bits(8, 3));
+    out_.abid = u8(bits(11, 4));
+    refuse_if(bits(61, 3), "blgp");
+  } else {
+    out_.clamp = bits(15, 1);
+    out_.op_sel = u8(bits(11, 2) % (32 / each));
+    out_.neg_lo = u8(bits(61, 2));
+    out_.neg_hi = u8(bits(8, 2));
+    refuse_if(out_.clamp && shape.result != Element::I32, "clamp");
+    refuse_if(bits(10, 1) || bits(63, 1), "a negated addend");
+  }
+  refuse_if(words < 2, "a wave of 64");
+  const u32 counts[] = {words / 2, words, 1}, files[] = {file(59), file(60), 0};
+  for (u32 i = 0; i < 3; ++i) {
+    refuse_if(bits(32 + 9 * i, 9) < 256, "a matrix that is not in vector registers");
+    out_.src[i == 2 ? 3 : i] = vector(bits(32 + 9 * i, 8) + files[i], Type::U32, counts[i]);
+  }
+  const u32 results = shape.size * shape.size * element_bits(shape.result) / 32 / lanes_;
+  out_.src[2] = out_.dst = vector(bits(0, 8) + file(15), out_.meaning->result, results);
+}
+
 void Decoder::decode_matrix() {
+  if (out_.meaning->has(kSparse)) return decode_sparse_matrix();
   const MatrixShape& shape = out_.meaning->matrix;
   Element elements[2] = {shape.a, shape.b};
   u32 file[3] = {};  // of A, of B, and of C and D

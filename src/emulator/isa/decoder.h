@@ -48,6 +48,7 @@ class Decoder {
   void decode_vop3p();
   void decode_dual(const Encoding& encoding);
   void decode_sdwa(u32 extension);
+  void decode_sparse_matrix();
   void decode_matrix();
   void decode_matrix_scales();
   u32 decode_pattern(u32 marker, u32 extension);

@@ -94,6 +94,7 @@ struct Instruction {
   u8 op_sel = 0, op_sel_hi = 0, neg_lo = 0, neg_hi = 0;  // where they are not folded into the operands
   u8 cbsz = 0, abid = 0, blgp = 0;                       // of MFMA
   bool indexed = false, has_offset = false;              // which of the two a buffer instruction's address holds
+  u8 element_format = 0;                                 // of a `tbuffer` instruction
   bool to_lds = false;
   bool coherent = false;  // a load or a store that goes past the nearest cache, as atomic and volatile ones do
 

@@ -48,6 +48,8 @@ enum Trait : u32 {
   kNoImmediate = 1 << 20,      // a scalar instruction with a 16-bit field that it does not read as a source
   kRawBits = 1 << 21,          // float sources are neither widened nor flushed
   kIgnoresRounding = 1 << 22,  // is the same in every rounding mode
+  kTyped = 1 << 23,            // converts the elements of a buffer
+  kSparse = 1 << 24,           // A holds two of every four values of k, and a register says which
 };
 
 enum class Category : u8 { Scalar, Control, Vector, Matrix, ScalarMemory, Lds, VectorMemory, kCount };

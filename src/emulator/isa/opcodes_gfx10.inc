@@ -245,3 +245,6 @@
  "@113 buffer_gl0_inv buffer_gl1_inv @128 buffer_load_format_d16_x buffer_load_format_d16_xy "
  "buffer_load_format_d16_xyz buffer_load_format_d16_xyzw buffer_store_format_d16_x buffer_store_format_d16_xy "
  "buffer_store_format_d16_xyz buffer_store_format_d16_xyzw "},
+{10, Format::Buffer, 2, 0xfc000000, 0xe8000000, 16, 3,
+ "tbuffer_load_format_x tbuffer_load_format_xy tbuffer_load_format_xyz tbuffer_load_format_xyzw "
+ "tbuffer_store_format_x tbuffer_store_format_xy tbuffer_store_format_xyz tbuffer_store_format_xyzw "},

@@ -251,3 +251,8 @@
  "buffer_atomic_min_i64 buffer_atomic_min_u64 buffer_atomic_max_i64 buffer_atomic_max_u64 buffer_atomic_and_b64 "
  "buffer_atomic_or_b64 buffer_atomic_xor_b64 buffer_atomic_inc_u64 buffer_atomic_dec_u64 @80 "
  "buffer_atomic_cmpswap_f32 buffer_atomic_min_f32 buffer_atomic_max_f32 @86 buffer_atomic_add_f32 "},
+{11, Format::Buffer, 2, 0xfc000000, 0xe8000000, 15, 4,
+ "tbuffer_load_format_x tbuffer_load_format_xy tbuffer_load_format_xyz tbuffer_load_format_xyzw "
+ "tbuffer_store_format_x tbuffer_store_format_xy tbuffer_store_format_xyz tbuffer_store_format_xyzw "
+ "tbuffer_load_d16_format_x tbuffer_load_d16_format_xy tbuffer_load_d16_format_xyz tbuffer_load_d16_format_xyzw "
+ "tbuffer_store_d16_format_x tbuffer_store_d16_format_xy tbuffer_store_d16_format_xyz tbuffer_store_d16_format_xyzw "},

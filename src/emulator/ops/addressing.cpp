@@ -3,6 +3,7 @@
 
 #include "checks/sanitizer.h"
 #include "ops/transfer.h"
+#include "ops/typed_buffers.h"
 
 namespace emu {
 namespace {
@@ -73,6 +74,16 @@ class BufferAccess {
     for (u32 word = 0; word < access.bytes / 4u; ++word) run_part(4, word, in_range(4 * word + 4));
   }
 
+  // An element is in range whole, or not at all.
+  void run_typed() {
+    if (buffer_.swizzled) fail(Status::NotSupported, "typed access to a swizzled buffer is not emulated");
+    const TypedElement element(wave_, instruction_, wave_.s[instruction_.src[kBase].reg + 3u]);
+    u32 rows[4 * kMaxLanes] = {};
+    if (!instruction_.dst) element.from_registers(rows);
+    run_part(element.bytes(), 0, in_range(element.bytes()), rows);
+    if (instruction_.dst) element.to_registers(rows);
+  }
+
  private:
   u32 index_of(u32 lane) const { return indices_[lane] + (buffer_.adds_lane ? lane : 0); }
 
@@ -115,8 +126,9 @@ class BufferAccess {
     return inside;
   }
 
-  void run_part(u32 bytes, u32 word, u64 inside) {
+  void run_part(u32 bytes, u32 word, u64 inside, u32* rows = nullptr) {
     Transfer transfer(wave_, instruction_, bytes, word);
+    transfer.rows = rows;
     const u64 base = buffer_.base + scalar_offset_;
     for (u32 lane = 0, end = whole_lanes(wave_); lane < end; ++lane)
       transfer.places[lane] = base + 4 * word + offsets_[lane];
@@ -263,5 +275,6 @@ void run_flat(Wave& wave, const Instruction& instruction) {
 }
 
 void run_buffer(Wave& wave, const Instruction& instruction) { BufferAccess(wave, instruction).run(); }
+void run_typed_buffer(Wave& wave, const Instruction& instruction) { BufferAccess(wave, instruction).run_typed(); }
 
 }  // namespace emu

@@ -75,4 +75,7 @@ inline float round_to_odd(double value) {
   return as_float(toward_zero | (double{nearest} != value && value == value));
 }
 
+// One step of the shift register behind `v_prng_b32`.
+constexpr u32 next_random(u32 a) { return a << 1 ^ (a >> 31 ? 197 : 0); }
+
 }  // namespace emu

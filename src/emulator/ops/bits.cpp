@@ -41,7 +41,7 @@ void define_logic(Table& t) {
     return pick(a, by_b_and_c(0), by_b_and_c(4));
   }).with(kTruthTable);
   t.derive("v_bitop3_b16", "v_bitop3_b32").typed(U16, U16, U16, U16);
-  define(t, "v_prng_b32", [](u32 a) { return a << 1 ^ (a >> 31 ? 197 : 0); });
+  define(t, "v_prng_b32", [](u32 a) { return next_random(a); });
 }
 
 void define_shifts(Table& t) {

@@ -148,13 +148,13 @@ void run_scaling(Wave& wave, const Instruction& instruction) {
                                           : std::ldexp(1.0, scaling.widens ? exponent - 127 : 127 - exponent);
     LaneBits result;
     result.words[0] = wave.row(instruction.dst.reg)[lane];
-    for (u32 i = 0; i < scaling.count; ++i) {
+    for (u32 i = 0, random = sources[1].words[0]; i < scaling.count; ++i, random = next_random(random)) {
       const u32 code =
           sources[i & scaling.two_sources].get(first_in + (i >> scaling.two_sources) * from.bits(), from.bits());
       const double value = factor * (from.small ? from.small->decode(code) : as_float(code));
       const Rounding rounding = scaling.stochastic ? Rounding::Stochastic : Rounding::Nearest;
       result.set(first_out + i * to.bits(), to.bits(),
-                 to.small ? to.small->encode(value, rounding, bit(wave.mode, Wave::kSaturates), sources[1].words[0])
+                 to.small ? to.small->encode(value, rounding, bit(wave.mode, Wave::kSaturates), random)
                           : bits_of(float(value)));
     }
     for (u32 i = 0; i < instruction.dst.count; ++i) wave.row(instruction.dst.reg + i)[lane] = result.words[i];
@@ -188,6 +188,8 @@ void define_scalings(Table& t) {
     add("pk_", 2, true, false, false);
     add("pk32_", 32, true, false, false);
     add("sr_", 1, false, true, false);
+    add("sr_pk_", 2, false, true, false);
+    add("sr_pk32_", 32, false, true, false);
     add("pk_", 2, false, false, index % 3 == 0);
     add("pk32_", 32, false, false, false);
     add("2xpk16_", 32, false, false, true);

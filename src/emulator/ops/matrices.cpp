@@ -1,4 +1,4 @@
-// The dense matrix instructions: MFMA and WMMA.
+// The matrix instructions: MFMA and WMMA, dense and sparse.
 //
 // The operands are unpacked to one row of lanes for each element that a lane holds. Neighbouring lanes hold
 // neighbouring rows of A, and neighbouring columns of B and D, so a product needs no transposition. Each sum runs in
@@ -97,6 +97,28 @@ class Product {
       rearrange_b();
     read_addend();
     multiply();
+    write_result();
+  }
+
+  // Each lane's `places` have two bits for each of its values of A: which of four neighbouring k that is.
+  void run_sparse(const u32* places) {
+    unpack(0, a_, depths_.a);
+    unpack(1, b_, depths_.b);
+    read_addend();
+    const u32 size = shape_.size, groups = lanes_ / size, each = shape_.k / groups;
+    // The groups of lanes take turns at runs of 16 bytes of B. So they do at A, but an MFMA gives each only one run.
+    const u32 b_run = std::min(each, 128 / element_bits(shape_.b)), a_run = unit_ == MatrixUnit::Mfma ? each : b_run;
+    for (u32 result = 0; result < count_ * groups; ++result) {
+      const u32 row = source_lanes(result / groups, result % groups).first;
+      for (u32 value = 0; value < shape_.k / 2u; ++value) {
+        const u32 group = value / (each / 2), index = value % (each / 2), lane = group * size + row;
+        const u32 own = index / 2 * 4 + field(places[lane], 2 * index, 2);
+        const u32 k = (own / a_run * groups + group) * a_run + own % a_run;
+        const T* b = b_ + (k / b_run / groups * b_run + k % b_run) * lanes_ + k / b_run % groups * size;
+        T* sums = sums_ + result * size;
+        for (u32 j = 0; j < size; ++j) sums[j] = std::fma(a_[index * lanes_ + lane], b[j], sums[j]);
+      }
+    }
     write_result();
   }
 
@@ -300,6 +322,19 @@ bool has_extreme_scales(const Wave& wave, const Instruction& instruction) {
   return false;
 }
 
+// A register has room for several sets of places. `op_sel` chooses one, or `abid` does unless `cbsz` is set.
+void run_sparse_product(Wave& wave, const Instruction& instruction) {
+  const MatrixShape& shape = instruction.meaning->matrix;
+  const u32 set = instruction.op_sel + (instruction.cbsz % 4 == 0 ? instruction.abid : 0u);
+  u32 places[kMaxLanes];
+  for (u32 lane = 0; lane < wave.lanes; ++lane)
+    places[lane] = wave.row(instruction.src[3].reg)[lane] >> set * shape.size * shape.k / wave.lanes % 32;
+  Instruction plain = instruction;
+  plain.src[3] = {};
+  plain.cbsz = plain.abid = 0;
+  Product<float>(wave, plain).run_sparse(places);
+}
+
 EMU_WIDE void run_wide(Wave& wave, const Instruction& instruction) { Product<float>(wave, instruction).run(); }
 
 void run_product(Wave& wave, const Instruction& instruction) {
@@ -344,6 +379,8 @@ void define_matrices(Table& table) {
         const std::string stem = text(kind.result_name, "_", size, "x", size, "x", k), mfma = "v_mfma_" + stem;
         const char* input = kind.input_name;
         define(table, text("v_wmma_", stem, "_", input, " ", mfma, "_", input), kind, size, u8(k));
+        const std::string sparse = text("v_smfmac_", stem, "_", input, " v_swmmac_", stem, "_", input);
+        table.derive(sparse, text(mfma, "_", input)).with(kSparse).run = run_sparse_product;
         // Before CDNA 3 the name leaves out the number of blocks, which follows from what a lane holds.
         const auto blocks = [&](u32 each) { return u8(std::max(64 * each / (size * k), 1u)); };
         const u32 each = kind.a == BF16 ? 2 : element_bits(kind.a) >= 32 ? 1 : 4;

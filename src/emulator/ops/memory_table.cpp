@@ -2,6 +2,7 @@
 #include "ops/arithmetic.h"
 #include "ops/table.h"
 #include "ops/transfer.h"
+#include "ops/typed_buffers.h"
 
 namespace emu {
 namespace {
@@ -83,6 +84,21 @@ void define_width(Table& table, const Width& width, Access::Kind kind) {
   if (width.bytes != 4) return;
   define(table, kLds, text(old_verb, "_addtid_b32 ", verb, "addtid_b32"), access).by_lane = true;
   define(table, kGlobal, text(verb, "dword_addtid ", verb, "addtid_b32"), access).by_lane = true;
+}
+
+void define_typed(Table& table, Access::Kind kind, bool has_own_format) {
+  const std::string stem = text(has_own_format ? " t" : " ", "buffer_", kind == Access::Load ? "load_" : "store_");
+  const auto add = [&](const std::string& names, u8 components, u8 bits, u8 first_bit) {
+    Meaning& meaning = table.add(names, run_typed_buffer, Category::VectorMemory).with(kTyped);
+    meaning.given(std::bit_cast<u32>(TypedRegisters{components, bits, first_bit, has_own_format}));
+    meaning.access = {.kind = kind, .bytes = u8(components * bits / 8)};
+  };
+  for (u8 count = 1; count <= 4; ++count) {
+    const std::string_view letters("xyzw", count);
+    add(text(stem, "format_", letters), count, 32, 0);
+    add(text(stem, "format_d16_", letters, stem, "d16_format_", letters), count, 16, 0);
+  }
+  add(text(stem, "format_d16_hi_x", stem, "d16_hi_format_x"), 1, 16, 16);
 }
 
 // Synonyms are separated by spaces. An LDS name that ends in `_u32` also has a form that ends in `_rtn_u32`.
@@ -175,6 +191,11 @@ void define_memory(Table& table) {
     define(table, kLds, text("read_b64_tr_b", bits), {.kind = Access::Load, .bytes = 8, .transposed_bits = bits});
   }
   define(table, kGlobal, "load_tr_b128", {.kind = Access::Load, .bytes = 16, .transposed_bits = 16});
+  define(table, kGlobal, "load_tr_b64", {.kind = Access::Load, .bytes = 8, .transposed_bits = 8});
+  define(table, kLds, "read_b96_tr_b6", {.kind = Access::Load, .bytes = 12, .transposed_bits = 6});
+
+  for (const bool has_own_format : {false, true})
+    define_typed(table, Access::Load, has_own_format), define_typed(table, Access::Store, has_own_format);
 
   define_atomics<u32, float>(table);
   define_atomics<u64, double>(table);

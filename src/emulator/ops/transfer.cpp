@@ -225,7 +225,7 @@ u32 Transfer::small_value(u32 lane) const {
 }
 
 void Transfer::load_registers() {
-  u32* row = wave_.row(instruction_.dst.reg + first_);
+  u32* row = rows ? rows : wave_.row(instruction_.dst.reg + first_);
   if (bytes_ >= 4) return kWordMovers<true>[bytes_ / 4 - 1](row, wave_.lanes, places, lanes_);
   const u32 shift = access_.half == MemoryAccess::High ? 16 : 0;
   const u32 written = access_.half == MemoryAccess::Whole ? ~0u : 0xffffu << shift;
@@ -233,7 +233,7 @@ void Transfer::load_registers() {
 }
 
 void Transfer::store_registers(const Operand& data, const u64* to) {
-  u32* row = wave_.row(data.reg + (instruction_.format == Format::Ds ? 0 : first_));
+  u32* row = rows ? rows : wave_.row(data.reg + (instruction_.format == Format::Ds ? 0 : first_));
   if (bytes_ >= 4) return kWordMovers<false>[bytes_ / 4 - 1](row, wave_.lanes, to, lanes_);
   for (const u32 lane : Bits{lanes_}) {
     const u32 value = row[lane] >> (access_.half == MemoryAccess::High ? 16 : 0);
@@ -286,12 +286,17 @@ void Transfer::transpose() {
     fail(Status::NotSupported, "a transposing load is emulated only with all lanes active, and on RDNA with 32");
   }
   const u32 bits = access_.transposed_bits, count = 8 * bytes_ / bits, run = from_lds ? 16 : 8;
+  // For bytes from global memory, two runs take turns at the addresses of four lanes.
+  const auto giver = [&](u32 lane) {
+    return from_lds || bits != 8 ? lane : (lane & ~12u) | (lane & 4) << 1 | (lane & 8) >> 1;
+  };
   for (u32 lane = 0; lane < wave_.lanes; ++lane) {
-    std::array<u32, 4> words{};
+    std::array<u32, 5> words{};
     for (u32 i = 0; i < count; ++i) {
       const u32 index = i * run + lane % run, at = index % count * bits;
-      const u8* place = pointer_to(places[lane - lane % run + index / count]) + at / 8;
-      words[i * bits / 32] |= (bits == 16 ? load<u16>(place) : field(*place, at % 8, bits)) << i * bits % 32;
+      const u8* place = pointer_to(places[giver(lane - lane % run + index / count)]) + at / 8;
+      const u64 element = field(at % 8 + bits > 8 ? load<u16>(place) : *place, at % 8, bits);
+      store(&words[i * bits / 32], load<u64>(&words[i * bits / 32]) | element << i * bits % 32);
     }
     for (u32 i = 0; i < bytes_ / 4; ++i) wave_.row(instruction_.dst.reg + i)[lane] = words[i];
   }

@@ -24,6 +24,7 @@ class Transfer {
   void perform(MemorySlot data = kData);
 
   alignas(32) u64 places[kMaxLanes];
+  u32* rows = nullptr;  // if set, these stand in for the data registers of a load or a store
 
  private:
   u32 small_value(u32 lane) const;
@@ -57,5 +58,6 @@ void run_lds(Wave& wave, const Instruction& instruction);
 void run_lds_counter(Wave& wave, const Instruction& instruction);
 void run_flat(Wave& wave, const Instruction& instruction);
 void run_buffer(Wave& wave, const Instruction& instruction);
+void run_typed_buffer(Wave& wave, const Instruction& instruction);
 
 }  // namespace emu

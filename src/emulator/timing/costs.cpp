@@ -70,7 +70,8 @@ Cost cost_of(const Instruction& instruction, const Sample& sample, const Card& c
     case Category::Matrix:
       cost.pipe = kMatrix;
       cost.flops = 2.0 * shape.size * shape.size * shape.k * shape.blocks;
-      cost.latency = cost.busy = float(cost.flops / std::max(matrix_rate(shape, card), 1.0));
+      cost.latency = cost.busy =
+          float(cost.flops / std::max(matrix_rate(shape, card), 1.0)) / (meaning.has(kSparse) ? 2 : 1);
       cost.stops_vector = sample.chip.features.matrix_stops_vector;
       break;
     case Category::Lds:
