@@ -15,6 +15,7 @@ from flydsl.kernels.blocks.lanes import Int, joined, larger
 from flydsl.kernels.blocks.window import Window, address, is_given, masked, own_batch, steps_of
 from flydsl.kernels.calling.operands import REACH
 from flydsl.kernels.ops.rows.tiles import FEWEST_THREADS, ROW_BLOCK, Sizes
+from flydsl.runtime.devices import default_target
 
 Values = fx.Float32 | fx.Vector
 Elements = Callable[[Int], Values]  # the values at one of a thread's places, which only the `Row` can make sense of
@@ -165,6 +166,7 @@ class StreamedRow(Row):
 
 
 def own_row(like: fx.Tensor, shift: fx.Int32, sizes: Sizes, share: int) -> Row:
+    sizes = sizes.on(default_target().family.name)
     return HeldRow(like, shift, sizes, share) if share else StreamedRow(like, shift, sizes)
 
 
@@ -176,7 +178,7 @@ def launch_by_rows(
 
     With `aligned`, 128-bit loads can read every operand.
     """
-    batches, count, size = arguments[0].shape.unpack()
+    (batches, count, size), sizes = arguments[0].shape.unpack(), sizes.on(default_target().family.name)
 
     def launch(share: int, per_thread: int) -> None:
         shift = lanes.log2_threads(fx.ceildiv(size, per_thread), FEWEST_THREADS, sizes.most_threads)

@@ -9,7 +9,11 @@ class Sizes(NamedTuple):
     shares: tuple[int, ...]  # the elements that one thread keeps in registers: of a short row, and of a long one
     most_threads: int  # for one row
 
+    def on(self, family: str) -> Sizes:
+        return self._replace(most_threads=self.most_threads // 2) if family in FEW_REGISTERS else self
 
+
+FEW_REGISTERS = ("gcn5", "gcn5.1")  # a compute unit has half of the others' registers, so its blocks are half as large
 FORWARD = Sizes((16, 64), 512)
 BACKWARD = Sizes((16,), 1024)  # it holds two rows, and a weight
 FEWEST_THREADS = 8  # for one row
