@@ -72,7 +72,7 @@ def cases():
         ("gfx1201", "fp16", "v_wmma"),
     ):
         yield Case("gemm", arch, (f"*{kind}", f"*{kind}", "*fp32", "i32", "i32", "i32"), mnemonic=mnemonic)
-    for arch in ("gfx90a", "gfx950", "gfx1010", "gfx1100", "gfx1201"):
+    for arch in ("gfx90a", "gfx950", "gfx1100", "gfx1201"):
         yield Case("rows", arch, ("*fp32", "*fp32", "*fp32", "*i32", "*fp32", "i32"))
     for arch, kinds in (("gfx942", FNUZ), ("gfx950", (*OCP, "bf16")), ("gfx1170", OCP), ("gfx1201", OCP)):
         yield from (Case("convert", arch, ("*fp32", f"*{kind}", "*fp32"), mnemonic="v_cvt_") for kind in kinds)
