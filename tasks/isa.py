@@ -133,8 +133,8 @@ def format_of(bits: int, family: Family) -> Format | None:
 def readings(arch: str) -> list[tuple[int, str]]:
     """Return each encoding that we try and LLVM accepts, with its text."""
     if arch in isa_provider.RELATIVES:
-        lines = (line for relative in isa_provider.RELATIVES[arch] for _, line in readings(relative))
-        made = isa_provider.assemble((line for line in lines if "/*" not in line), arch).values()
+        texts = (line for relative in isa_provider.RELATIVES[arch] for _, line in readings(relative))
+        made = isa_provider.assemble((line for line in texts if "/*" not in line), arch).values()
         return [(int.from_bytes(each.code, "little"), each.listing) for each in made]
     family = TARGETS[arch].family
     forms = [form for form in FORMATS if family.generation in form.generations]

@@ -163,16 +163,19 @@ class DotUnit(MatrixUnit):
         return [fx.Vector.from_elements(each) for each in sums]
 
 
+Half = tuple[fx.Int32, int]  # a word, and which of its halves
+
+
 class MixedUnit(DotUnit):
     """For f16 with no dot product: multiply-adds that each pick one half of two packed words, and sum in f32.
 
     `v_pk_fma_f16` does both halves at once, but sums in f16, where 256 times 256 already overflows.
     """
 
-    def _factors(self, words: fx.Vector, sixteen: fx.Int32) -> list[tuple[fx.Int32, int]]:
+    def _factors(self, words: fx.Vector, sixteen: fx.Int32) -> list[Half]:  # type: ignore[override]
         return [(word, half) for word in words for half in (0, 1)]
 
-    def _add_product(self, a: tuple[fx.Int32, int], b: tuple[fx.Int32, int], total: fx.Float32) -> fx.Float32:
+    def _add_product(self, a: Half, b: Half, total: fx.Float32) -> fx.Float32:  # type: ignore[override]
         # LLVM takes `v_mad_mix` only in a kernel that flushes denormals. No product of two f16 is one.
         name = "v_fma_mix_f32" if default_target().family.features.fused_mix else "v_mad_mix_f32"
         text = f"{name} $0, $1, $2, $3 op_sel:[{a[1]},{b[1]},0] op_sel_hi:[1,1,0]"
