@@ -80,8 +80,6 @@ def test_matmul(compute, variant, monkeypatch):
 def test_a_deep_product_is_shared_out_along_k(run, arch, monkeypatch):
     """The tiles do not divide evenly, so one share is short and the last ones are empty."""
     monkeypatch.setattr(calling, "compute_units", lambda device: 256)
-    monkeypatch.setattr(
-        host, "SMALL_SPEED", dict.fromkeys(host.SMALL_SPEED, 100)
     turn = ONE_OF_EACH_FAMILY.index(arch)
     dtype, (m, n, k) = ((F16, (3, 24, 4104)), (BF16, (65, 8, 2312)))[turn % 2]
     a, b, bias = random(turn, dtype, (2, m, k), (2, k, n), n)
