@@ -41,15 +41,29 @@ Driver& unwrap(flydsl_driver* driver) { return *reinterpret_cast<Driver*>(driver
 Device& unwrap(flydsl_device* device) { return *reinterpret_cast<Device*>(device); }
 Executable& unwrap(flydsl_executable* executable) { return *reinterpret_cast<Executable*>(executable); }
 
-// Calls one HIP function with the device current.
-template <typename Function, typename... Arguments>
-flydsl_status call(flydsl_device* handle, const char* doing, Function hip::Api::* function, Arguments... arguments) {
+// Calls one HIP function with the device current. `advice` tells what to add to an error, by its code.
+template <typename Advice, typename Function, typename... Arguments>
+flydsl_status advised_call(flydsl_device* handle, const char* doing, Advice advice, Function hip::Api::* function,
+                           Arguments... arguments) {
   return guarded([&] {
     const Device& device = unwrap(handle);
     const flydsl::CurrentDevice current(device);
     const int code = (device.driver.api().*function)(arguments...);
-    if (code != hip::kSuccess) device.driver.report(code, flydsl::text(doing, " on ", device.title()));
+    if (code != hip::kSuccess) device.driver.report(code, flydsl::text(doing, " on ", device.title()), advice(code));
   });
+}
+
+template <typename Function, typename... Arguments>
+flydsl_status call(flydsl_device* handle, const char* doing, Function hip::Api::* function, Arguments... arguments) {
+  return advised_call(handle, doing, [](int) { return ""; }, function, arguments...);
+}
+
+auto about_stream(const void* stream) {
+  return [stream](int code) { return flydsl::stream_advice(code, stream); };
+}
+
+const char* about_timed_events(int code) {
+  return code == hip::kErrorInvalidHandle ? ". Both must have been recorded, and on that device." : "";
 }
 
 // hipMemcpy alone would not wait for non-blocking streams, and may return before an upload has arrived.
@@ -144,12 +158,13 @@ flydsl_status flydsl_stream_destroy(flydsl_device* device, void* stream) {
 }
 
 flydsl_status flydsl_stream_synchronize(flydsl_device* device, void* stream) {
-  return call(device, "waiting for a stream", &hip::Api::hipStreamSynchronize, hip::stream(stream));
+  return advised_call(device, "waiting for a stream", about_stream(stream), &hip::Api::hipStreamSynchronize,
+                      hip::stream(stream));
 }
 
 flydsl_status flydsl_stream_wait(flydsl_device* device, void* stream, void* event) {
-  return call(device, "ordering a stream after an event", &hip::Api::hipStreamWaitEvent, hip::stream(stream), event,
-              0u);
+  return advised_call(device, "ordering a stream after an event", about_stream(stream), &hip::Api::hipStreamWaitEvent,
+                      hip::stream(stream), event, 0u);
 }
 
 flydsl_status flydsl_event_create(flydsl_device* device, void** event) {
@@ -161,7 +176,8 @@ flydsl_status flydsl_event_destroy(flydsl_device* device, void* event) {
 }
 
 flydsl_status flydsl_event_record(flydsl_device* device, void* event, void* stream) {
-  return call(device, "recording an event", &hip::Api::hipEventRecord, event, hip::stream(stream));
+  return advised_call(device, "recording an event", about_stream(stream), &hip::Api::hipEventRecord, event,
+                      hip::stream(stream));
 }
 
 flydsl_status flydsl_event_synchronize(flydsl_device* device, void* event) {
@@ -169,7 +185,8 @@ flydsl_status flydsl_event_synchronize(flydsl_device* device, void* event) {
 }
 
 flydsl_status flydsl_event_elapsed(flydsl_device* device, void* start, void* end, float* milliseconds) {
-  return call(device, "timing two events", &hip::Api::hipEventElapsedTime, milliseconds, start, end);
+  return advised_call(device, "timing two events", about_timed_events, &hip::Api::hipEventElapsedTime, milliseconds,
+                      start, end);
 }
 
 flydsl_status flydsl_emulator_share(flydsl_driver* emulator, const flydsl_host_range* range) {

@@ -3,6 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#ifndef _WIN32
+#include <pthread.h>
+#endif
+
 #include "error.h"
 #include "shared_library.h"
 
@@ -31,7 +35,27 @@ std::string terminated(const char (&field)[N]) {
 
 const char* or_empty(const char* message) { return message != nullptr ? message : ""; }
 
+// A forked child has neither HIP's threads nor its mappings, so HIP would crash or hang there.
+bool was_forked_from_hip = false;
+
+void watch_for_forks() {
+#ifndef _WIN32
+  [[maybe_unused]] static const int once = pthread_atfork(nullptr, nullptr, [] { was_forked_from_hip = true; });
+#endif
+}
+
 }  // namespace
+
+std::string_view stream_advice(int code, const void* stream) {
+  if (stream == nullptr) return "";
+  if (code == hip::kErrorInvalidDevice || code == hip::kErrorInvalidHandle) {
+    return ". The stream must belong to that device.";
+  }
+  if (code == hip::kErrorInvalidValue || code == hip::kErrorContextIsDestroyed) {
+    return ". The stream may have been destroyed, or come from another copy of HIP.";
+  }
+  return "";
+}
 
 Driver& Driver::open(const std::string& path) {
   struct Registry {
@@ -90,6 +114,7 @@ int Driver::device_count() {
     return 0;
   }
   check(code, "starting HIP");
+  if (!is_emulator()) watch_for_forks();
   return count - static_cast<int>(emulated_devices_.size());
 }
 
@@ -103,7 +128,8 @@ int Driver::stream_device(void* stream) const {
   const bool is_special = reinterpret_cast<uintptr_t>(stream) <= hip::kPerThreadStream;  // HIP may crash on these
   if (is_special || api_.hipStreamGetDevice == nullptr) return current_device();
   int ordinal = 0;
-  check(api_.hipStreamGetDevice(stream, &ordinal), "asking for the stream's device");
+  const int code = api_.hipStreamGetDevice(stream, &ordinal);
+  if (code != hip::kSuccess) report(code, "asking for the stream's device", stream_advice(code, stream));
   return ordinal;
 }
 
@@ -191,6 +217,10 @@ void* Module::function(const std::string& name) const {
 }
 
 CurrentDevice::CurrentDevice(const Device& device) : device_(device), previous_(device.driver.current_device()) {
+  if (was_forked_from_hip && !device.driver.is_emulator()) {
+    fail(FLYDSL_DEVICE_ERROR, "this process was forked after HIP had started, so it cannot use ", device.title(),
+         ". Fork before the first use of a GPU, or start the process with multiprocessing's \"spawn\".");
+  }
   if (previous_ != device_.ordinal) {
     device_.driver.check(device_.driver.api().hipSetDevice(device_.ordinal), "selecting the device");
   }

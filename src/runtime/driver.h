@@ -24,6 +24,7 @@ class Driver {
   const hip::Api& api() const { return api_; }
   const std::string& path() const { return path_; }
   int version() const { return version_; }
+  bool is_emulator() const { return api_.emuAddDevice != nullptr; }
 
   // Leaves out the devices that emulated_device added.
   int device_count();
@@ -100,7 +101,10 @@ class Device {
   std::map<std::string_view, std::shared_ptr<const Module>> modules_;
 };
 
-// Makes a device the thread's current one for a scope.
+// What to add to an error of a call whose other arguments are known to be right. HIP 6 and 7 differ in the codes.
+std::string_view stream_advice(int code, const void* stream);
+
+// Makes a device the thread's current one for a scope. All work on a device needs one.
 class CurrentDevice {
  public:
   explicit CurrentDevice(const Device& device);

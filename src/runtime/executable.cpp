@@ -65,20 +65,13 @@ std::string triple(const std::array<int64_t, 3>& sizes) {
   return text("(", sizes[0], ", ", sizes[1], ", ", sizes[2], ")");
 }
 
-// The sizes were checked before, which leaves these causes. HIP 6 and 7 give each mistake with a stream another code.
+// The sizes were checked before, which leaves these causes.
 std::string_view launch_advice(int code, const void* stream, std::string_view image) {
   if (code == hip::kErrorIllegalState && image.find("hidden_hostcall_buffer") != image.npos) {
     return ". A kernel that prints needs PCIe atomics, which HIP may have found missing on the way to this GPU. Take "
            "out `printf`, or put the card in a slot that is wired to the processor.";
   }
-  if (stream == nullptr) return "";
-  if (code == hip::kErrorInvalidDevice || code == hip::kErrorInvalidHandle) {
-    return ". The stream must belong to that device.";
-  }
-  if (code == hip::kErrorInvalidValue || code == hip::kErrorContextIsDestroyed) {
-    return ". The stream may have been destroyed, or come from another copy of HIP.";
-  }
-  return "";
+  return stream_advice(code, stream);
 }
 
 // Lets emulated kernels touch host memory for a scope.
