@@ -2,7 +2,9 @@
 
 import contextlib
 import json
+import sys
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -177,6 +179,35 @@ def test_default_forced_search_and_shipping(monkeypatch, tmp_path, capsys):
     assert good["identity"]["device"]["name"] == "emulator"
 
 
+def test_a_tensor_is_zeroed_on_the_stream_of_the_call(gpu, monkeypatch):
+    current, zeroed = ["the caller's"], []
+
+    @contextlib.contextmanager
+    def on_stream(stream):
+        current.append(stream)
+        yield
+        current.pop()
+
+    names = {"ExternalStream": lambda handle, _: handle, "default_stream": lambda _: "the default"}
+    cuda = SimpleNamespace(is_available=lambda: True, stream=on_stream, **names)
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(cuda=cuda))
+    total = SimpleNamespace(zero_=lambda: zeroed.append(current[-1]))
+
+    def plain(x, total, stream=None):
+        pass
+
+    def launcher(x, total, stream=None):
+        pass
+
+    launcher.build_for = increment.build_for
+    x, stream = runtime.DeviceArray(1, np.int32, gpu), runtime.Stream(gpu)
+    for function in (launcher, plain):
+        tuner = autotune([], default=lambda *_, **__: Config(), reset_to_zero=["total"])(function)
+        for each in (stream, 2, None):
+            tuner(x, total, stream=each)
+    assert zeroed == [stream.handle, "the default", "the default", stream.handle, "the default", "the caller's"]
+
+
 @pytest.fixture
 def edited(monkeypatch, tmp_path):
     """`edited(change)` ships WIDTH=64, changes the file's text, and gives what another machine takes, twice."""
@@ -215,6 +246,7 @@ def test_an_edited_file_that_cannot_be_used_says_why(edited):
         (width, f"{width},", r"cannot be read as JSON: .* line [34]"),
         (width, '"WIDTH": "64"', '"WIDTH" is "64", not a whole number'),
         (width, '"WIDTH": 64.5', '"WIDTH" is 64.5'),
+        (width, "", 'it lacks "WIDTH", which this call does not pass'),
         (width, f'{width}, "width": 1', 'no parameter "width". It has: x, n, WIDTH'),
         (width, f'{width}, "n": 1', 'sets "n", which this call passes'),
         (width, f'{width}, "maxnreg": "96"', '"maxnreg" is "96", not a whole number'),
@@ -240,6 +272,34 @@ def test_a_plain_functions_numbers_are_checked_too(monkeypatch, tmp_path):
     assert choice("2") == "2.0"
     with pytest.warns(UserWarning, match='"scale" is null, not a number'):
         assert choice("null") == "0.5"
+
+
+@pytest.mark.parametrize(
+    ("listed", "typed", "outcome"),
+    [
+        ([True], '"false"', "true or false"),
+        ([True], "2", "true or false"),
+        ([True], "0", False),
+        (["row"], "3", "a string"),
+        (["row"], "null", "a string"),
+        ([4, None], '"4"', "a whole number or null"),
+        ([4, None], "8.0", 8),
+        ([4, None], "null", None),
+        ([4, 0.5], "0.25", 0.25),
+    ],
+)
+def test_a_shipped_value_has_a_type_of_the_candidates(monkeypatch, tmp_path, listed, typed, outcome):
+    monkeypatch.setenv("FLYDSL_AUTOTUNE_CONFIG_DIR", str(tmp_path))
+    configs = [Config(mode=each) for each in listed]
+    tuner = autotune(configs, default=lambda: Config(mode=...), artifact_name="f")(lambda mode: mode)
+    place = tuner._artifact_ref((), {})
+    place.save(Config(mode="?"))
+    place.path.write_text(place.path.read_text(encoding="utf-8").replace('"?"', typed), encoding="utf-8")
+    if isinstance(outcome, str):
+        with pytest.warns(UserWarning, match=f'"mode" is {typed}, not {outcome}\\.'):
+            assert tuner() is ...
+    else:
+        assert repr(tuner()) == repr(outcome)
 
 
 def test_mistakes():

@@ -5,12 +5,14 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from flydsl.autotune.config import Config
 from flydsl.runtime import Device, timing
 
+KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: "a string", type(None): "null"}
 _VERSION = 1
 _COUNTS = ("num_warps", "waves_per_eu", "maxnreg")
 _CHECKSUM = "checksum"  # no winner has this key, and files of earlier releases lack it
@@ -65,11 +67,16 @@ def is_plain(config: Config) -> bool:
     return config.pre_hook is None and repr(json.loads(json.dumps(values, default=id))) == repr(values)
 
 
-def as_number(name: str, value: object, kind: type[int | float]) -> int | float:
-    """JSON has one kind of number, so a tool may write 64 as 64.0, or 1.0 as 1."""
-    if isinstance(value, bool) or not isinstance(value, (int, float)) or (kind is int and value % 1):
-        raise ValueError(f'"{name}" is {json.dumps(value)}, not a {"whole " * (kind is int)}number')
-    return kind(value)
+def as_kind(name: str, value: object, kinds: Collection[type]) -> object:
+    """`value` as one of these `KINDS`. JSON has one kind of number, so a tool may write 64 as 64.0, or 1.0 as 1."""
+    if type(value) in kinds:
+        return value
+    if isinstance(value, (int, float)) and not isinstance(value, bool):
+        for kind, fits in ((int, value % 1 == 0), (float, True), (bool, value in (0, 1))):
+            if fits and kind in kinds:
+                return kind(value)
+    wanted = " or ".join(words for kind, words in KINDS.items() if kind in kinds)
+    raise ValueError(f'"{name}" is {json.dumps(value)}, not {wanted}')
 
 
 def parse_config(values: object) -> Config:
@@ -78,7 +85,7 @@ def parse_config(values: object) -> Config:
         raise ValueError(f'"config" is {json.dumps(values)}, not an object')
     if reserved := values.keys() & {"pre_hook", "self"}:
         raise ValueError(f'a file cannot set "{min(reserved)}"')
-    counts = {name: as_number(name, values[name], int) for name in _COUNTS if values.get(name) is not None}
+    counts = {name: as_kind(name, values[name], [int]) for name in _COUNTS if values.get(name) is not None}
     return Config.from_dict(values | counts)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from flydsl.runtime import Device, Event, devices
-from flydsl.runtime.handles import stream_handle
+from flydsl.runtime.handles import LAST_SPECIAL_STREAM, stream_handle
 from flydsl.runtime.profile import profile
 from flydsl.runtime.timing import current, estimate
 from flydsl.targets.cards import Card
@@ -21,13 +21,14 @@ def _torchs_stream(device: Device) -> Any:
 
 
 def as_torchs_stream(device: Device, stream: Any) -> contextlib.AbstractContextManager[object]:
-    """Make `stream` torch's current one, which is where a user's timer records its events."""
+    """Make `stream` torch's current one, which is where tensors are cleared and a user's timer records its events."""
     torch = sys.modules.get("torch")
     is_on_host = device.emulated and not devices.emulating()
     if torch is None or stream is ... or is_on_host or not torch.cuda.is_available():
         return contextlib.nullcontext()
     handle, cuda = stream_handle(stream), torch.cuda
-    return cuda.stream(cuda.ExternalStream(handle, device.index) if handle else cuda.default_stream(device.index))
+    is_own = handle > LAST_SPECIAL_STREAM  # torch cannot name the others, which keep in order with the null stream
+    return cuda.stream(cuda.ExternalStream(handle, device.index) if is_own else cuda.default_stream(device.index))
 
 
 def _quantile(ordered: Sequence[float], fraction: float) -> float:

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import flydsl
-from flydsl.autotune import buffers, store
+from flydsl.autotune import buffers, store, timing
 from flydsl.autotune.config import Config
 from flydsl.autotune.search import Search, hinted, stream_among
 from flydsl.runtime import Device, arrays, devices
@@ -174,9 +174,8 @@ class Autotuner:
             if place.path not in self._artifact_cache:
                 self._artifact_cache[place.path] = None  # so that a damaged file is read once
                 self._artifact_cache[place.path] = (loaded := place.load()) and self._fitted(loaded)
-            config = self._artifact_cache[place.path]
-            if config and (given := config.all_kwargs().keys() & {*self.arg_names[: len(args)], *kwargs, *self.key}):
-                raise ValueError(f'it sets "{min(given)}", which this call passes or is tuned by')
+            if config := self._artifact_cache[place.path]:
+                self._check_against_call(config, args, kwargs)
         except ValueError as cause:
             message = f"{place.path} is not used: {cause}. Correct it, or write it again with FLYDSL_AUTOTUNE=1."
             if message not in self._warned:
@@ -185,19 +184,31 @@ class Autotuner:
             return None
         return config
 
+    def _check_against_call(self, config: Config, args: _Arguments, kwargs: dict[str, Any]) -> None:
+        """Between them, a shipped configuration and the call must give each argument once."""
+        shipped = config.all_kwargs().keys()
+        if given := shipped & {*self.arg_names[: len(args)], *kwargs, *self.key}:
+            raise ValueError(f'it sets "{min(given)}", which this call passes or is tuned by')
+        known = shipped | self._named(args, kwargs).keys()
+        for name, each in self._signature.parameters.items():
+            if name in known or each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
+                continue
+            if callable(self.configs) or any(name in listed.all_kwargs() for listed in self.configs):
+                raise ValueError(f'it lacks "{name}", which this call does not pass')
+
     def _fitted(self, config: Config) -> Config:
         """A shipped configuration, with values of the types that the function takes."""
         if unknown := self._unknown(config.all_kwargs()):
             raise ValueError(f'{self.name} has no parameter "{unknown[0]}". It has: {", ".join(self.arg_names)}')
         annotations = getattr(self.fn, "annotations", None) or getattr(self.fn, "__annotations__", {})
-        listed = [] if callable(self.configs) else self.configs
+        listed, defaults = [] if callable(self.configs) else self.configs, self._named((), {})
         for name, value in config.kwargs.items():
             annotation = annotations.get(name)
             kinds = {type(each.kwargs[name]) for each in listed if name in each.kwargs}
             declared = getattr(annotation, "value_type", annotation)
-            for number in (int, float):
-                if (declared in (number, number.__name__) and kinds <= {number}) or kinds == {number}:
-                    config.kwargs[name] = store.as_number(name, value, number)
+            kinds |= {kind for kind in store.KINDS if declared in (kind, kind.__name__)}
+            if kinds and kinds <= store.KINDS.keys() and not (value is None and defaults.get(name, ...) is None):
+                config.kwargs[name] = store.as_kind(name, value, kinds)
             try:
                 getattr(annotation, "__coerce__", id)(config.kwargs[name])
             except (TypeError, ValueError) as error:
@@ -227,11 +238,18 @@ class Autotuner:
         return search.measure(config)
 
     def _run_config(self, config: Config, args: _Arguments, kwargs: dict[str, Any]) -> Any:
-        named = self._named(args, kwargs) if self.reset_to_zero else {}
-        for name in self.reset_to_zero:
-            buffers.clearer(name, named[name])()
+        if self.reset_to_zero:
+            self._clear(self._named(args, kwargs))
         with hinted(config):
             return self.fn(*args, **kwargs | config.all_kwargs())
+
+    def _clear(self, named: dict[str, Any]) -> None:
+        """On the call's stream, or the zeros would race with the kernel. Only to a launcher is None the null stream."""
+        stream = stream_among(named)
+        is_unknown = stream is None and not hasattr(self.fn, "build_for")
+        with timing.as_torchs_stream(_device_of(named), ... if is_unknown else stream):
+            for name in self.reset_to_zero:
+                buffers.clearer(name, named[name])()
 
     @outside_torch_compile
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
