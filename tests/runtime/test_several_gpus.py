@@ -17,7 +17,7 @@ import os
 import numpy as np
 from flydsl import runtime
 from flydsl.runtime import discovery
-from flydsl.runtime.device import get_rocm_arch, get_warp_size
+from flydsl.runtime.device import get_rocm_arch, get_rocm_device_count, get_warp_size
 """
 
 
@@ -32,11 +32,12 @@ def machine(tmp_path):
 
 def test_asking_does_not_start_hip(machine):
     code = """
-        answer = [get_rocm_arch(), get_warp_size(), runtime.devices.emulator().arch, discovery.loaded()]
+        answer = [get_rocm_arch(), get_warp_size(), get_rocm_device_count(), runtime.devices.emulator().arch]
+        answer += [discovery.loaded()]
         os.environ["HIP_VISIBLE_DEVICES"] = "1"
         answer += [get_warp_size(), discovery.loaded(), [gpu.arch for gpu in runtime.gpus()]]
     """
-    assert machine(code) == ["gfx942", 64, "gfx942", [], 32, [], ["gfx1201"]]
+    assert machine(code) == ["gfx942", 64, 2, "gfx942", [], 32, [], ["gfx1201"]]
 
 
 def test_once_torch_has_started_hip_its_current_device_answers(machine):
@@ -85,6 +86,23 @@ def test_a_wave_size_that_was_read_on_import(machine, tmp_path):
     assert (
         "early.py:8: this line was told of gfx942, whose waves have 64 lanes, but a kernel now runs on GPU 1" in warning
     )
+
+
+def test_each_way_in_which_a_script_keeps_a_wave_size(machine):
+    code = """
+        import warnings
+        from flydsl.compiler import get_backend
+        from flydsl.runtime import early_answers
+        first = sys._getframe().f_lineno
+        class Tiles:
+            WAVE = get_warp_size()
+        WAVE = get_backend().target.warp_size
+        (lambda: get_warp_size())()
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            early_answers.check(runtime.gpus()[1])
+        answer = [each.lineno - first for each in caught]
+    """
+    assert machine(code) == [1, 3]
 
 
 @pytest.mark.parametrize("shuffle", [fx.shuffle_xor, fx.shuffle_up, fx.shuffle_down, fx.shuffle_idx])

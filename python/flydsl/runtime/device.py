@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from flydsl.runtime import devices, early_answers
+from flydsl.runtime import devices, early_answers, selection
 from flydsl.targets import TARGETS, Family
 from flydsl.utils import env
 
@@ -44,7 +44,10 @@ def get_warp_size(arch: str | None = None) -> int:
 
 def get_rocm_device_count() -> int:
     """The GPUs that HIP shows. `flydsl emulate` shows one, or as many as its `--gpus` says."""
-    return env.emulate.gpus if devices.emulating() else len(devices.gpus())
+    if devices.emulating():
+        return env.emulate.gpus
+    trial = None if selection.is_hip_started() else selection.preview()
+    return trial.device_count if trial and not trial.error else len(devices.gpus())
 
 
 def check_smem_capacity(allocated_bytes: int, arch: str | None = None) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import sys
 import traceback
@@ -18,9 +19,13 @@ def note(arch: str, wave_size: int) -> None:
     """Remember an answer about the machine's GPU, if it is one that a module may keep."""
     stack = traceback.walk_stack(sys._getframe(1))
     outside = [(frame, line) for frame, line in stack if not frame.f_code.co_filename.startswith(_PACKAGE)]
-    for depth, (frame, line) in enumerate(outside):
+    is_in_function = False
+    for frame, line in outside:
+        is_in_function |= bool(frame.f_code.co_flags & inspect.CO_OPTIMIZED)  # which the body of a class is not
         # A script's functions all run below its module's frame, so only its own statements count.
-        if frame.f_code.co_name == "<module>" and (depth == 0 or frame.f_globals.get("__name__") != "__main__"):
+        if frame.f_code.co_name == "<module>" and not (
+            is_in_function and frame.f_globals.get("__name__") == "__main__"
+        ):
             _ANSWERS[frame.f_code.co_filename, line] = (arch, wave_size)
             return
 

@@ -91,7 +91,8 @@ def is_hip_started() -> bool:
 
 def preview() -> Trial | None:
     """What the library that would be chosen now sees, asked in child processes. None if none can be started."""
-    return _preview(env.runtime.hip_library, *env.hip.to_dict().values())
+    typed = (each.typed() for each in env.hip.options.values())  # to HIP, empty is not unset
+    return _preview(env.runtime.hip_library, *typed)
 
 
 @functools.cache

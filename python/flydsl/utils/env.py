@@ -57,9 +57,13 @@ class EnvOption(Generic[_T]):
         """The text that `parse_value` reads as `value`."""
         return str(int(value) if isinstance(value, bool) else value)
 
+    def typed(self) -> str | None:
+        """The variable's text as other programs get it, or None if it is unset."""
+        return os.environ.get(self.env_var)
+
     def read(self) -> _T:
         """The variable's value now."""
-        typed = os.environ.get(self.env_var)
+        typed = self.typed()
         if not typed or not (text := unquoted(typed)):
             return self.default
         try:
