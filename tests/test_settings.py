@@ -134,6 +134,8 @@ def test_the_doctor_checks_every_variable():
         "FLYDSL_EMULATOR_PORTABLE": "2",
         "FLYDSL_SANITISE": "1",
         "HIP_VISIBLE_DEVICES": '"1"',
+        "FLYDSL_KERNEL_PACKS": os.pathsep.join([".", "pakcs"]),
+        "FLYDSL_AUTOTUNE_CONFIG_DIR": "tuend",
     }
     done = stand_in.python("-m", "flydsl", "doctor", "--json", **typed)
     report = json.loads(done.stdout)
@@ -142,6 +144,10 @@ def test_the_doctor_checks_every_variable():
     assert "error: the environment variable FLYDSL_EMULATOR_PORTABLE is '2'" in said
     assert "FLYDSL_SANITISE is set, but flydsl does not read it. Did you mean FLYDSL_SANITIZE?" in said
     assert "HIP gets it with the quotes or spaces. Set it to just 1." in said
+    assert [line for line in said.splitlines() if "not a folder" in line] == [
+        f"warning: {each}, which is not a folder. Correct it, or unset it."
+        for each in ("FLYDSL_KERNEL_PACKS names pakcs", "FLYDSL_AUTOTUNE_CONFIG_DIR names tuend")
+    ]
     assert (done.returncode, report["trials"][-1]["passed"]) == (1, True)
 
 

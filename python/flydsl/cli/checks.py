@@ -25,6 +25,7 @@ Severity = Literal["error", "warning", "note"]
 
 _WINDOWS = sys.platform == "win32"
 _MASKS = ("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
+_OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
 _VARIABLES = re.compile(r"(FLYDSL|HIP|HSA|ROCM|ROCR)_\w+|ARCH|COMPILE_ONLY|CUDA_VISIBLE_DEVICES|GPU_ENABLE_PAL")
 _GET_HIP = "AMD's current display driver, or its HIP SDK" if _WINDOWS else "ROCm, or a ROCm build of PyTorch"
 _REINSTALL = "Install flydsl again. If that does not help, report it with the output of `flydsl doctor`."
@@ -55,6 +56,7 @@ class Examination:
     def system(self) -> dict[str, Any]:
         variables = {name: os.environ[name] for name in sorted(os.environ) if _VARIABLES.fullmatch(name)}
         self._check_variables(variables)
+        self._check_folders()
         try:
             native.library()
             self.has_runtime = True
@@ -80,9 +82,20 @@ class Examination:
                     del os.environ[name]  # so that the other checks can run
             elif meant := difflib.get_close_matches(name, options, 1, cutoff=0.9):
                 self.report("note", f"{name} is set, but flydsl does not read it.", f"Did you mean {meant[0]}?")
-            if name in (*_MASKS, "HSA_OVERRIDE_GFX_VERSION") and typed != env.unquoted(typed):
+            if name in (*_MASKS, _OVERRIDE) and typed != env.unquoted(typed):
                 text = f"{name} is {typed!r}, and HIP gets it with the quotes or spaces."
                 self.report("warning", text, f"Set it to just {env.unquoted(typed) or 'nothing'}.")
+
+    def _check_folders(self) -> None:
+        """Those that are only read. Without them a program still runs, but compiles or tunes for itself."""
+        named = {
+            "FLYDSL_KERNEL_PACKS": env.runtime.kernel_packs,
+            "FLYDSL_AUTOTUNE_CONFIG_DIR": [env.autotune.config_dir],
+        }
+        for name, folders in named.items():
+            for folder in folders:
+                if folder and not os.path.isdir(folder):  # noqa: PTH112 (never raises)
+                    self.report("warning", f"{name} names {folder}, which is not a folder.", "Correct it, or unset it.")
 
     def toolchain(self) -> dict[str, Any] | None:
         try:
@@ -150,6 +163,9 @@ class Examination:
         elif cause := next(filter(None, map(comgr.problem, started)), None):
             cure = f"Install {_GET_HIP} whole, with what its comgr needs. A copy of HIP's library alone does not work."
             self.report("error", f"HIP sees no GPU, because it cannot load its compiler, comgr. {cause}", cure)
+        elif any(map(_sees_a_gpu_without_override, started)):
+            text = f"HIP sees no GPU, because {_OVERRIDE} is {env.HipEnvManager.override_gfx_version.typed()!r}."
+            self.report("warning", text, "Unset it, or set it to the three numbers of a chip, such as 11.0.0.")
         elif masks:
             self.report("warning", f"HIP sees no GPU, and {masks[0]} is set.", f"Unset {', '.join(masks)}.")
         elif not _WINDOWS and KERNEL_DRIVER.exists() and not os.access(KERNEL_DRIVER, os.R_OK | os.W_OK):
@@ -236,6 +252,12 @@ class Examination:
                 self.report("error", f"The trial on {device} failed: {error}", cure)
             rows.append({"device": str(device), "passed": passed, "outcome": outcome})
         return rows
+
+
+def _sees_a_gpu_without_override(library: Path) -> bool:
+    """A value that HIP cannot read, even an empty one, or a chip that it does not know, hides every GPU."""
+    others = {name: value for name, value in os.environ.items() if name != _OVERRIDE}
+    return _OVERRIDE in os.environ and bool((trial := hip.try_apart(library, others)) and trial.device_count)
 
 
 def _has_long_paths() -> bool:
