@@ -1,9 +1,11 @@
 """Describes a machine as AMD's kernel driver does in sysfs, for the stand-in in tests/real_hip/driver."""
 
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from flydsl.targets import Target
+from flydsl.targets import TARGETS, Target, get_target
 
 MEMORY_BYTES = 8 << 30
 _AMD, _UNKNOWN_DEVICE = 0x1002, 0xFFF0  # for a device that ROCr's table lacks, it believes `gfx_target_version`
@@ -39,6 +41,15 @@ def _link(source: int, goal: int, atomics: bool) -> dict[str, int]:
 def _version(target: Target) -> tuple[int, int, int]:
     """The numbers in an architecture's name, of which the last two are hexadecimal digits."""
     return int(target.arch[3:-2]), int(target.arch[-2], 16), int(target.arch[-1], 16)
+
+
+def chip(arch: str) -> Target:
+    """A target, or a chip that we do not support, such as gfx90c, with the sizes of a target of its generation."""
+    if arch not in TARGETS and re.fullmatch(r"gfx\d\d?[0-9a-f]{2}", arch):
+        for target in TARGETS.values():
+            if target.arch[:-2] == arch[:-2]:
+                return replace(target, arch=arch)
+    return get_target(arch)
 
 
 def _gpu(target: Target, node: int) -> dict[str, int]:

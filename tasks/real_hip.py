@@ -13,8 +13,9 @@ from filelock import FileLock
 import kfd_topology
 from build import build_environment
 from common import BUILD, PLATFORM, TaskError, install_environment, return_to_caller, run, run_task
+from flydsl.cli import comgr
 from flydsl.runtime import hip
-from flydsl.targets import UnknownTargetError, get_target
+from flydsl.targets import UnknownTargetError
 
 STAND_IN = BUILD / "test-libraries" / "stand_in_driver.so"
 # These would hide the machine's GPUs, change them, or send calls to the emulator's own HIP.
@@ -37,7 +38,7 @@ def prepare() -> Path:
 def machine(archs: Sequence[str], library: Path, *, delay: float = 1, atomics: bool = True) -> Iterator[dict[str, str]]:
     """The environment of a process in which `library` sees these GPUs. Each kernel starts `delay` ms late."""
     try:
-        targets = [get_target(arch) for arch in archs]
+        targets = [kfd_topology.chip(arch) for arch in archs]
     except UnknownTargetError as error:
         raise TaskError(str(error)) from None
     with tempfile.TemporaryDirectory(prefix="real-hip-") as folder:
@@ -58,9 +59,9 @@ def require_gpus(archs: Sequence[str], library: Path, env: dict[str, str]) -> No
     """With no GPU a command would quietly take the emulator, and a test would be skipped."""
     trial = hip.try_apart(library, env)
     if trial is None or trial.device_count != len(archs):
-        raise TaskError(
-            f"{library} cannot run {', '.join(archs)}: {trial}. A release knows only the chips of its time."
-        )
+        refusal = comgr.problem(library) if trial and not trial.error else None
+        cause = f"Its comgr cannot be loaded: {refusal}" if refusal else "A release knows only the chips of its time."
+        raise TaskError(f"{library} cannot run {', '.join(archs)}: {trial}. {cause}")
 
 
 def main() -> int:

@@ -78,6 +78,94 @@ def test_mistakes_with_streams_are_explained():
     assert "The stream may have been destroyed" in destroyed
 
 
+def test_mistakes_with_events_and_bare_streams_are_explained():
+    code = """
+        from flydsl.runtime import Event, devices
+        other = Stream(1)
+        destroyed = Stream(0).handle
+        for mistake in (
+            lambda: Event(0).record(destroyed),
+            lambda: devices.choose([], destroyed),
+            lambda: Event(0).record(other.handle),
+            lambda: Event(0).record().elapsed_time(Event(0)),
+            lambda: Event(0).record().elapsed_time(Event(1).record()),
+        ):
+            try:
+                mistake()
+            except DeviceError as error:
+                print(str(error).rpartition(". ")[2])
+    """
+    assert python(code, archs=["gfx1100", "gfx942"]).stdout.splitlines() == [
+        *["The stream may have been destroyed, or come from another copy of HIP."] * 2,
+        "The stream must belong to that device.",
+        *["Both must have been recorded, and on that device."] * 2,
+    ]
+
+
+def test_a_fork_has_the_gpu_until_hip_starts_and_is_then_told_why_not():
+    code = """
+        import multiprocessing, os
+        from flydsl import kernels
+        from flydsl.runtime.device import get_rocm_arch, get_rocm_device_count
+
+        def in_child(*steps):
+            def work():
+                for step in steps:
+                    try:
+                        print(step(), flush=True)
+                    except DeviceError as error:
+                        print("forked after HIP had started" in str(error) or error, flush=True)
+
+            child = multiprocessing.get_context("fork").Process(target=work)
+            child.start()
+            child.join()
+            print("status", child.exitcode, flush=True)
+
+        print(get_rocm_arch(), get_rocm_device_count(), flush=True)
+        os.environ["HIP_VISIBLE_DEVICES"] = "1"
+        in_child(lambda: DeviceArray(1, "int32").device.arch)
+        x, spare = DeviceArray((1, 4), "float32"), [Stream(), DeviceArray(1, "int32")]
+        for _ in range(3):  # so that the child's call takes the short way
+            kernels.softmax(x, out=x)
+        in_child(lambda: kernels.softmax(x, out=x), x.numpy, Stream, spare.clear, get_rocm_arch)
+        print(x.numpy().sum())
+    """
+    done = python(code, archs=["gfx942", "gfx1100"])
+    before, after = ["gfx942 2", "gfx1100", "status 0"], ["True", "True", "True", "None", "gfx1100", "status 0"]
+    assert done.stdout.splitlines() == [*before, *after, "1.0"], done.stderr
+
+
+def test_an_empty_mask_is_not_taken_for_none():
+    code = """
+        import os
+        from flydsl.runtime.device import get_rocm_device_count
+        before = get_rocm_device_count()
+        os.environ["ROCR_VISIBLE_DEVICES"] = ""
+        print(before, get_rocm_device_count(), len(gpus()))
+    """
+    assert python(code).stdout == "1 0 0\n"
+
+
+DOCTOR = """
+import os
+from flydsl import cli
+os.environ.update(each.split("=") for each in sys.argv[1:])
+cli.main(["doctor", "--json"])
+"""
+
+
+def test_a_radeon_works_behind_integrated_graphics_that_are_not_supported():
+    report = json.loads(python(DOCTOR, archs=["gfx90c", "gfx1100"]).stdout)
+    assert [each["supported"] for each in report["devices"]] == [False, True, True]
+    assert report["ok"] and report["trials"][0]["device"].startswith("GPU 1") and report["trials"][0]["passed"]
+
+
+@pytest.mark.parametrize("typed", ["gfx1100", "11.0.9"])
+def test_the_doctor_blames_an_override_that_hides_the_gpu(typed):
+    report = json.loads(python(DOCTOR, f"HSA_OVERRIDE_GFX_VERSION={typed}").stdout)
+    assert report["problems"][0]["text"] == f"HIP sees no GPU, because HSA_OVERRIDE_GFX_VERSION is {typed!r}."
+
+
 def test_a_stray_write_ends_the_process_before_hip_7():
     code = """
         launchers.adder("gfx1100").run(gpus()[0], [1 << 20, 64, 7, 0])
