@@ -58,8 +58,13 @@ flydsl_status call(flydsl_device* handle, const char* doing, Function hip::Api::
   return advised_call(handle, doing, [](int) { return ""; }, function, arguments...);
 }
 
-auto about_stream(const void* stream) {
-  return [stream](int code) { return flydsl::stream_advice(code, stream); };
+// The stream is asked about first, because HIP 7 crashes if an event is recorded on one that has been destroyed.
+template <typename Function, typename... Arguments>
+flydsl_status call_on_stream(flydsl_device* handle, void* stream, const char* doing, Function hip::Api::* function,
+                             Arguments... arguments) {
+  if (const flydsl_status status = guarded([&] { unwrap(handle).driver.stream_device(stream); })) return status;
+  const auto advice = [stream](int code) { return flydsl::stream_advice(code, stream); };
+  return advised_call(handle, doing, advice, function, arguments...);
 }
 
 const char* about_timed_events(int code) {
@@ -158,13 +163,12 @@ flydsl_status flydsl_stream_destroy(flydsl_device* device, void* stream) {
 }
 
 flydsl_status flydsl_stream_synchronize(flydsl_device* device, void* stream) {
-  return advised_call(device, "waiting for a stream", about_stream(stream), &hip::Api::hipStreamSynchronize,
-                      hip::stream(stream));
+  return call_on_stream(device, stream, "waiting for a stream", &hip::Api::hipStreamSynchronize, hip::stream(stream));
 }
 
 flydsl_status flydsl_stream_wait(flydsl_device* device, void* stream, void* event) {
-  return advised_call(device, "ordering a stream after an event", about_stream(stream), &hip::Api::hipStreamWaitEvent,
-                      hip::stream(stream), event, 0u);
+  return call_on_stream(device, stream, "ordering a stream after an event", &hip::Api::hipStreamWaitEvent,
+                        hip::stream(stream), event, 0u);
 }
 
 flydsl_status flydsl_event_create(flydsl_device* device, void** event) {
@@ -176,8 +180,7 @@ flydsl_status flydsl_event_destroy(flydsl_device* device, void* event) {
 }
 
 flydsl_status flydsl_event_record(flydsl_device* device, void* event, void* stream) {
-  return advised_call(device, "recording an event", about_stream(stream), &hip::Api::hipEventRecord, event,
-                      hip::stream(stream));
+  return call_on_stream(device, stream, "recording an event", &hip::Api::hipEventRecord, event, hip::stream(stream));
 }
 
 flydsl_status flydsl_event_synchronize(flydsl_device* device, void* event) {
