@@ -169,7 +169,11 @@ def test_the_doctor_blames_an_override_that_hides_the_gpu(typed):
 def test_a_stray_write_ends_the_process_before_hip_7():
     code = """
         launchers.adder("gfx1100").run(gpus()[0], [1 << 20, 64, 7, 0])
-        gpus()[0].synchronize()
+        try:
+            gpus()[0].synchronize()
+        finally:
+            from flydsl.runtime import devices
+            print(devices.emulator())
     """
     done = python(code)
     assert "The stand-in driver reports a fault" in done.stderr
@@ -177,6 +181,7 @@ def test_a_stray_write_ends_the_process_before_hip_7():
         assert done.returncode == -6 and "Memory access fault by GPU" in done.stderr
     else:
         assert "hipErrorIllegalAddress" in done.stderr
+        assert done.stdout == "the emulated gfx1100\n"  # where the call can be repeated under the sanitizer
 
 
 # The same calls go to either library, with no code of our runtime in between.

@@ -155,7 +155,7 @@ def _gpu_arch() -> str | None:
             return trial.first_arch
         device = current_gpu()
     except DeviceError:  # raised again by whatever really needs a GPU
-        return None
+        device = next(iter(_GPUS.values()), None)  # after a kernel's fault, HIP 7 does not even tell the current one
     return device.arch if device else None
 
 
