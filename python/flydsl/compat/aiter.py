@@ -10,7 +10,6 @@ import enum
 import functools
 import importlib
 import importlib.util
-import os
 import re
 import sys
 from collections.abc import Callable
@@ -20,6 +19,7 @@ from typing import NoReturn
 
 from flydsl.runtime import devices
 from flydsl.runtime.device import get_rocm_arch
+from flydsl.utils import env
 
 _KERNELS = "aiter.ops.flydsl"
 _HEADERS = ("aiter_enum.h", "mx_quant_utils.h")
@@ -58,7 +58,9 @@ def _core(package: Path) -> dict[str, object]:
     def compile_ops(module: str, fc_name: str | None = None, *args: object, **kwargs: object) -> Callable[..., object]:
         return lambda declared: enumerations.get(fc_name or "") or functools.partial(_refuse, declared.__name__)
 
-    tables = {f"{name}_FILE": os.environ.get(name, str(package / "configs" / file)) for name, file in _TABLES.items()}
+    tables = {
+        f"{name}_FILE": env.OptPath(str(package / "configs" / file), name).read() for name, file in _TABLES.items()
+    }
     return {
         "AITER_CONFIGS": SimpleNamespace(**tables),
         "AITER_ROOT_DIR": str(package.parent),
@@ -68,7 +70,7 @@ def _core(package: Path) -> dict[str, object]:
 
 
 def _compute_units() -> int:
-    return int(os.environ.get("CU_NUM", "0")) or devices.resolve(None).info.multiprocessors
+    return env.OptInt(0, "CU_NUM", min_value=0).read() or devices.resolve(None).info.multiprocessors
 
 
 def _exporter(package: Path) -> Callable[[str], object]:
