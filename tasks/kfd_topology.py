@@ -44,7 +44,7 @@ def _version(target: Target) -> tuple[int, int, int]:
 
 
 def chip(arch: str) -> Target:
-    """A target, or a chip that we do not support, such as gfx90c, with the sizes of a target of its generation."""
+    """A target, or a chip that we do not support, such as gfx902, with the sizes of a target of its generation."""
     if arch not in TARGETS and re.fullmatch(r"gfx\d\d?[0-9a-f]{2}", arch):
         for target in TARGETS.values():
             if target.arch[:-2] == arch[:-2]:

@@ -155,7 +155,7 @@ cli.main(["doctor", "--json"])
 
 
 def test_a_radeon_works_behind_integrated_graphics_that_are_not_supported():
-    report = json.loads(python(DOCTOR, archs=["gfx90c", "gfx1100"]).stdout)
+    report = json.loads(python(DOCTOR, archs=["gfx902", "gfx1100"]).stdout)
     assert [each["supported"] for each in report["devices"]] == [False, True, True]
     assert report["ok"] and report["trials"][0]["device"].startswith("GPU 1") and report["trials"][0]["passed"]
 
