@@ -9,7 +9,7 @@ from flydsl.codeobject import read_kernels
 from flydsl.targets import Target
 from flydsl.toolchain import pool
 from flydsl.toolchain.errors import ToolchainError, explain, reports_error
-from flydsl.toolchain.wire import Request
+from flydsl.toolchain.wire import MISSCALED, Request
 
 __all__ = ["Compiled", "ToolchainError", "compile_module", "prestart"]
 
@@ -77,6 +77,8 @@ def compile_module(
 
 def _compile(request: Request, target: Target) -> Compiled:
     outcome = pool.shared().run(request)
+    if MISSCALED in outcome.log:
+        outcome = pool.shared().run(request := request._replace(hides_addresses=True))
     # LLVM can report an error, in its log alone, and still hand over an object.
     if "compiled" in outcome.reply and not reports_error(outcome.log):
         return Compiled(**outcome.reply["compiled"], lines=outcome.reply["lines"], log=outcome.log)

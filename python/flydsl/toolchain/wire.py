@@ -11,6 +11,9 @@ Message = dict[str, Any]
 # All that LLVM says of a load from a buffer into LDS that is too wide for the target.
 UNEXPANDED = "how to expand this operator's operand"
 
+# What it says on gfx1250 when a uniform address with a scaled index has ended up in vector registers.
+MISSCALED = "does not support offset scaling"
+
 _HEADER_BYTES = 8
 
 
@@ -32,6 +35,7 @@ class Request(NamedTuple):
     llvm_options: tuple[str, ...] = ()
     complaint: str = ""  # what LLVM printed about this source before: find the operations that it means
     bitcode: tuple[tuple[str, bytes], ...] = ()  # to link in: each module's name and contents
+    hides_addresses: bool = False  # from the choice of instructions, as the cure for `MISSCALED`
 
 
 def send(descriptor: int, message: Message) -> None:

@@ -14,7 +14,7 @@ from flydsl._mlir import ir
 from flydsl._mlir._provider import load_dialects
 from flydsl._mlir.api import Session, ctypes_dl
 from flydsl.toolchain.wire import Chip, Message, Request
-from flydsl.toolchain.worker import blame, launch, legalize, linking, locations, symbols, warm_up
+from flydsl.toolchain.worker import blame, launch, legalize, linking, locations, memory, symbols, warm_up
 from flydsl.toolchain.worker.building import Refusal, body
 
 # Otherwise the first sight of each dialect imports its Python builders, which takes longer than a compile.
@@ -118,6 +118,8 @@ class Backend:
         legalize.legalize(kernels, text, chip)
         self._lower(shell, text)
         launch.correct_lane_range(inner, text)
+        if request.hides_addresses:
+            memory.hide_addresses(inner)
         symbols.finish(inner, chip)
         linking.attach(inner.parent, request.bitcode)
         report({"lines": locations.number_lines(inner) if request.line_table else ()})

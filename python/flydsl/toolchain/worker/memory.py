@@ -16,6 +16,7 @@ from flydsl.toolchain.worker.building import (
     element,
     emit,
     enclosing_function,
+    find,
     types_of,
 )
 
@@ -25,6 +26,7 @@ SUB_BYTE_MEMREF = r"memref<[\d?x]*f[46]E|memref<[\d?x]*[su]?i[2-7]\b"
 UNSAFE_ATOMICS = r"unsafe.fp.atomics"
 NATIVE_ATOMIC_PROMISES = ("rocdl.no_fine_grained_memory", "rocdl.no_remote_memory", "rocdl.ignore_denormal_mode")
 
+_ADDRESS_OPERANDS = {"llvm.load": 0, "llvm.store": 1, "llvm.atomicrmw": 0, "llvm.cmpxchg": 0}
 _NARROW_TYPE = re.compile(r"f([468])E\d\w+")
 
 
@@ -102,3 +104,14 @@ def unsafe_atomic(operation: Any, chip: Chip) -> None:
     if (listed or (flag is not None and str(flag) != "false")) and element(operation.result.type) in floats.KNOWN:
         for promise in NATIVE_ATOMIC_PROMISES:
             operation.attributes[promise] = ir.UnitAttr.get()
+
+
+def hide_addresses(module: ir.Operation) -> None:
+    """Pass each global or flat address through empty assembly, so that LLVM sees no base and index in it."""
+    for operation in find(module, lambda operation: operation.name in _ADDRESS_OPERANDS):
+        index = _ADDRESS_OPERANDS[operation.name]
+        address = operation.operands[index]
+        if str(address.type) in ("!llvm.ptr", "!llvm.ptr<1>"):
+            with ir.InsertionPoint(operation), operation.location:
+                copy = emit("llvm.inline_asm", address.type, address, asm_string='""', constraints='"=v,0"')
+            operation.operands[index] = copy
