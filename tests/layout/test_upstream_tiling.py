@@ -69,7 +69,10 @@ OURS = {
 
 
 def matrix_instructions():
-    """Yield each row of our table, with every type of that width that one of upstream's atoms might take."""
+    """Yield each row of our table, with every type of that width that one of upstream's atoms might take.
+
+    Accumulators of 16 bits are left out: upstream puts their rows in another order than Triton, and the emulator.
+    """
     for unit, widths in fl.MATRIX_SHAPES.items():
         for bits, shapes in widths.items():
             for shape, a in product(shapes, (name for name in BITS if BITS[name] == bits and name != "Int32")):
@@ -77,8 +80,6 @@ def matrix_instructions():
                 scaled = unit in ("mfma", "wmma-gfx1250") and shape[2] * shape[1] == 2048 and wide == "Float32"
                 if not (scaled and bits < 8):
                     yield [unit, list(shape), a, a, wide]
-                if unit == "wmma-gfx1250" and bits in (8, 16) and wide == "Float32":
-                    yield [unit, list(shape), a, a, a if bits == 16 else "Float16"]
                 if scaled and a != "Float8E4M3FNUZ":
                     others = ("Float8E5M2", "Float6E2M3FN", "Float4E2M1FN") if shape[0] == shape[1] else (a,)
                     yield from ([f"{unit}-scaled", list(shape), a, b, wide] for b in others)

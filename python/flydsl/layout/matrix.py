@@ -91,7 +91,7 @@ def _gfx1250_input(rows: int, k: int, bits: int) -> Layout:
 def _gfx1250_accumulator(m: int, bits: int) -> Layout:
     if m == 32:
         return Layout(((16, 2), (8, 2)), ((m, 8), (1, 16)))
-    return _gfx12_accumulator(m, bits) if bits == 32 else Layout(((m, 2), (4, 2)), ((m, 8), (2, 1)))
+    return _gfx12_accumulator(m, bits)
 
 
 @dataclass(frozen=True)

@@ -240,6 +240,20 @@ class WmmaScale(Instruction):
     unit = "WMMAScale"
     fields: ClassVar[Mapping[str, int]] = {"scale_a": 0, "scale_b": 0}
 
+    def plan(self) -> MmaAtomLayout:
+        """The hardware takes a lane's 8-bit values in runs of 16, and upstream's layout has runs of 8.
+
+        That is kept where it gives the same product: between two such operands, with a scale for every 32 of K.
+        """
+        plan, widths = super().plan(), [dtype.width for dtype in self.dtypes[:2]]
+        if widths == [8, 8] and self.options["blockSize"] == 32:
+            return plan
+        runs = Layout(((16, 2), (16, 4)), ((1, 16 * 16), (16, 32 * 16)))
+        a, b = (
+            runs if width == 8 else own for width, own in zip(widths, (plan.tv_layout_a, plan.tv_layout_b), strict=True)
+        )
+        return replace(plan, tv_layout_a=a, tv_layout_b=b)
+
     def issue(self, atom: MmaAtom, a: Vector, b: Vector, c: Vector) -> Any:
         options, is_fine = self.options, self.options["blockSize"] == 16
         scales = [scale_word(scale, Int64 if is_fine else Int32) for scale in atom.values.values()]
