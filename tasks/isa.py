@@ -29,6 +29,7 @@ V0 = 256  # the code of VGPR 0 in a source field
 SOURCES = (0, V0 << 32, V0 << 32 | V0 << 41, V0 << 32 | V0 << 41 | V0 << 50, V0 << 32 | V0 << 50)
 PACKED = (*SOURCES, *(fill | 3 << 59 | 1 << 14 for fill in SOURCES))
 EXEC_DESTINATION = 126
+MOVE = 8  # the opcode of half a dual instruction
 RETURNS = {9: 1 << 16, 10: 1 << 16, 11: 1 << 14, 12: 1 << 52}
 NO_SCALAR_ADDRESS = {9: 0x7F << 48, 10: 0x7D << 48, 11: 0x7C << 48, 12: 0x7C}
 
@@ -59,6 +60,12 @@ class Format:
         for opcode in range(1 << self.pattern.count("o")):
             for filling in fillings:
                 yield opcode, self.bits("1") | opcode << self.opcode_shift | filling
+                if self.name == "Vopd3":  # some operations can only be the second
+                    yield opcode, self.bits("1") | MOVE << self.opcode_shift | opcode << 12 | 4 << 88
+
+    def probed_opcode(self, bits: int) -> int:
+        opcode = bits >> self.opcode_shift & (1 << self.pattern.count("o")) - 1
+        return bits >> 12 & 63 if self.name == "Vopd3" and opcode == MOVE else opcode
 
 
 ALL = (9, 10, 11, 12)
@@ -77,10 +84,13 @@ FORMATS = (
     Format("Vopc", ALL, 1, "0111110oooooooo"),
     Format("Vop2", ALL, 1, "0oooooo"),
     Format("Vop3p", (9,), 2, "110100111ooooooo", PACKED),
-    Format("Vop3p", RDNA, 2, "11001100.ooooooo", PACKED),
+    Format("Vop3p", (10, 11), 2, "11001100.ooooooo", PACKED),
+    Format("Vop3p", (12,), 2, "11001100oooooooo", PACKED),
     Format("Vop3", (9,), 2, "110100oooooooooo", SOURCES),
     Format("Vop3", RDNA, 2, "110101oooooooooo", (*SOURCES, EXEC_DESTINATION)),
-    Format("Vopd", (11, 12), 2, "110010....ooooo", (8 << 22,)),  # the second operation, beside a move
+    Format("Vopd", (11, 12), 2, "110010....ooooo", (MOVE << 22,)),  # the second operation, beside a move
+    Format("Vopd3", (12,), 3, "11001111oooooo", (MOVE << 12 | 4 << 88,)),
+    Format("Tensor", (12,), 3, "110100....1100010o", (1 | 1 << 22 | 0x7C << 56 | 0x7C7C0400 << 64,)),
     Format("Ds", (9,), 2, "110110.oooooooo"),
     Format("Ds", RDNA, 2, "110110oooooooo"),
     Format("Flat", (9, 10), 2, "110111.ooooooo..00"),
@@ -121,7 +131,9 @@ def disassemble(encodings: list[int], arch: str, halves: bool) -> list[str]:
 
 
 def mnemonic(line: str) -> str:
-    return re.sub(r"_e(32|64)$", "", line.split("::")[-1].split()[0])
+    """Of a dual instruction, the half that is being probed: the other one is a move."""
+    name = min((half.split()[0] for half in line.split("::")), key="v_dual_mov_b32".__eq__)
+    return re.sub(r"_e(32|64)$", "", name)
 
 
 def format_of(bits: int, family: Family) -> Format | None:
@@ -148,7 +160,7 @@ def probe(family: Family, arch: str) -> dict[tuple[Format, int], str]:
     names: dict[tuple[Format, int], str] = {}
     for bits, line in readings(arch):
         if form := format_of(bits, family):
-            names.setdefault((form, bits >> form.opcode_shift & (1 << form.pattern.count("o")) - 1), mnemonic(line))
+            names.setdefault((form, form.probed_opcode(bits)), mnemonic(line))
     return names
 
 

@@ -36,7 +36,7 @@ def main() -> None:
     clang = importlib.import_module("support.emulator.clang")
     inputs = []
     for arch in clang.FAMILIES:
-        accumulators = "" if clang.get_target(arch).family.radeon else ', "a255"'
+        accumulators = ', "a255"' if clang.get_target(arch).family.features.accumulators else ""
         (FOLDER / f"{arch}.hsaco").write_bytes(clang.compile_c(KERNEL, arch, f"-DACCUMULATORS={accumulators}"))
         inputs += [arch, FOLDER / f"{arch}.hsaco"]
     variables = {"FLYDSL_EMULATOR_TIMEOUT": "0.05", "LD_LIBRARY_PATH": str(Path(sys.prefix, "lib"))}

@@ -9,6 +9,7 @@ add_custom_command(
 
 # What runs for every instruction, and the rest, which is optimised less so that it builds faster.
 set(hot
+  checks/copies.cpp
   checks/history.cpp
   checks/marks.cpp
   checks/races.cpp
@@ -24,6 +25,7 @@ set(hot
   ops/float_arithmetic.cpp
   ops/floats.cpp
   ops/frame.cpp
+  ops/gfx1250.cpp
   ops/half_products.cpp
   ops/integers.cpp
   ops/matrices.cpp
@@ -37,6 +39,7 @@ set(hot
 set(cold
   checks/idioms.cpp
   checks/profile.cpp
+  exec/barriers.cpp
   exec/hostcall.cpp
   exec/launch.cpp
   exec/memory.cpp
@@ -49,6 +52,7 @@ set(cold
   hip/streams.cpp
   host.cpp
   isa/decode.cpp
+  isa/decode_gfx1250.cpp
   isa/decode_memory.cpp
   isa/decode_vector.cpp
   isa/describe.cpp
@@ -57,6 +61,8 @@ set(cold
   loader/elf.cpp
   loader/msgpack.cpp
   ops/control.cpp
+  ops/copies.cpp
+  ops/data_mover.cpp
   ops/derived.cpp
   ops/memory_table.cpp
   ops/scalars.cpp

@@ -33,7 +33,7 @@ def wmmas(*integers):
     return [WMMA(16, 16, 16, F16), WMMA(16, 16, 16, BF16), *whole]
 
 
-NARROW = (FP8, BF8, FP6, BF6, FP4)
+OCP, NARROW = (FP8, BF8), (FP8, BF8, FP6, BF6, FP4)
 GFX11 = wmmas((I8, 16), (I4, 16))
 # From AMD's instruction set manuals.
 ATOMS = {
@@ -46,6 +46,12 @@ ATOMS = {
     "gfx1201": [
         *wmmas((I8, 16), (I4, 16), (I4, 32)),
         *(WMMA(16, 16, 16, a, elem_ty_b=b) for a, b in itertools.product((FP8, BF8), repeat=2)),
+    ],
+    "gfx1250": [
+        WMMA(16, 16, 4, F32),
+        *(WMMA(16, 16, 32, dtype, total) for dtype in (F16, BF16) for total in (F32, dtype)),
+        *(WMMA(16, 16, 64, I8, sign_a=a, sign_b=not a) for a in (False, True)),
+        *(WMMA(16, 16, k, a, c, elem_ty_b=b) for k in (64, 128) for c in (F32, F16) for a in OCP for b in OCP),
     ],
 }
 ATOMS["gfx1170"] = ATOMS["gfx1201"]
@@ -105,7 +111,9 @@ def each_of(operations, **fields):
 def assert_products(operations, memory, expected):
     for slots, operation, wanted in zip(memory, operations, expected, strict=True):
         got = slots[2].view(NUMPY[operation.dtypes[2]])[: wanted.size].reshape(wanted.shape)
-        np.testing.assert_array_equal(got, wanted, err_msg=f"{operation.shape} {operation.dtypes} {operation.options}")
+        np.testing.assert_array_equal(
+            got, wanted.astype(got.dtype), err_msg=f"{operation.shape} {operation.dtypes} {operation.options}"
+        )
 
 
 @pytest.mark.parametrize("arch", ATOMS)
@@ -182,37 +190,20 @@ def test_clamp_saturates(run):
     assert_products(operations, memory, [np.full((16, 16), each) for each in (-(2**31) + 12, 2**31 - 1)])
 
 
-def test_gfx1250s_atoms_give_their_instructions():
-    wanted = {
-        "v_wmma_f32_16x16x4_f32": WMMA(16, 16, 4, F32),
-        "v_wmma_f32_16x16x32_f16": WMMA(16, 16, 32, F16),
-        "v_wmma_f16_16x16x32_f16": WMMA(16, 16, 32, F16, F16),
-        "v_wmma_f32_16x16x32_bf16": WMMA(16, 16, 32, BF16),
-        "v_wmma_bf16_16x16x32_bf16": WMMA(16, 16, 32, BF16, BF16),
-        "v_wmma_i32_16x16x64_iu8": WMMA(16, 16, 64, I8),
-        "v_wmma_scale_f32_16x16x128_f8f6f4": WMMAScale(16, 16, 128, FP8, FP4, opsel_a=1),
-        "v_wmma_scale16_f32_16x16x128_f8f6f4": WMMAScale(16, 16, 128, FP6, block_size=16),
-        "v_wmma_scale_f32_32x16x128_f4": WMMAScale(32, 16, 128, FP4),
-        "v_wmma_scale16_f32_32x16x128_f4": WMMAScale(32, 16, 128, FP4, block_size=16),
-    }
-    flavours = {"fp8": FP8, "bf8": BF8}
-    for k, total, a, b in itertools.product((64, 128), (F32, F16), flavours, flavours):
-        wanted[f"v_wmma_{total.mlir_name}_16x16x{k}_{a}_{b}"] = WMMA(
-            16, 16, k, flavours[a], total, elem_ty_b=flavours[b]
-        )
+@pytest.mark.parametrize("block", [32, 16])
+def test_a_scaled_wmma_takes_the_scales_of_a_row_from_one_lane(run, block):
+    pairs = [(FP8, BF8), (BF8, FP4), (FP6, FP8), (BF6, FP6), (FP4, FP4)]
+    operations = [WMMAScale(16, 16, 128, *pair, opsel_b=1, block_size=block) for pair in pairs]
+    operations.append(WMMAScale(32, 16, 128, FP4, opsel_b=1, block_size=block))
+    numbers, memory = problems(operations)
+    codes = np.random.default_rng(1).integers(126, 129, (2, 32, 128 // block), dtype=np.uint8)
 
-    def body(thread, memory):
-        for index, operation in enumerate(wanted.values()):
-            atom = fx.make_mma_atom(operation)
-            counts = [int(fx.size(each[1])) for each in (atom.layout_A_tv, atom.layout_B_tv, atom.layout_C_tv)]
-            a, b, c = (
-                view(memory, *each, 1, 64 * (index + thread)) for each in zip(operation.dtypes, counts, strict=True)
-            )
-            fx.mma_atom_call(atom, c, a, b, c)
+    def body(thread, scales, memory):
+        each_of(operations, scale_a=scales[0, thread, 0], scale_b=scales[1, thread, 0])(thread, memory)
 
-    words = build_block(body, np.zeros(1, np.uint8), arch="gfx1250").assembly.split()
-    assert {word for word in words if word.startswith("v_wmma")} == set(wanted)
-    assert {"matrix_b_fmt:MATRIX_FMT_FP4", "matrix_a_scale:MATRIX_SCALE_ROW1"} <= set(words)
+    run_block(run, body, codes.view(f"i{128 // block}"), memory, arch="gfx1250")
+    of_a, of_b = np.repeat(2.0 ** (codes - 127.0), block, axis=2)
+    assert_products(operations, memory, [(a * of_a[: len(a)]) @ (b * of_b[16:]).T + c for a, b, c in numbers])
 
 
 def make(operation, arch):

@@ -34,7 +34,7 @@ def test_targets(capsys):
     assert (facts["gfx950"]["lds_bytes"], facts["gfx1030"]["matrix_types"], facts["gfx1250"]["emulated"]) == (
         163840,
         [],
-        False,
+        True,
     )
 
 

@@ -55,7 +55,6 @@ def test_a_sitecustomize_of_the_users_still_runs(tmp_path):
     [
         ([], "name a script"),
         (["--arch", "gfx1", "x.py"], "unknown GPU target 'gfx1'. Use one of: gfx908"),
-        (["--arch", "gfx1250", "x.py"], "the emulator cannot run gfx1250"),
         (["--gpus", "0", "x.py"], "give a number from 1 to 64"),
         (["no such file.py"], "no such file.py"),
     ],

@@ -47,6 +47,7 @@ class Case(NamedTuple):
 CASES = [
     *(Case(arch, unit, kind, 16, 16, 1, kind)
       for arch, unit in (("gfx1100", "WMMAR3"), ("gfx1201", "WMMAR4")) for kind in ("f16", "bf16")),
+    *(Case("gfx1250", "WMMA", kind, 16, 32, 1, kind) for kind in ("f16", "bf16")),
     *(Case(arch, "MFMA", result, size, k, 64 // size, element)
       for arch in ("gfx90a", "gfx942") for size in (16, 32)
       for result, k, element in (("f32", 1, "f32"), ("f32", 4, "f16"), ("f32", 4, "bf16"), ("i32", 4, "i8"))),

@@ -40,7 +40,7 @@ def dot(arch, a, b=None, shape=(16, 16, 64), precision="ieee"):
     constants = (*zip("MNK", shape, strict=True), ("PRECISION", precision))
     size = shape[0] if shape[0] == shape[1] else 0
     options = (("num_warps", 1), ("matrix_instr_nonkdim", size))
-    unit = "v_wmma" if get_target(arch).family.radeon else "v_mfma"
+    unit = "v_mfma" if get_target(arch).family.matrix == "mfma" else "v_wmma"
     return Case("dot", arch, (f"*{a}", f"*{b or a}", f"*{result}"), constants, options, f"{unit}_")
 
 
@@ -76,6 +76,20 @@ def cases():
         yield Case("rows", arch, ("*fp32", "*fp32", "*fp32", "*i32", "*fp32", "i32"))
     for arch, kinds in (("gfx942", FNUZ), ("gfx950", (*OCP, "bf16")), ("gfx1170", OCP), ("gfx1201", OCP)):
         yield from (Case("convert", arch, ("*fp32", f"*{kind}", "*fp32"), mnemonic="v_cvt_") for kind in kinds)
+    yield from gfx1250_cases()
+
+
+def gfx1250_cases():
+    arch = "gfx1250"
+    yield from (dot(arch, kind, shape=(16, 16, 64)) for kind in ("fp32", "fp16", "bf16", "i8"))
+    yield from (dot(arch, *pair, (16, 16, k)) for pair, k in ((OCP, 64), (OCP[::-1], 128)))
+    for a, b in (("e4m3", "e5m2"), ("e2m1", "e2m1"), ("e4m3", "e2m1")):
+        types, constants = ("*u8", "*u8", "*fp32", "*u8", "*u8"), (("A", a), ("B", b))
+        yield Case("scaled_dot", arch, types, constants, (("num_warps", 1),), "v_wmma_scale_f32")
+    for kind, mnemonic in (("fp16", "ds_load_tr16_b128"), ("fp8e4nv", "ds_load_tr8_b64")):
+        yield Case("gemm", arch, (f"*{kind}", f"*{kind}", "*fp32", "i32", "i32", "i32"), mnemonic=mnemonic)
+    yield Case("rows", arch, ("*fp32", "*fp32", "*fp32", "*i32", "*fp32", "i32"))
+    yield from (Case("convert", arch, ("*fp32", f"*{kind}", "*fp32"), mnemonic="v_cvt_") for kind in OCP)
 
 
 CASES = list(cases())

@@ -54,6 +54,10 @@ ATOMS = {
     "gfx1100": WMMAS,
     "gfx1201": [*WMMAS, *integer_wmmas("Int4", 32),
                 *(Atom("WMMA", 16, 16, *pair) for pair in itertools.product(BYTES, BYTES))],
+    "gfx1250": [Atom("WMMA", 16, 4, "Float32", "Float32"), Atom("WMMA", 16, 32, "BFloat16", "BFloat16"),
+                Atom("WMMA", 16, 64, *BYTES[::-1]), Atom("WMMA", 16, 128, *BYTES), integer_wmmas("Int8", 64)[0],
+                Atom("WMMAScale", 16, 128, *BYTES), Atom("WMMAScale", 16, 128, *NARROW[:2]),
+                Atom("WMMAScale", 16, 128, *NARROW[1:])],
 }  # fmt: skip
 
 
@@ -77,7 +81,7 @@ def launch_with_upstream(arch, atoms, folder):
         (a, a_codes), (b, b_codes) = operand(rng, atom, 0), operand(rng, atom, 1)
         c = rng.integers(-4, 5, (atom.size, atom.size))
         requests.append((*atom, [each.tolist() for each in (a_codes, b_codes, c)]))
-        expected.append(a @ b.T * (2 if atom.unit == "MFMA_Scale" else 1) + c)
+        expected.append(a @ b.T * (2 if atom.unit.endswith("Scale") else 1) + c)
     settings = {"ARCH": arch, "FLYDSL_GPU_ARCH": arch, "FLYDSL_RUNTIME_ENABLE_CACHE": "0", "FLYDSL_SANITIZE": "1"}
     script = Path(hip.__file__).with_name("upstream_products.py")
     answers = run_peer(script, requests, env={"LD_LIBRARY_PATH": str(folder), **settings})

@@ -45,7 +45,7 @@ def test_every_target_gets_a_pack(tmp_path, monkeypatch):
     for arch, target in TARGETS.items():
         pack = aot.load(tmp_path / f"{arch}.flypack")
         assert pack["rope_f32_f32"].code(arch).code_object[48] == target.elf_machine
-        assert (pack.notes["tested"] == "never executed") == (arch == "gfx1250")
+        assert pack.notes["tested"] == "on the emulator only"
         assert target.family.name in MATMUL_TILES.keys() & tiles.TILES.keys()
 
 

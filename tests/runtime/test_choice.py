@@ -2,6 +2,7 @@
 
 import ctypes
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 from flydsl import runtime
 from flydsl.runtime import DeviceArray, DeviceError, LaunchError, Stream, arrays, devices, discovery, selection
 from flydsl.runtime.device import check_smem_capacity, get_rocm_arch, get_rocm_device_count
-from flydsl.targets import UnknownTargetError
+from flydsl.targets import CDNA5, TARGETS, UnknownTargetError
 from support import stand_in
 
 HOST = arrays.describe(np.zeros(1), "host")
@@ -121,8 +122,9 @@ def test_a_trace_sees_its_own_target(no_gpu):
 def test_targets_that_cannot_run(no_gpu, monkeypatch):
     with pytest.raises(DeviceError, match=r"there is no GPU 0: no HIP library was found\. `flydsl doctor`"):
         DeviceArray(1, "int8", 0)
+    monkeypatch.setitem(TARGETS, "gfx1250", replace(TARGETS["gfx1250"], family=replace(CDNA5, emulated=False)))
     with pytest.raises(DeviceError, match="the emulator cannot run gfx1250"):
-        DeviceArray(1, "int8", devices.emulator("gfx1250"))
+        DeviceArray(1, "int8", devices.Device("emulator", "gfx1250", None))
     monkeypatch.setenv("FLYDSL_GPU_ARCH", "gfx1234")
     with pytest.raises(UnknownTargetError, match=r"'gfx1234'\. Use one of: gfx908, gfx90a"):
         devices.choose([HOST])

@@ -17,15 +17,23 @@ from support.emulator import clang, hip
 
 _LINE = re.compile(r"^\w+ <p\d+>:\n\t(\S.*?)\s*// [0-9A-F]{12}: ((?:[0-9A-F]{8} ?)+)", re.MULTILINE)
 _OURS = re.compile(r"(-?)(\|?)(?:([sva])\[(\d+):(\d+)\]|(0x\w+)|(\w+))(?:\.(\d+):(\d+))?\|?")
-_THEIRS = re.compile(r"(sext\(|neg\(|lit\()?(-(?![\d.]))?(\|?)([^|)]+?)(?:\.([lh]))?\|?\)?")
+_THEIRS = re.compile(r"(sext\(|neg\(|lit(?:64)?\()?(-(?![\d.]))?(\|?)([^|)]+?)(?:\.([lh]))?\|?\)?")
 _NAMED = {"vcc": (106, 107), "exec": (126, 127), "flat_scratch": (102, 103), "xnack_mask": (104, 105), "m0": (124, 124)}
 _APERTURES = {"src_shared_base": 1 << 48, "src_private_base": 1 << 49}
+_APERTURES |= {"src_shared_limit": 1 << 48 | 2**32 - 1, "src_private_limit": 1 << 49 | 2**32 - 1}
+_APERTURES |= {"src_flat_scratch_base_lo": 1 << 58, "src_flat_scratch_base_hi": 1 << 26}
 _SELECTS = {"DWORD": (0, 32), "WORD_0": (0, 16), "WORD_1": (16, 16), **{f"BYTE_{i}": (8 * i, 8) for i in range(4)}}
-_MEMORY = re.compile(r"(ds|flat|global|scratch|t?buffer)_|s_(buffer_)?(load|store|atomic)")
+_MEMORY = re.compile(r"(ds|flat|global|cluster|scratch|t?buffer)_|s_(buffer_)?(load|store|atomic)")
 # LLVM prints the operands of these in words, and those of the last few mean nothing to an emulator.
 _SYMBOLIC = re.compile(
-    r"s_(wait|sleep_|delay|sendmsg|[gs]etreg|set_gpr|version|clause|barrier|.*prefetch|atc|dcache|call)"
+    r"s_(wait|sleep_|delay|sendmsg|[gs]etreg|set_gpr|version|clause|barrier|.*prefetch|atc|dcache|call|wakeup_|monitor)"
+    r"|\w+_prefetch_b8"
 )
+_WMMA_CHOICES = {
+    "matrix_a_fmt": "cbsz", "matrix_b_fmt": "blgp", "matrix_a_scale": "a_scale", "matrix_b_scale": "b_scale",
+    "matrix_a_scale_fmt": "a_scale_fmt", "matrix_b_scale_fmt": "b_scale_fmt",
+}  # fmt: skip
+_WMMA_NUMBERS = {"BF8": 1, "FP6": 2, "BF6": 3, "FP4": 4, "ROW1": 1, "E5M3": 1, "E4M3": 2}
 _LANE_PATTERN = re.compile(r"dpp8|quad_perm|row_|wave_")
 
 
@@ -43,7 +51,7 @@ def _register(text):
 def _patterns(text):
     """The bits that a printed constant can stand for, in an operand of any type."""
     if text in _APERTURES:
-        return {_APERTURES[text], 0}
+        return {_APERTURES[text], _APERTURES[text] % 2**32}
     if "." in text:
         value = 0.15915494309189532 if text.startswith("0.159") else float(text)
         half, single, double = (int.from_bytes(struct.pack(f"<{code}", value), "little") for code in "efd")
@@ -75,9 +83,9 @@ def _bits(text):
 
 
 def _expected_modifiers(name, modifiers, operand_count):
-    expected = {key: int(key in modifiers) for key in ("clamp", "idxen", "offen")}
+    expected = {key: int(key in modifiers) for key in ("clamp", "idxen", "offen", "scale_offset")}
     expected["dpp"] = int(any(_LANE_PATTERN.match(key) for key in modifiers))
-    expected["lds"] = int("lds" in modifiers or "_lds_" in name)
+    expected["lds"] = int("lds" in modifiers or "_load_lds_" in name)
     expected["omod"] = {"2": 1, "4": 2}.get(modifiers.get("mul"), 3 if "div" in modifiers else 0)
     if name.startswith(("v_mfma", "v_smfmac")):
         expected |= {key: int(modifiers.get(key, 0)) for key in ("cbsz", "abid", "blgp")}
@@ -89,6 +97,11 @@ def _expected_modifiers(name, modifiers, operand_count):
         expected |= {key: _bits(modifiers.get(key)) for key in ("op_sel", "neg_lo", "neg_hi")}
         if name.startswith("v_pk_"):
             expected["op_sel_hi"] = _bits(modifiers.get("op_sel_hi", "111")) | 7 & -1 << operand_count - 1
+    if name.startswith("v_wmma"):
+        for theirs, ours in _WMMA_CHOICES.items():
+            expected[ours] = _WMMA_NUMBERS.get(modifiers.get(theirs, "").rpartition("_")[2], 0)
+    if name.startswith("v_cvt_scale_"):
+        expected["op_sel"] = int(modifiers.get("scale_sel", 0))
     if _MEMORY.match(name) and not modifiers.get("offset", "").startswith("swizzle"):
         offsets = [int(modifiers.get(key, "0"), 0) for key in ("offset", "offset0", "offset1")]
         expected["immediate"] = offsets[0] + offsets[1] + (offsets[2] << 8)
@@ -104,7 +117,9 @@ def _split(text):
     for word in re.findall(r"(?:[^\s,\[(]|\[.*?\]|\(.*?\))+", rest):
         if match := re.fullmatch(r"([a-z]\w+):(.*)", word):
             modifiers[match[1]] = match[2]
-        elif re.fullmatch(r"clamp|idxen|offen|lds|glc|slc|dlc|sc[01]|nt|scc|nv|row_\w*mirror", word):
+        elif re.fullmatch(
+            r"clamp|idxen|offen|lds|glc|slc|dlc|sc[01]|nt|scc|nv|scale_offset|matrix_._reuse|row_\w*mirror", word
+        ):
             modifiers[word] = ""
         elif word != "off":
             operands.append(word)
@@ -137,6 +152,7 @@ def _difference(theirs, ours):
     for index, operand in enumerate(operands):
         if operand == "null":  # we drop it as a destination, and read it as 0
             continue
+        operand = operand.replace("-null", "neg(0)").replace("null", "0")
         start = 0 if in_memory else position  # the operands of memory instructions are kept in another order
         found = [i for i in range(start, len(remaining)) if _same(operand, remaining[i], selects.get(index))]
         if not found:
@@ -167,6 +183,9 @@ def decode(code, arch, lanes):
 def _spellings(words, arch, lanes):
     """Newer compilers put the constant 0 in unused sources of VOP3 and VOP3P, where LLVM 22.1.0 wants zero bits."""
     yield words
+    if words[0] >> 16 in (0xCC35, 0xCC3A) and len(words) == 4:  # before a scaled WMMA, it wants v0 there
+        yield words[0], words[1] & ~(511 << 18) | 256 << 18, *words[2:]
+        return
     for first_bit in (18, 9):
         if words[0] >> 26 not in (0b110101, 0b110011) or words[1] >> first_bit & 511 != 128:
             return

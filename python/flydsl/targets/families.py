@@ -16,9 +16,19 @@ from flydsl.targets.features import (
     GFX940,
     GFX1011,
     GFX1030,
+    GFX1250,
     Features,
 )
-from flydsl.targets.resources import FIRST_RDNA, GCN, LARGE_RDNA, SMALL_RDNA, UNIFIED_CDNA, WIDE_CDNA, Resources
+from flydsl.targets.resources import (
+    BANKED_CDNA,
+    FIRST_RDNA,
+    GCN,
+    LARGE_RDNA,
+    SMALL_RDNA,
+    UNIFIED_CDNA,
+    WIDE_CDNA,
+    Resources,
+)
 
 MatrixUnit = Literal["mfma", "wmma-gfx11", "wmma-gfx12", "wmma-gfx1250"]
 
@@ -64,7 +74,7 @@ RDNA3 = Family("rdna3", "RDNA 3", 11, 32, 65536, "wmma-gfx11", None, 0x31027000,
 RDNA3_5 = Family("rdna3.5", "RDNA 3.5", 11, 32, 65536, "wmma-gfx11", None, 0x31027000, GFX11, radeon=True)
 RDNA4M = Family("rdna4m", "RDNA 4m", 11, 32, 65536, "wmma-gfx12", "ocp", 0x31027000, GFX11, radeon=True)
 RDNA4 = Family("rdna4", "RDNA 4", 12, 32, 65536, "wmma-gfx12", "ocp", 0x31027000, GFX12, radeon=True)
-CDNA5 = Family("cdna5", "CDNA 5", 12, 32, 327680, "wmma-gfx1250", "ocp", 0, GFX12, emulated=False)
+CDNA5 = Family("cdna5", "CDNA 5", 12, 32, 327680, "wmma-gfx1250", "ocp", 0, GFX1250)
 
 TARGETS: dict[str, Target] = {
     target.arch: target
@@ -97,7 +107,7 @@ TARGETS: dict[str, Target] = {
         Target("gfx1170", RDNA4M, 0x5D, SMALL_RDNA, "integrated graphics"),
         Target("gfx1200", RDNA4, 0x48, LARGE_RDNA, "Radeon RX 9060"),
         Target("gfx1201", RDNA4, 0x4E, LARGE_RDNA, "Radeon RX 9070, AI PRO R9700"),
-        Target("gfx1250", CDNA5, 0x49, SMALL_RDNA, "Instinct MI450, MI455X"),
+        Target("gfx1250", CDNA5, 0x49, BANKED_CDNA, "Instinct MI450, MI455X"),
     )
 }
 

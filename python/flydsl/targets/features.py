@@ -11,7 +11,7 @@ class Features(NamedTuple):
     # Encodings
     memory_encoding: Literal["gfx9", "gfx940", "gfx10", "gfx11", "gfx12"]  # where memory instructions have their fields
     wait_encoding: Literal["gfx9", "gfx10", "gfx11"]  # where `s_waitcnt` has its counts
-    buffer_descriptor: Literal["gfx9", "gfx10", "gfx11"]
+    buffer_descriptor: Literal["gfx9", "gfx10", "gfx11", "gfx1250"]
     hardware_registers: Literal["gfx9", "gfx940", "gfx10", "gfx1030", "gfx11", "gfx12"]  # what `s_getreg` takes
     null_register: int  # the scalar operand that reads as zero and drops writes, or 0 if there is none
     first_long_opcode: int  # the VOP3 opcodes below it are long forms of short instructions
@@ -47,6 +47,19 @@ class Features(NamedTuple):
     transcendental_pipe: bool
     slow_doubles: bool
     matrix_stops_vector: bool  # matrix instructions occupy the vector ALU
+
+    # What came with gfx1250
+    wide_literals: bool = False  # of 64 bits
+    register_banks: bool = False  # a wave has up to four banks of 256 vector registers
+    scaled_offsets: bool = False  # the offset beside a scalar base has a sign, and may count elements
+    scratch_by_lane: bool = False  # a flat address in scratch memory holds the lane's number
+    always_preloads: bool = False  # a kernel has no entry for firmware that cannot preload arguments
+    single_constants: bool = False  # to an instruction on bf16, a float constant is a whole f32
+    repeats_scalars: bool = False  # a packed instruction on f32 reads one scalar register for both halves
+    unsigned_fp8: bool = False  # `clamp` makes a conversion's format E5M3
+    named_barriers: bool = False
+    async_copies: bool = False  # between global memory and LDS, by the lanes and by the tensor data mover
+    clusters: bool = False
 
 
 GFX9 = Features(
@@ -127,3 +140,18 @@ GFX11 = GFX1030._replace(
     frees_registers=True,
 )
 GFX12 = GFX11._replace(memory_encoding="gfx12", hardware_registers="gfx12", architected_group_ids=True)
+GFX1250 = GFX12._replace(
+    buffer_descriptor="gfx1250",
+    workgroup_processors=False,
+    wide_literals=True,
+    register_banks=True,
+    scaled_offsets=True,
+    scratch_by_lane=True,
+    always_preloads=True,
+    single_constants=True,
+    repeats_scalars=True,
+    unsigned_fp8=True,
+    named_barriers=True,
+    async_copies=True,
+    clusters=True,
+)

@@ -19,6 +19,7 @@ class Resources(NamedTuple):
 GCN = Resources(10, 256, 4, 800, 4, 32)
 UNIFIED_CDNA = Resources(8, 512, 8, 800, 4, 32)
 WIDE_CDNA = UNIFIED_CDNA._replace(lds_banks=64)
+BANKED_CDNA = Resources(16, 1024, 16, 0, 4, 64)
 FIRST_RDNA = Resources(20, 1024, 8, 0, 2, 32)
 SMALL_RDNA = Resources(16, 1024, 16, 0, 2, 32)
 LARGE_RDNA = Resources(16, 1536, 24, 0, 2, 32)

@@ -9,7 +9,7 @@ void Counts::issue(const Wave&, const Instruction& instruction) {
   const Meaning& meaning = *instruction.meaning;
   ++instructions[size_t(meaning.category)];
   const MatrixShape& shape = meaning.matrix;
-  totals[kMatrixFlops] += u64{2} * shape.size * shape.size * shape.k * shape.blocks;
+  totals[kMatrixFlops] += u64{2} * shape.size * shape.size * shape.k * shape.blocks * shape.stacked;
 }
 
 // An atomic both reads and writes.
@@ -20,7 +20,9 @@ void Counts::access(const Wave& wave, const Touch& touch) {
   const u64 bytes = u64{touch.bytes} * std::popcount(touch.lanes);
   if (touch.kind != MemoryAccess::Store) totals[read] += bytes;
   if (touch.kind != MemoryAccess::Load) totals[read + 1] += bytes;
-  if (touch.memory == Memory::Lds) totals[kBankConflicts] += lds_passes(*wave.chip, touch).lost;
+  // A copy shows one lane or one row at a time, which says nothing of the banks.
+  if (touch.memory == Memory::Lds && !std::has_single_bit(touch.lanes))
+    totals[kBankConflicts] += lds_passes(*wave.chip, touch).lost;
 }
 
 Counts& Counts::operator+=(const Counts& other) {

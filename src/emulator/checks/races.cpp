@@ -82,13 +82,18 @@ void Races::begin(Access& access) {
   if (!history_.finds_races) return;
   if (!access.in_lds) prefetch(access);
   if (access.kind == Access::Write) find_crowded_lanes(access);
-  Clock& clock = clocks_[access.wave.index];
   if (access.kind == Access::AtomicWrite) {
-    const bool has_news = std::exchange(clock.has_news, false);
-    clock.now = (has_news ? history_.release(block_, access.wave.index, barrier_) : history_.tick()) + 1;
+    release(access.wave);
   } else if (access.kind != Access::AtomicRead) {
-    clock.has_news = true;
+    clocks_[access.wave.index].has_news = true;
   }
+}
+
+Time Races::release(const Wave& wave) {
+  Clock& clock = clocks_[wave.index];
+  const bool has_news = std::exchange(clock.has_news, false);
+  clock.now = (has_news ? history_.release(block_, wave.index, barrier_) : history_.tick()) + 1;
+  return release_time(wave);
 }
 
 // Where each lane has a line of its own, the waits for them can overlap.

@@ -32,6 +32,10 @@ class Races {
   }
   // Call this after an atomic write that returns a value, since another thread's may have come in between.
   void acquire(const Access& access, const LinePart& part);
+  // Publishes all that the wave has done, as an atomic write would, and returns the time of that.
+  Time release(const Wave& wave);
+  // The wave knows of all that was published up to this time.
+  void learn(const Wave& wave, Time time);
 
  private:
   struct Clock {
@@ -68,7 +72,6 @@ class Races {
     return record.block == block_ && (record.wave == wave.index || record.time < barrier_);
   }
   bool is_earlier(const Record& record, const Wave& wave);
-  void learn(const Wave& wave, Time time);
 
   const Group& group_;
   GlobalHistory& history_;

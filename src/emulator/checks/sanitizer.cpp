@@ -6,12 +6,19 @@
 #include "exec/scheduler.h"
 
 namespace emu {
+namespace {
+
+// To `Copies`, the barriers in LDS come after those that have numbers.
+i64 place_in_lds(u64 offset) { return i64(offset) + kNamedBarriers + 1; }
+
+}  // namespace
 
 Sanitizer::Sanitizer(const Group& group)
     : group_(group),
       loads_(group.waves.size()),
       states_(group.waves.size()),
       contents_((group.dispatch.lds_bytes + kLineBytes - 1) / kLineBytes),
+      copies_(group),
       races_(group) {}
 
 void Sanitizer::start() {
@@ -19,6 +26,8 @@ void Sanitizer::start() {
   for (Loads& loads : loads_) loads.board.finish_all();
   for (const Wave& wave : group_.waves) states_[wave.index] = {.launched = wave.exec()};
   std::ranges::fill(contents_, Contents{});
+  arrivals_.clear();
+  copies_.start();
   races_.start();
 }
 
@@ -27,9 +36,10 @@ inline void Sanitizer::check_arrived(const Wave& wave, const Operand& operand, u
   for (u32 i = 0; i < operand.count; ++i) {
     const PendingLoad& load = loads.registers[slot_of(operand) + i];
     if (loads.board.has_finished(load.ticket) || !(load.halves & halves)) continue;
-    const char* file = operand.kind == Operand::Scalar ? "s" : operand.reg < kAccumulators ? "v" : "a";
+    const u32 first = operand.reg >= kAccumulators && !wave.chip->features.register_banks ? kAccumulators : 0;
+    const char* file = operand.kind == Operand::Scalar ? "s" : first == 0 ? "v" : "a";
     throw Fault(Status::LaunchFailure, "missing-wait", u32(std::countr_zero(wave.exec())) % 64,
-                text("register ", file, operand.reg % kAccumulators + i, " is used before the wait for the `",
+                text("register ", file, operand.reg - first + i, " is used before the wait for the `",
                      load.instruction->name, "` that loads it"),
                 Json().add("other_code_address", load.instruction->address));
   }
@@ -37,7 +47,7 @@ inline void Sanitizer::check_arrived(const Wave& wave, const Operand& operand, u
 
 void Sanitizer::check_sources(const Wave& wave, const Instruction& instruction) const {
   const MemoryAccess& access = instruction.meaning->access;
-  const bool stores_half = access.kind == MemoryAccess::Store && access.bytes <= 2;
+  const bool stores_half = access.kind == MemoryAccess::Store && access.bytes <= 2 && !access.is_copy();
   for (const Instruction& part : parts_of(instruction)) {
     for (const Operand& source : part.src) {
       if (!is_register(source)) continue;
@@ -63,7 +73,42 @@ void Sanitizer::issue(const Wave& wave, const Instruction& instruction) {
 }
 
 void Sanitizer::wait(const Wave& wave, Queue queue, u32 unfinished) {
-  loads_[wave.index].board.wait(queue, unfinished);
+  Scoreboard& board = loads_[wave.index].board;
+  board.wait(queue, unfinished);
+  if (queue == Queue::Async || queue == Queue::Tensor) copies_.finish(wave, board.last_finished(queue));
+}
+
+Ticket Sanitizer::ticket_of_copy(const Wave& wave, const Instruction& instruction) const {
+  const MemoryAccess& access = instruction.meaning->access;
+  return access.is_copy() ? loads_[wave.index].board.last_issued(queue_of_copy(access)) : Ticket{};
+}
+
+Time Sanitizer::signal(const Wave& wave, i32 barrier) {
+  copies_.tell(wave, barrier);
+  return barrier == kWorkgroupBarrier ? 0 : races_.release(wave);
+}
+
+void Sanitizer::pass(const Wave& wave, i32 barrier, Time signalled) {
+  copies_.hear(wave, barrier);
+  races_.learn(wave, signalled);
+}
+
+void Sanitizer::arrive(const Wave& wave, const Instruction& instruction, u32 lane, u32 offset) {
+  if (field(~contents_[offset / kLineBytes].written, offset % kLineBytes, 8) != 0) {
+    throw Fault(Status::LaunchFailure, "uninitialized-lds", lane,
+                text("an arrival at the barrier in byte ", offset, " of LDS, which nothing has written"),
+                Json().add("offset", offset));
+  }
+  copies_.tell(wave, place_in_lds(offset), ticket_of_copy(wave, instruction));
+  arrivals_[offset] = races_.release(wave);
+}
+
+void Sanitizer::poll(const Access& access) {
+  const u64 offset = (access.places[*Bits{access.lanes}] - access.origin()) / 8 * 8;
+  const auto arrival = arrivals_.find(offset);
+  if (arrival == arrivals_.end()) return;
+  copies_.hear(access.wave, place_in_lds(offset));
+  races_.learn(access.wave, arrival->second);
 }
 
 void Sanitizer::check_whole_wave(const Wave& wave, const Instruction& instruction) const {
@@ -106,8 +151,10 @@ Access Sanitizer::access_of(const Wave& wave, const Instruction& instruction, Me
 void Sanitizer::touch(Access& access) {
   if (access.lanes == 0) return;
   races_.begin(access);
+  if (access.in_lds && !arrivals_.empty()) poll(access);
+  const Ticket copy = ticket_of_copy(access.wave, access.instruction);
   for_each_part(access, [&](const LinePart& part) {
-    if (access.in_lds) touch_contents(access, part);
+    if (access.in_lds) copies_.touch(access, part, copy), touch_contents(access, part);
     races_.touch(access, part);
   });
 }
@@ -129,7 +176,8 @@ inline void Sanitizer::touch_contents(const Access& access, const LinePart& part
     contents.written |= part.mask, contents.filling |= part.mask;
     return;
   }
-  if (instruction.meaning->access.kind != MemoryAccess::Store) {
+  const MemoryAccess& meant = instruction.meaning->access;
+  if (meant.kind != (meant.is_copy() ? MemoryAccess::Load : MemoryAccess::Store)) {
     if (const u64 fresh = part.mask & ~contents.written; fresh != 0) {
       const auto [lane, offset] = access.first_among(part, fresh);
       throw Fault(Status::LaunchFailure, "uninitialized-lds", lane,
@@ -156,6 +204,7 @@ void Sanitizer::open_barrier() {
         Status::LaunchFailure, "barrier", 0,
         text("wave ", wave.index, ", which starts at thread ", thread, ", ended without reaching this barrier"));
   }
+  for (const Wave& wave : group_.waves) copies_.hear(wave, kWorkgroupBarrier);
   races_.open_barrier();
 }
 

@@ -1,6 +1,7 @@
 // Finds the mistakes of one workgroup that need a memory of what it did before. Each is thrown as a Fault.
 #pragma once
 
+#include "checks/copies.h"
 #include "checks/marks.h"
 #include "checks/operands.h"
 #include "checks/races.h"
@@ -25,6 +26,12 @@ class Sanitizer final : public Observer {
   void touch(Access& access);
   void after_atomic(const Access& access);
   void mark(const Wave& wave, Mark mark);
+
+  // A barrier that counts orders what came before a signal and what follows a wait. `signal` returns its time.
+  Time signal(const Wave& wave, i32 barrier);
+  void pass(const Wave& wave, i32 barrier, Time signalled);
+  // At a barrier in LDS. A wave waits there by reading it.
+  void arrive(const Wave& wave, const Instruction& instruction, u32 lane, u32 offset);
 
  private:
   struct PendingLoad {
@@ -57,6 +64,8 @@ class Sanitizer final : public Observer {
   void check_whole_wave(const Wave& wave, const Instruction& instruction) const;
   void ask(const Wave& wave, Mark question);
   void touch_contents(const Access& access, const LinePart& part);
+  void poll(const Access& access);
+  Ticket ticket_of_copy(const Wave& wave, const Instruction& instruction) const;
 
   const Group& group_;
   std::vector<Loads> loads_;
@@ -64,6 +73,8 @@ class Sanitizer final : public Observer {
   std::vector<Contents> contents_;
   std::vector<Fill> fills_;
   bool has_wrong_index_ = false;
+  std::map<u64, Time> arrivals_;  // the latest, by the address of a barrier in LDS
+  Copies copies_;
   Races races_;
 };
 

@@ -94,7 +94,8 @@ void prepare_launch(const Launch& launch, std::vector<Region> memory, Checks che
                           packet,
                           AddressSpace(std::move(memory)),
                           hostcall ? &*hostcall : nullptr,
-                          history ? &*history : nullptr};
+                          history ? &*history : nullptr,
+                          launch.cluster};
   use(dispatch);
 }
 

@@ -14,6 +14,7 @@ struct Launch {
   Triple grid, block;
   u32 dynamic_lds_bytes;
   std::vector<u8> arguments;  // the explicit ones, at their offsets
+  Triple cluster{1, 1, 1};
 };
 
 // A launch that did not reach its end. `finding` says what and where, as JSON.

@@ -1,4 +1,5 @@
-// Workgroups start in order. A thread runs one at a time, and takes on more only when its own seem to be waiting.
+// Workgroups start in order. A thread runs one, or one cluster, at a time,
+// and takes on more only when its own seem to be waiting.
 #include "exec/scheduler.h"
 
 #include <algorithm>
@@ -46,8 +47,9 @@ class DefaultArithmetic {
 };
 
 bool writes_lds(const Instruction& instruction) {
-  return instruction.format == Format::Ds && instruction.meaning &&
-         instruction.meaning->access.kind >= MemoryAccess::Store;
+  const MemoryAccess& access = instruction.meaning->access;
+  if (access.is_copy()) return access.kind == MemoryAccess::Load;
+  return instruction.format == Format::Ds && access.kind >= MemoryAccess::Store;
 }
 
 bool is_stray_access(const std::exception_ptr& failure) {
@@ -61,7 +63,7 @@ bool is_stray_access(const std::exception_ptr& failure) {
 class Scheduler {
  public:
   Scheduler(const Dispatch& dispatch, Counts* counts)
-      : dispatch_(dispatch), counts_(counts), total_(dispatch.groups()) {}
+      : dispatch_(dispatch), counts_(counts), total_(dispatch.groups() / dispatch.cluster_size()) {}
 
   void run() {
     work(true);
@@ -73,7 +75,7 @@ class Scheduler {
   }
 
  private:
-  enum class Progress { Busy, Waiting, Done };
+  enum class Progress { Busy, Waiting, Blocked, Done };
 
   template <bool kWatched, bool kUntilLdsWrite = false>
   void run_slice(Wave& wave) {
@@ -83,6 +85,7 @@ class Scheduler {
       check_clock();
       for (u32 left = kSlice; left > 0 && wave.state == Wave::Running; --left) {
         instruction = &kernel.instruction_at(wave.pc);
+        if (wave.banks != 0) instruction = &kernel.in_banks(*instruction, wave.banks);
         if (kUntilLdsWrite && writes_lds(*instruction)) return;
         wave.pc += 4u * instruction->words;
         if constexpr (kWatched) {
@@ -104,7 +107,7 @@ class Scheduler {
 
   // Gives each wave a slice, and opens the barrier once all that are left have reached it.
   Progress run_round(Group& group) {
-    std::array<u32, 4> in_state{};
+    std::array<u32, Wave::Ended + 1> in_state{};
     for (Wave& wave : group.waves) {
       if (wave.state == Wave::Polling) wave.state = Wave::Running;
       if (wave.state == Wave::Running) group.observers.empty() ? run_slice<false>(wave) : run_slice<true>(wave);
@@ -112,7 +115,8 @@ class Scheduler {
     }
     if (in_state[Wave::Running] != 0) return Progress::Busy;
     if (in_state[Wave::Polling] != 0) return Progress::Waiting;
-    if (in_state[Wave::AtBarrier] == 0) return Progress::Done;
+    if (in_state[Wave::Blocked] != 0) return Progress::Blocked;
+    if (in_state[Wave::AtBarrier] == 0) return leave_cluster(group), Progress::Done;
     for (Observer* observer : group.observers) {
       const Wave& waiting = *std::ranges::find(group.waves, Wave::AtBarrier, &Wave::state);
       try {
@@ -138,29 +142,62 @@ class Scheduler {
     }
   }
 
-  bool start_next(Group& group) {
+  Progress run_round(Cluster& cluster) {
+    Progress progress = Progress::Done;
+    for (const std::unique_ptr<Group>& group : cluster.groups) progress = std::min(progress, run_round(*group));
+    if (progress != Progress::Blocked) return progress;
+    // A signal may have freed a wave after its turn.
+    const Wave* blocked = nullptr;
+    for (const std::unique_ptr<Group>& group : cluster.groups) {
+      for (const Wave& wave : group->waves) {
+        if (wave.state == Wave::Running) return Progress::Busy;
+        if (wave.state == Wave::Blocked && blocked == nullptr) blocked = &wave;
+      }
+    }
+    const i32 barrier = blocked->barriers.awaited;
+    const Fault fault(Status::LaunchFailure, "barrier", 0,
+                      text("no wave that could signal ",
+                           barrier == kClusterBarrier ? "the cluster's barrier" : text("barrier ", barrier),
+                           " is running, so this wait would never end"));
+    throw locate(fault, *blocked, &dispatch_.kernel.instruction_at(blocked->pc - 4));
+  }
+
+  std::unique_ptr<Cluster> make_cluster(Counts* counts) const {
+    auto cluster = std::make_unique<Cluster>();
+    for (u32 rank = 0; rank < dispatch_.cluster_size(); ++rank) {
+      cluster->groups.push_back(std::make_unique<Group>(dispatch_, counts));
+      if (dispatch_.cluster_size() > 1) cluster->groups.back()->cluster = cluster.get();
+    }
+    return cluster;
+  }
+
+  bool start_next(Cluster& cluster) {
     const u64 number = next_++;
-    if (number < total_) group.start(number);
-    return number < total_;
+    if (number >= total_) return false;
+    const u32 size = dispatch_.cluster_size();
+    cluster.barrier = {.members = size};
+    for (u32 rank = 0; rank < size; ++rank) cluster.groups[rank]->start(number * size + rank);
+    return true;
   }
 
   void run_groups(bool may_spread, Counts* counts) {
-    std::vector<std::unique_ptr<Group>> resident;
+    const u32 most_resident = kMaxResidentGroups / dispatch_.cluster_size();
+    std::vector<std::unique_ptr<Cluster>> resident;
     for (u32 rounds = 0, wanted = 1; !stopped_; ++rounds) {
-      for (; wanted > 0 && next_ < total_ && (resident.empty() || resident_ < kMaxResidentGroups); --wanted) {
-        auto group = std::make_unique<Group>(dispatch_, counts);
-        if (!start_next(*group)) break;
-        resident.push_back(std::move(group));
+      for (; wanted > 0 && next_ < total_ && (resident.empty() || resident_ < most_resident); --wanted) {
+        std::unique_ptr<Cluster> cluster = make_cluster(counts);
+        if (!start_next(*cluster)) break;
+        resident.push_back(std::move(cluster));
         ++resident_;
       }
       if (resident.empty()) return;
       bool all_wait = true;
-      for (std::unique_ptr<Group>& group : resident) {
-        const Progress progress = run_round(*group);
+      for (std::unique_ptr<Cluster>& cluster : resident) {
+        const Progress progress = run_round(*cluster);
         all_wait &= progress == Progress::Waiting;
         if (progress != Progress::Done) continue;
         rounds = 0;
-        if (resident.size() > 1 || !start_next(*group)) group.reset(), --resident_;
+        if (resident.size() > 1 || !start_next(*cluster)) cluster.reset(), --resident_;
       }
       std::erase(resident, nullptr);
       wanted = all_wait ? u32(resident.size() / 4 + 1) : resident.empty() || rounds % kPatience == kPatience - 1;

@@ -7,7 +7,7 @@
 namespace emu {
 
 // All but scalar loads finish in order.
-enum class Queue : u8 { VectorMemory, Lds, ScalarMemory, kCount };
+enum class Queue : u8 { VectorMemory, Lds, ScalarMemory, Async, Tensor, kCount };
 
 // An instruction's place in its queue, from 1.
 struct Ticket {
@@ -17,15 +17,20 @@ struct Ticket {
   explicit operator bool() const { return number != 0; }
 };
 
+inline Queue queue_of_copy(const MemoryAccess& access) {
+  return access.counter == MemoryAccess::Async ? Queue::Async : Queue::Tensor;
+}
+
 class Scoreboard {
  public:
   // There is no ticket for what no wait for a load counts.
   Ticket issue(const Chip& chip, const Instruction& instruction) {
     const Meaning& meaning = *instruction.meaning;
-    if (meaning.category < Category::ScalarMemory) return {};
-    const Queue queue = meaning.category == Category::ScalarMemory ? Queue::ScalarMemory
-                        : meaning.category == Category::Lds        ? Queue::Lds
-                                                                   : Queue::VectorMemory;
+    if (meaning.category < Category::ScalarMemory || meaning.access.counter == MemoryAccess::Uncounted) return {};
+    const Queue queue = meaning.access.is_copy()                     ? queue_of_copy(meaning.access)
+                        : meaning.category == Category::ScalarMemory ? Queue::ScalarMemory
+                        : meaning.category == Category::Lds          ? Queue::Lds
+                                                                     : Queue::VectorMemory;
     if (instruction.format == Format::Flat) ++issued_[size_t(Queue::Lds)];
     const bool only_stores = meaning.access.kind != MemoryAccess::None && !instruction.dst && !instruction.to_lds;
     if (queue == Queue::VectorMemory && only_stores && chip.features.store_counter) return {};

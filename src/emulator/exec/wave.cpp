@@ -8,6 +8,20 @@
 namespace emu {
 namespace {
 
+Triple coordinates(u64 number, const Triple& sizes) {
+  return {u32(number % sizes[0]), u32(number / sizes[0] % sizes[1]), u32(number / sizes[0] / sizes[1])};
+}
+
+Triple divided(const Triple& a, const Triple& b) { return {a[0] / b[0], a[1] / b[1], a[2] / b[2]}; }
+
+// Four bits each: the workgroup's place in its cluster, the last place along each axis, and the last rank.
+u32 describe_cluster(const Group& group) {
+  const Triple& sizes = group.dispatch.cluster;
+  u32 fields = (group.dispatch.cluster_size() - 1) << 24;
+  for (u32 axis = 0; axis < 3; ++axis) fields |= (group.id[axis] % sizes[axis] | (sizes[axis] - 1) << 12) << 4 * axis;
+  return fields;
+}
+
 void set_scalar_registers(Wave& wave, const Group& group) {
   const Dispatch& dispatch = group.dispatch;
   const KernelDescriptor& descriptor = dispatch.kernel.descriptor;
@@ -31,10 +45,12 @@ void set_scalar_registers(Wave& wave, const Group& group) {
     give(offset < dispatch.kernel.argument_bytes ? load<u32>(pointer_to(dispatch.arguments + offset)) : kPoison, 1);
   }
 
-  next = field(descriptor.resources2, 1, 5);
+  next = field(descriptor.resources2, 1, has.always_preloads ? 6 : 5);
   if (has.architected_group_ids) {
-    wave.s[kTtmp + 9] = group.id[0];
-    wave.s[kTtmp + 7] = group.id[1] | group.id[2] << 16;
+    const Triple id = divided(group.id, dispatch.cluster);
+    wave.s[kTtmp + 9] = id[0];
+    wave.s[kTtmp + 7] = id[1] | id[2] << 16;
+    if (has.clusters) wave.s[kTtmp + 6] = describe_cluster(group);
     wave.s[kTtmp + 8] = wave.index << 25;
   }
   for (u32 axis = 0; axis < 3; ++axis) {
@@ -106,9 +122,13 @@ Group::~Group() = default;
 
 void Group::start(u64 number) {
   const Kernel& kernel = dispatch.kernel;
-  const Triple& grid = dispatch.grid;
-  id = {u32(number % grid[0]), u32(number / grid[0] % grid[1]), u32(number / grid[0] / grid[1])};
+  rank = u32(number % dispatch.cluster_size());
+  id = coordinates(number / dispatch.cluster_size(), divided(dispatch.grid, dispatch.cluster));
+  const Triple place = coordinates(rank, dispatch.cluster);
+  for (u32 axis = 0; axis < 3; ++axis) id[axis] = id[axis] * dispatch.cluster[axis] + place[axis];
   barrier_signals = 0;
+  named_barriers = {};
+  has_left_cluster = false;
   poison(lds, dispatch.lds_bytes);
   const u32 resources = kernel.descriptor.resources1;
   for (Wave& wave : waves) {
@@ -119,7 +139,8 @@ void Group::start(u64 number) {
     wave.pc = kernel.entry;
     wave.state = Wave::Running;
     wave.scc = false;
-    wave.indexed_operands = 0;
+    wave.indexed_operands = wave.banks = 0;
+    wave.barriers = {};
     wave.repeated_reads = 0;
     wave.mode = field(resources, 12, 8) | field(resources, 21, 1) << 8 | field(resources, 23, 1) << 9 |
                 field(resources, 26, 1) << Wave::kSaturates;

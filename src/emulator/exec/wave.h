@@ -1,6 +1,7 @@
 // The state of a running kernel: its launch, its workgroups and their waves.
 #pragma once
 
+#include "exec/barriers.h"
 #include "exec/memory.h"
 #include "isa/meaning.h"
 #include "loader/code_object.h"
@@ -11,6 +12,7 @@ class GlobalHistory;
 class Hostcall;
 class Observer;
 class Sanitizer;
+struct Cluster;
 struct Group;
 
 constexpr u32 kMaxLanes = 64;
@@ -26,8 +28,10 @@ struct Dispatch {
   AddressSpace memory;
   Hostcall* hostcall;
   GlobalHistory* history;         // null unless sanitizing
+  Triple cluster{1, 1, 1};        // in workgroups
   void (*interrupt)() = nullptr;  // for a host that serves the hostcalls itself
 
+  u32 cluster_size() const { return cluster[0] * cluster[1] * cluster[2]; }
   u32 threads() const { return block[0] * block[1] * block[2]; }
   u64 groups() const { return u64{grid[0]} * grid[1] * grid[2]; }
   Triple thread_at(u32 index) const {
@@ -45,7 +49,7 @@ struct Fault : Error {
 };
 
 struct Wave {
-  enum State : u8 { Running, Polling, AtBarrier, Ended };
+  enum State : u8 { Running, Polling, AtBarrier, Blocked, Ended };  // `Blocked` is at a barrier that counts
   // Fields of the MODE register.
   static constexpr u32 kRoundSingle = 0, kRoundOther = 2, kDenormalSingle = 4, kDenormalOther = 6, kSaturates = 23;
 
@@ -90,6 +94,7 @@ struct Wave {
   State state = Ended;
   bool scc = false;
   u8 indexed_operands = 0;  // the sources and the destination that M0 displaces, one bit for each
+  u8 banks = 0;             // as `s_set_vgpr_msb` gives them
   u32 mode = 0;
   std::array<u32, kScalarRegisters + 1> s{};
 
@@ -100,13 +105,14 @@ struct Wave {
   const Region* last_region = nullptr;
   std::array<u64, 13> last_reads{};
   u32 repeated_reads = 0;
+  BarrierState barriers;
 };
 
 struct Group {
   // `observer` may be null.
   Group(const Dispatch& launch, Observer* observer);
   ~Group();
-  // Makes this the workgroup with that number, as the hardware starts it.
+  // Makes this the workgroup with that number, as the hardware starts it. Those of a cluster are neighbours.
   void start(u64 number);
 
   const Dispatch& dispatch;
@@ -117,6 +123,16 @@ struct Group {
   std::vector<Wave> waves;
   Triple id{};
   u32 barrier_signals = 0;
+  std::array<Barrier, kNamedBarriers> named_barriers{};
+  Cluster* cluster = nullptr;  // null if the launch has none
+  u32 rank = 0;                // in the cluster
+  bool has_left_cluster = false;
+};
+
+// The workgroups that run together: one, unless the launch has clusters.
+struct Cluster {
+  std::vector<std::unique_ptr<Group>> groups;
+  Barrier barrier;
 };
 
 }  // namespace emu

@@ -28,6 +28,14 @@ void check_sizes(const Launch& launch) {
            launch.block, " is beyond the device's limits");
     }
   }
+  u64 blocks = 1;
+  for (u32 axis = 0; axis < 3; ++axis) {
+    blocks *= std::min(launch.cluster[axis], 1024u);
+    if (blocks == 0 || blocks > (kernel.chip.features.clusters ? 16 : 1) || launch.grid[axis] % launch.cluster[axis]) {
+      fail(Status::InvalidConfiguration, kernel.chip.arch, " cannot run grid ", launch.grid, " in clusters of ",
+           launch.cluster);
+    }
+  }
   if (threads > kernel.max_threads) {
     fail(Status::LaunchFailure, "the block has ", threads, " threads, but `", kernel.name, "` allows ",
          kernel.max_threads);
@@ -80,6 +88,35 @@ void run(State& s, const void* handle, const Launch& launch) {
   }
   if (checks.profile) s.profiles.push_back(std::move(profile));
 }
+
+// `launch` has its sizes. Without a cluster of its own, it has the one that the kernel was compiled for.
+void submit(State& s, void* handle, Launch launch, void* stream, void** parameters, void** extra) {
+  const Function& function = *s.functions.at(handle);
+  const int device = s.current_ordinal();
+  if (s.stream(stream).device != device || function.module->device != device) {
+    fail(Status::InvalidHandle, "the current device is ", device, ", the stream's is ", s.stream(stream).device,
+         " and the function's is ", function.module->device);
+  }
+  launch.kernel = function.kernel;
+  if (launch.cluster == Triple{1, 1, 1}) launch.cluster = function.kernel->cluster;
+  check_sizes(launch);
+  launch.arguments = pack_arguments(*function.kernel, parameters, extra);
+  s.submit(stream, [&s, handle, launch = std::move(launch)] { run(s, handle, launch); });
+}
+
+// hipLaunchAttribute and HIP_LAUNCH_CONFIG.
+struct LaunchAttribute {
+  enum Id { kIgnored = 0, kCooperative = 2, kCluster = 4 };
+  int id;
+  alignas(8) u32 value[16];
+};
+struct LaunchConfig {
+  Triple grid, block;
+  u32 lds_bytes;
+  void* stream;
+  const LaunchAttribute* attributes;
+  u32 attribute_count;
+};
 
 }  // namespace
 
@@ -156,15 +193,23 @@ EMU_API int hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, void
 EMU_API int hipModuleLaunchKernel(void* handle, u32 grid_x, u32 grid_y, u32 grid_z, u32 block_x, u32 block_y,
                                   u32 block_z, u32 lds_bytes, void* stream, void** parameters, void** extra) {
   return call([&](State& s) {
-    const Function& function = *s.functions.at(handle);
-    const int device = s.current_ordinal();
-    if (s.stream(stream).device != device || function.module->device != device) {
-      fail(Status::InvalidHandle, "the current device is ", device, ", the stream's is ", s.stream(stream).device,
-           " and the function's is ", function.module->device);
+    const Launch launch{nullptr, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, lds_bytes, {}};
+    submit(s, handle, launch, stream, parameters, extra);
+  });
+}
+
+EMU_API int hipDrvLaunchKernelEx(const void* settings, void* handle, void** parameters, void** extra) {
+  return call([&](State& s) {
+    const LaunchConfig& config = required(static_cast<const LaunchConfig*>(settings));
+    Launch launch{nullptr, config.grid, config.block, config.lds_bytes, {}};
+    for (u32 i = 0; i < config.attribute_count; ++i) {
+      const auto& [id, value] = (&required(config.attributes))[i];
+      if (id == LaunchAttribute::kCluster) {
+        launch.cluster = {value[0], value[1], value[2]};
+      } else if (id != LaunchAttribute::kIgnored && (id != LaunchAttribute::kCooperative || value[0] != 0)) {
+        fail(Status::NotSupported, "launch attribute ", id, " is not emulated");
+      }
     }
-    Launch launch{function.kernel, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, lds_bytes, {}};
-    check_sizes(launch);
-    launch.arguments = pack_arguments(*function.kernel, parameters, extra);
-    s.submit(stream, [&s, handle, launch = std::move(launch)] { run(s, handle, launch); });
+    submit(s, handle, launch, config.stream, parameters, extra);
   });
 }

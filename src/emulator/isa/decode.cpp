@@ -8,7 +8,7 @@
 namespace emu {
 namespace {
 
-constexpr u32 kLiteralCode = 255;
+constexpr u32 kLiteralCode = 255, kWideLiteralCode = 254;
 
 struct FloatConstant {
   u16 half, brain;
@@ -55,6 +55,7 @@ Instruction Decoder::decode() {
   if (encoding == all.end()) {
     refuse(text(Hex{first}, " starts no compute instruction of ", chip_.arch));
   } else {
+    encoding_ = &*encoding;
     out_.format = encoding->format;
     base_words_ = encoding->words;
     word(base_words_ - 1);
@@ -75,6 +76,12 @@ Instruction Decoder::decode() {
         break;
       case Format::Vopd:
         decode_dual(*encoding);
+        break;
+      case Format::Vopd3:
+        decode_long_dual(*encoding);
+        break;
+      case Format::Tensor:
+        decode_tensor();
         break;
       case Format::Smem:
         decode_smem();
@@ -135,7 +142,7 @@ bool Decoder::is_null(u32 code) const { return has_.null_register != 0 && code =
 Operand Decoder::vector(u32 reg, Type type, u32 count) {
   if (type == Type::None) return {};
   if (count == 0) count = registers(type);
-  if (type == Type::Bit || reg % kAccumulators + count > kAccumulators) {
+  if (type == Type::Bit || (!has_.register_banks && reg % kAccumulators + count > kAccumulators)) {
     refuse(text("`", out_.name, "` names vector registers that it cannot use"));
     return {};
   }
@@ -158,7 +165,15 @@ Operand Decoder::literal(Type type) {
   return constant(type == Type::F64 ? join(0, value) : type == Type::I64 ? u64(i32(value)) : value, type);
 }
 
+Operand Decoder::wide_literal(Type type) {
+  refuse_if(base_words_ > 1 || !is_wide(type), "a literal of 64 bits");
+  return constant(join(word(base_words_), word(base_words_ + 1)), type);
+}
+
 Operand Decoder::source(u32 code, Type type, u32 count) {
+  if (code == kWideLiteralCode && has_.wide_literals && (type != Type::None || out_.meaning == &kNoMeaning)) {
+    return wide_literal(type);
+  }
   if (code == kLiteralCode && (type != Type::None || out_.meaning == &kNoMeaning)) {
     if (!has_.long_literals && base_words_ > 1) refuse(text("`", out_.name, "` cannot have a literal"));
     return literal(type);
@@ -170,7 +185,14 @@ Operand Decoder::source(u32 code, Type type, u32 count) {
   if (code < 128) return scalar(code, type, count);
   if (code <= 192) return constant(code - 128, type);
   if (code <= 208) return constant((u64{192} - code) & width, type);
-  if (code >= 240 && code <= 248) return constant(float_constant(code - 240, type), type);
+  if (code >= 240 && code <= 248) {
+    const bool is_single = has_.single_constants && (type == Type::BF16 || type == Type::BF16x2) &&
+                           out_.meaning->category != Category::Matrix;
+    return constant(float_constant(code - 240, is_single ? Type::F32 : type), type);
+  }
+  if ((code == 230 || code == 231) && has_.scratch_by_lane) {
+    return constant(kFlatScratchBase >> 32 * (code - 230) & width, type);
+  }
   switch (code) {
     case 235:
       return constant(join(0, kSharedAperture) & width, type);

@@ -128,7 +128,8 @@ void Decoder::decode_smem() {
     out_.dst = scalar(bits(6, 7), Type::U32, count);
   }
   const ScalarLayout layout = layouts_of(has_).scalar;
-  refuse_if(read(layout.scales), "scale_offset");
+  out_.scales_offset = read(layout.scales);
+  refuse_if(out_.scales_offset && (!has_.scaled_offsets || out_.meaning->registers[1] == 4), "scale_offset");
   out_.src[kBase] = scalar(2 * bits(0, 6), Type::U64, out_.meaning->registers[1]);
   if (!layout.has_offset || read(layout.has_offset))
     out_.immediate = sign_extend(read(layout.offset), layout.offset.count);
@@ -171,16 +172,18 @@ void Decoder::decode_flat() {
   out_.immediate = is_flat && !layout.signed_flat_offset ? read(layout.offset)
                                                          : sign_extend(read(layout.offset), layout.offset.count);
 
-  refuse_if(read(layout.scales), "scale_offset");
   refuse_if(!has_.unified_registers && read(layout.accumulates), "acc");
   const u32 base = read(layout.base);
-  const bool has_base = !is_flat && base != 0x7f && !is_null(base);
+  const bool has_base = (!is_flat || has_.scaled_offsets) && base != 0x7f && !is_null(base);
   if (has_base) out_.src[kBase] = scalar(base, is_scratch ? Type::U32 : Type::U64);
   bool has_address = !access.by_lane;
   if (is_scratch) {
     has_address = layout.scratch_has_address ? read(layout.scratch_has_address) : base == layout.no_scratch_base;
   }
   if (has_address) out_.src[kAddress] = vector(read(layout.address), is_scratch || has_base ? Type::U32 : Type::U64);
+  out_.scales_offset = read(layout.scales);
+  refuse_if(out_.scales_offset && (!has_.scaled_offsets || out_.src[kAddress].count != 1), "scale_offset");
+  if (access.is_copy()) return decode_copy_operands(read(layout.data), read(layout.dst));
   const u32 file = read(layout.accumulates) ? kAccumulators : 0;
   data_operands(read(layout.data) + file, read(layout.dst) + file, read(layout.returns));
 }

@@ -95,7 +95,7 @@ void Decoder::short_operands(Instruction& out, u32 dst, u32 first, u32 second, b
   if (out.format != Format::Vop1) out.src[1] = operand(second, types[1]);
   if (types[2] == Type::Bit) out.src[2] = scalar(kVcc, Type::Bit);
   if (meaning.has(kAccumulates)) out.src[arity(meaning) - 1] = operand(256 + dst, types[arity(meaning) - 1]);
-  if (meaning.has(kLiteralFactor | kLiteralAddend)) out.src[2] = operand(255, types[2]);
+  if (meaning.has(kLiteralFactor | kLiteralAddend)) out.src[2] = operand(is_wide(types[2]) ? 254 : 255, types[2]);
   if (meaning.has(kLiteralFactor)) std::swap(out.src[1], out.src[2]);
 }
 
@@ -178,6 +178,7 @@ void Decoder::decode_vop3() {
   Modifiers modifiers{.abs = carries ? 0 : bits(8, 3), .neg = bits(61, 3), .op_sel = carries ? 0 : bits(11, 4)};
   out_.clamp = bits(15, 1);
   out_.omod = u8(bits(59, 2));
+  refuse_if(out_.clamp && has_.unsigned_fp8 && out_.name.ends_with("_fp8_f32"), "clamp");
   out_.dst = meaning.has(kScalarResult) ? scalar(bits(0, 8), meaning.result)
                                         : vector(bits(0, 8), meaning.result, meaning.registers[0]);
   if (carries) out_.flag = scalar(bits(8, 7), Type::Bit);
@@ -206,6 +207,7 @@ void Decoder::decode_vop3() {
     }
   }
   if (meaning.has(kByteSource)) {
+    refuse_if(out_.clamp && has_.unsigned_fp8, "clamp");
     const u32 swapped = bit(modifiers.op_sel, 0) << 1 | bit(modifiers.op_sel, 1);
     out_.src[0].shift = u8(8 * swapped);
     out_.src[0].bits = is_wide(meaning.result) ? 16 : 8;
@@ -217,7 +219,10 @@ void Decoder::decode_vop3() {
 void Decoder::decode_vop3p() {
   const Meaning& meaning = *out_.meaning;
   if (out_.name == "v_mfma_ld_scale_b32") return decode_matrix_scales();
-  if (meaning.category == Category::Matrix) return decode_matrix();
+  if (out_.name.starts_with("v_wmma_ld_scale")) return decode_wide_matrix_scales();
+  if (meaning.category == Category::Matrix) {
+    return chip_.matrix_unit == MatrixUnit::WmmaGfx1250 ? decode_wide_matrix() : decode_matrix();
+  }
   u32 codes[3] = {bits(32, 9), bits(41, 9), bits(50, 9)};
   if (has_.long_dpp && is_pattern(codes[0])) codes[0] = decode_pattern(codes[0], word(2));
   out_.clamp = bits(15, 1);
@@ -230,7 +235,8 @@ void Decoder::decode_vop3p() {
   out_.dst = vector(bits(0, 8), meaning.result, count);
   for (u32 i = 0; i < 3; ++i) {
     const bool half = meaning.has(kMixed) && bit(out_.op_sel_hi, i);
-    out_.src[i] = source(codes[i], half ? Type::F16 : meaning.sources[i], count);
+    const Type half_type = meaning.has(kBrainHalves) ? Type::BF16 : Type::F16;
+    out_.src[i] = source(codes[i], half ? half_type : meaning.sources[i], count);
     if (half) select_half(out_.src[i], bit(out_.op_sel, i));
   }
   if (out_.name == "v_accvgpr_write_b32") out_.dst.reg += kAccumulators;
@@ -250,9 +256,13 @@ void Decoder::decode_vop3p() {
 void Decoder::split_packed() {
   refuse_if(!out_.pattern.empty(), "dpp");
   const bool halves = is_half(out_.meaning->result);
+  const bool orders_integers =
+      !is_float(out_.meaning->result) && arity(*out_.meaning) == 3 && !out_.name.starts_with("v_pk_mad");
+  refuse_if(orders_integers && (out_.neg_lo | out_.neg_hi) != 0, "neg");
   const auto select = [&](Operand& operand, bool high) {
     if (halves) return select_half(operand, high);
     operand.count = 1;
+    if (has_.repeats_scalars && operand.kind == Operand::Scalar) return;
     operand.reg = u16(operand.reg + high);
     if (high) operand.value = operand.value >> 31 && !is_float(operand.type) ? ~0u : 0;  // of a 64-bit constant
   };

@@ -39,6 +39,7 @@ class Decoder {
   Operand scalar(u32 code, Type type, u32 count = 0);
   Operand source(u32 code, Type type, u32 count = 0);
   Operand literal(Type type);
+  Operand wide_literal(Type type);
   bool is_null(u32 code) const;
   void decode_scalar();
 
@@ -64,10 +65,18 @@ class Decoder {
   void decode_buffer();
   void data_operands(u32 data, u32 dst, bool returns);
 
+  // decode_gfx1250.cpp
+  void decode_long_dual(const Encoding& encoding);
+  void decode_tensor();
+  void decode_copy_operands(u32 data, u32 dst);
+  void decode_wide_matrix();
+  void decode_wide_matrix_scales();
+
   const Chip& chip_;
   const Features& has_;
   const u32 lanes_;
   std::span<const u32> code_;
+  const Encoding* encoding_ = nullptr;
   u32 base_words_ = 1;
   u32 opcode_ = 0;
   Instruction out_;

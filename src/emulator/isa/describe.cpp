@@ -34,7 +34,7 @@ std::string describe(const Operand& operand) {
 }  // namespace
 
 std::string describe(const Instruction& instruction) {
-  if (instruction.format == Format::Vopd && !instruction.parts.empty()) {
+  if ((instruction.format == Format::Vopd || instruction.format == Format::Vopd3) && instruction.parts.size() == 2) {
     return text(describe(instruction.parts[0]), " :: ", describe(instruction.parts[1]));
   }
   std::string line = text(instruction.name, describe(instruction.dst), describe(instruction.flag));
@@ -55,6 +55,11 @@ std::string describe(const Instruction& instruction) {
   modifier("idxen", instruction.indexed);
   modifier("offen", instruction.has_offset);
   modifier("lds", instruction.to_lds);
+  modifier("scale_offset", instruction.scales_offset);
+  for (u32 i = 0; i < 2; ++i) {
+    modifier(i == 0 ? "a_scale" : "b_scale", instruction.scales[i].upper_lanes);
+    modifier(i == 0 ? "a_scale_fmt" : "b_scale_fmt", instruction.scales[i].format);
+  }
   modifier("dpp", !instruction.pattern.empty());
   return line;
 }

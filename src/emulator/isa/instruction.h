@@ -26,11 +26,13 @@ enum class Format : u8 {
   Vop3p,
   Vop3,
   Vopd,
+  Vopd3,
   Ds,
   Flat,
   Scratch,
   Global,
   Buffer,
+  Tensor,
   Unknown
 };
 
@@ -45,11 +47,15 @@ constexpr bool is_float(Type type) {
 
 // Scalar registers keep the numbers that the encodings give them, but for M0, which some chips swap with null.
 constexpr u16 kVcc = 106, kTtmp = 108, kM0 = 124, kExec = 126, kScalarRegisters = 128;
-// Accumulation registers follow the 256 ordinary vector registers.
-constexpr u16 kAccumulators = 256, kVectorRegisters = 512;
+// Accumulation registers follow the 256 ordinary vector registers. A chip with banks has up to 1024 ordinary ones.
+constexpr u16 kAccumulators = 256, kVectorRegisters = 1024;
 
 // Flat addresses with these upper words are in LDS and in scratch memory. No host pointer is that high.
 constexpr u32 kSharedAperture = 0x10000, kPrivateAperture = 0x20000;
+// Where such an address holds the lane's number, it is this, plus that number from `kScratchLaneShift`, plus the
+// offset.
+constexpr u64 kFlatScratchBase = u64{1} << 58;
+constexpr u32 kScratchLaneShift = 52;
 
 struct Operand {
   enum Kind : u8 { None, Vector, Scalar, Constant, Scc, VccIsZero, ExecIsZero };
@@ -79,6 +85,13 @@ struct LanePattern {
   bool reads_inactive = false;
 };
 
+// How a scaled WMMA reads the scales of one operand.
+struct ScaleChoice {
+  enum Format : u8 { E8M0, E5M3, E4M3 };
+  Format format = E8M0;
+  bool upper_lanes = false;
+};
+
 struct Instruction {
   Handler run = nullptr;
   const Meaning* meaning = nullptr;
@@ -96,6 +109,9 @@ struct Instruction {
   bool indexed = false, has_offset = false;              // which of the two a buffer instruction's address holds
   u8 element_format = 0;                                 // of a `tbuffer` instruction
   bool to_lds = false;
+  bool scales_offset = false;  // the offset in a register counts accesses, not bytes
+  std::array<ScaleChoice, 2> scales;
+  u8 banks = 0;           // that its vector registers have been moved to
   bool coherent = false;  // a load or a store that goes past the nearest cache, as atomic and volatile ones do
 
   Format format = Format::Unknown;

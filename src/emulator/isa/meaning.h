@@ -50,6 +50,7 @@ enum Trait : u32 {
   kIgnoresRounding = 1 << 22,  // is the same in every rounding mode
   kTyped = 1 << 23,            // converts the elements of a buffer
   kSparse = 1 << 24,           // A holds two of every four values of k, and a register says which
+  kBrainHalves = 1 << 25,      // with `kMixed`: the halves are bf16
 };
 
 enum class Category : u8 { Scalar, Control, Vector, Matrix, ScalarMemory, Lds, VectorMemory, kCount };
@@ -57,6 +58,7 @@ enum class Category : u8 { Scalar, Control, Vector, Matrix, ScalarMemory, Lds, V
 struct MemoryAccess {
   enum Kind : u8 { None, Load, Store, Atomic };
   enum Half : u8 { Whole, Low, High };
+  enum Counter : u8 { Usual, Async, Tensor, Uncounted };  // with the middle two, a load fills LDS and a store reads it
   Kind kind = None;
   u8 bytes = 0;
   bool is_signed = false;
@@ -67,7 +69,11 @@ struct MemoryAccess {
   bool by_lane = false;  // the lane's number stands in for an address register
   bool to_lds = false;
   u8 transposed_bits = 0;  // of the elements that a transposing load exchanges between lanes
+  u8 transposed_run = 0;   // gfx1250: two groups of lanes take turns at the addresses of so many lanes
+  Counter counter = Usual;
   AtomicKernel combine = nullptr;
+
+  bool is_copy() const { return counter == Async || counter == Tensor; }
 };
 
 // An element of a matrix operand. Fp8 and Bf8 are in the chip's flavour; with `Any`, the instruction chooses.
@@ -85,6 +91,10 @@ inline constexpr Element kChosenElements[] = {Element::Fp8, Element::Bf8, Elemen
 struct MatrixShape {
   u8 size = 0, k = 0, blocks = 1;
   Element a = Element::F32, b = Element::F32, result = Element::F32;
+  u8 stacked = 1;              // so many times `size` rows of A share one B
+  bool single_addend = false;  // C is f32, whatever D is
+
+  Element addend() const { return single_addend ? Element::F32 : result; }
 };
 
 struct Meaning {

@@ -21,7 +21,16 @@ constexpr GeneratedRow kRows[] = {
 #include "isa/opcodes_gfx9.inc"
 };
 
-Encoding expand(const GeneratedRow& row, std::string_view family) {
+// A few names are emulated on only some of the chips that have them.
+const Meaning* meaning_on(const Chip& chip, std::string_view name) {
+  const bool is_named_barrier = name == "s_barrier_init" || name == "s_barrier_join" || name == "s_barrier_leave";
+  if (is_named_barrier && !chip.features.named_barriers) return nullptr;
+  const Meaning* meaning = find_meaning(name);
+  // gfx1250's sparse products have their operands in other places.
+  return meaning && meaning->has(kSparse) && chip.matrix_unit == MatrixUnit::WmmaGfx1250 ? nullptr : meaning;
+}
+
+Encoding expand(const GeneratedRow& row, const Chip& chip) {
   Encoding encoding{row.format, row.words, row.mask, row.match, row.opcode_shift, row.opcode_bits, {}};
   encoding.opcodes.resize(size_t{1} << row.opcode_bits);
   size_t next = 0;
@@ -32,9 +41,9 @@ Encoding expand(const GeneratedRow& row, std::string_view family) {
     }
     Opcode& opcode = encoding.opcodes.at(next++);
     const std::vector<std::string_view> parts = split(word, '/');
-    if (parts.size() == 1 || std::find(parts.begin(), parts.end(), family) != parts.end()) {
+    if (parts.size() == 1 || std::find(parts.begin(), parts.end(), chip.family) != parts.end()) {
       opcode.name = parts[0];
-      opcode.meaning = find_meaning(opcode.name);
+      opcode.meaning = meaning_on(chip, opcode.name);
     } else {
       opcode.foreign_name = parts[0];
     }
@@ -61,7 +70,7 @@ const std::vector<Encoding>& encodings(const Chip& chip) {
   std::vector<Encoding>& found = families[chip.family];
   if (found.empty()) {
     for (const GeneratedRow& row : kRows) {
-      if (row.table == chip.opcode_table) found.push_back(expand(row, chip.family));
+      if (row.table == chip.opcode_table) found.push_back(expand(row, chip));
     }
   }
   return found;

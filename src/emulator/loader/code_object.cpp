@@ -29,8 +29,8 @@ void check_target(u32 flags, const Chip& chip, std::string_view target_id) {
 }
 
 // With preloaded arguments, the first 256 bytes of code are for firmware that cannot preload.
-u64 entry_offset(const KernelDescriptor& descriptor) {
-  return descriptor.entry_offset + (field(descriptor.preload, 0, 7) ? 256 : 0);
+u64 entry_offset(const KernelDescriptor& descriptor, const Chip& chip) {
+  return descriptor.entry_offset + (field(descriptor.preload, 0, 7) && !chip.features.always_preloads ? 256 : 0);
 }
 
 }  // namespace
@@ -42,13 +42,16 @@ Kernel::Kernel(const CodeObject& owner, const Packed& metadata)
     damaged("kernel `", name, "` has no descriptor");
   }
   descriptor = load<KernelDescriptor>(owner.memory.get() + symbol->second.address);
-  const u64 start = symbol->second.address + entry_offset(descriptor);
+  const u64 start = symbol->second.address + entry_offset(descriptor, chip);
   for (const Elf::Segment& segment : owner.elf.segments) {
     if (!segment.executable || start - segment.address >= segment.contents.size() || segment.address % 4) continue;
     code_begin_ = u32(segment.address);
     code_ = {reinterpret_cast<const u32*>(owner.memory.get() + segment.address), segment.contents.size() / 4};
   }
   prepare_code(start);
+  if (const auto& sizes = metadata[".cluster_dims"].items; sizes.size() == 3) {
+    for (u32 axis = 0; axis < 3; ++axis) cluster[axis] = u32(std::clamp<u64>(sizes[axis].number, 1, 1024));
+  }
   if (descriptor.lds_bytes > chip.lds_bytes || descriptor.scratch_bytes > kMaxScratchBytes) {
     damaged("kernel `", name, "` asks for more LDS or scratch memory than ", chip.arch, " has");
   }
@@ -70,7 +73,7 @@ Kernel::Kernel(const Chip& target, const Region& code, u64 descriptor_address, u
       scratch_bytes(u32(round_up(scratch, 16))),
       argument_bytes(descriptor.argument_bytes),
       code_(reinterpret_cast<const u32*>(code.begin), (code.end - code.begin) / 4) {
-  prepare_code(descriptor_address + entry_offset(descriptor) - base);
+  prepare_code(descriptor_address + entry_offset(descriptor, chip) - base);
 }
 
 void Kernel::prepare_code(u64 start) {
@@ -85,6 +88,11 @@ void Kernel::prepare_code(u64 start) {
   vector_registers = std::min(given, ordinary);
   accumulators = has.unified_registers ? given - vector_registers : has.accumulators ? given : 0;
   accumulators = std::min<u32>(accumulators, kAccumulators);
+  if (has.register_banks) {
+    vector_registers = 2 * given;
+    banked_ = std::vector<std::atomic<const Instruction*>>(code_.size());
+  }
+  if (has.named_barriers) named_barriers = std::min(4 * field(descriptor.resources3, 14, 3), 16u);
 }
 
 void Kernel::read_arguments(const Packed& metadata) {
@@ -109,17 +117,30 @@ const Instruction& Kernel::decode_at(u32 address) const {
   if (const Instruction* known = decoded_[index].load()) return *known;
   Instruction instruction = decode(chip, lanes, code_.subspan(index));
   instruction.address = address;
+  check_registers(instruction);
+  const Instruction& kept = instructions_.emplace_back(std::move(instruction));
+  decoded_[index].store(&kept, std::memory_order_release);
+  return kept;
+}
+
+const Instruction& Kernel::move_to_banks(const Instruction& plain, u8 banks) const {
+  const std::lock_guard lock(mutex_);
+  const auto [made, is_new] = in_banks_.try_emplace({plain.address, banks}, plain);
+  if (is_new) select_banks(made->second, banks), check_registers(made->second);
+  banked_[(plain.address - code_begin_) / 4].store(&made->second, std::memory_order_release);
+  return made->second;
+}
+
+void Kernel::check_registers(Instruction& instruction) const {
   for_each_operand(instruction, [&](const Operand& operand) {
-    const bool ordinary = operand.reg < kAccumulators;
-    const u32 given = ordinary ? vector_registers : accumulators, end = operand.reg % kAccumulators + operand.count;
+    const bool ordinary = operand.reg < kAccumulators || chip.features.register_banks;
+    const u32 given = ordinary ? vector_registers : accumulators;
+    const u32 end = operand.reg - (ordinary ? 0 : kAccumulators) + operand.count;
     if (operand.kind == Operand::Vector && end > given) {
       refuse(instruction, text("`", instruction.name, "` uses ", ordinary ? "v" : "a", end - 1,
                                ", but the kernel's descriptor asks for only ", given, " such registers"));
     }
   });
-  const Instruction& kept = instructions_.emplace_back(std::move(instruction));
-  decoded_[index].store(&kept, std::memory_order_release);
-  return kept;
 }
 
 CodeObject::CodeObject(std::vector<u8> contents, const Chip& target, std::string_view target_id)

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <deque>
+#include <map>
 #include <mutex>
 
 #include "exec/memory.h"
@@ -45,6 +46,12 @@ class Kernel {
     return known != nullptr ? *known : decode_at(address);
   }
 
+  // The same instruction, with its vector registers in these banks.
+  const Instruction& in_banks(const Instruction& plain, u8 banks) const {
+    const Instruction* last = banked_[(plain.address - code_begin_) / 4].load(std::memory_order_acquire);
+    return last != nullptr && last->banks == banks ? *last : move_to_banks(plain, banks);
+  }
+
   const u64 base;  // what the addresses of its instructions count from
   const Chip& chip;
   std::string name;
@@ -56,17 +63,22 @@ class Kernel {
   u32 argument_bytes;
   std::vector<Argument> arguments;
   u32 max_threads = 1024;
+  u32 named_barriers = 0;
+  Triple cluster{1, 1, 1};                         // that it was compiled for
   u32 used_vgprs = 0, used_sgprs = 0, spills = 0;  // as the compiler reports them
 
  private:
   const Instruction& decode_at(u32 address) const;
+  const Instruction& move_to_banks(const Instruction& plain, u8 banks) const;
+  void check_registers(Instruction& instruction) const;
   void prepare_code(u64 start);
   void read_arguments(const Packed& metadata);
 
   u32 code_begin_ = 0;
   std::span<const u32> code_;
   mutable std::mutex mutex_;
-  mutable std::vector<std::atomic<const Instruction*>> decoded_;
+  mutable std::vector<std::atomic<const Instruction*>> decoded_, banked_;
+  mutable std::map<std::pair<u32, u8>, Instruction> in_banks_;
   mutable std::deque<Instruction> instructions_;
 };
 

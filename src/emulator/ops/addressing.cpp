@@ -17,6 +17,10 @@ const u32* row_or_zeros(const Wave& wave, const Operand& operand, u32 index = 0)
 // Lets the compiler see that there is no remainder to vectorise.
 u32 whole_lanes(const Wave& wave) { return wave.lanes / 32 * 32; }
 
+u32 unit_of_offset(const Instruction& instruction) {
+  return instruction.scales_offset ? instruction.meaning->access.bytes : 1;
+}
+
 struct Descriptor {
   Descriptor(const Wave& wave, u32 reg) : records(wave.s[reg + 2]) {
     const u32 second = wave.s[reg + 1], flags = wave.s[reg + 3];
@@ -30,13 +34,27 @@ struct Descriptor {
     adds_lane = bit(flags, 23);
     chooses_check = kind != BufferDescriptor::Gfx9;
     check = chooses_check ? Check(field(flags, 28, 2)) : kByOffset;
+    if (kind == BufferDescriptor::Gfx1250) read_wide(wave.pair(reg), wave.pair(reg + 2));
   }
 
-  // As RDNA's OOB_SELECT numbers them.
-  enum Check { kByIndexAndOffset, kByIndex, kOnlyIfEmpty, kByOffset };
+  // The base has 57 bits. The size has 45, and counts bytes even where there is a stride.
+  void read_wide(u64 low, u64 high) {
+    constexpr u32 kStrideScales[] = {1, 4, 8, 32};
+    if (bit(high, 60) || high >> 62 != 0) {
+      fail(Status::NotSupported, "a buffer that is swizzled or has a type, as this one says, is not emulated");
+    }
+    base = low & low_bits(57);
+    records = low >> 57 | (high & low_bits(38)) << 7;
+    stride = field(high, 44, 14) * kStrideScales[field(high, 58, 2)];
+    swizzled = adds_lane = false;
+    check = stride == 0 ? kByOffset : bit(high, 61) ? kByEndAndOffset : kByEnd;
+  }
 
-  u64 base;
-  u32 records, stride, element_bytes, index_stride;
+  // The first four are as RDNA's OOB_SELECT numbers them.
+  enum Check { kByIndexAndOffset, kByIndex, kOnlyIfEmpty, kByOffset, kByEnd, kByEndAndOffset };
+
+  u64 base, records;
+  u32 stride, element_bytes, index_stride;
   bool swizzled, adds_lane, chooses_check;
   Check check;
 };
@@ -112,7 +130,7 @@ class BufferAccess {
     u64 inside = 0;
     if (buffer_.check == Descriptor::kByOffset) {
       if (u64{scalar_offset_} + bytes > buffer_.records) return 0;
-      const u32 last = buffer_.records - scalar_offset_ - bytes;
+      const u32 last = u32(std::min<u64>(buffer_.records - scalar_offset_ - bytes, ~0u));
       u32 beyond = 0;
       for (u32 lane = 0, end = whole_lanes(wave_); lane < end; ++lane) beyond |= offsets_[lane] > last;
       if (!beyond) return exec;
@@ -120,8 +138,13 @@ class BufferAccess {
       return inside;
     }
     for (const u32 lane : Bits{exec}) {
-      const bool fits = buffer_.check == Descriptor::kByIndex || u64{offsets_[lane]} + bytes <= buffer_.stride;
-      inside |= u64{fits && index_of(lane) < buffer_.records} << lane;
+      const u64 end = u64{offsets_[lane]} + bytes, index = index_of(lane);
+      const bool fits =
+          buffer_.check == Descriptor::kByIndex || buffer_.check == Descriptor::kByEnd || end <= buffer_.stride;
+      const bool exists = buffer_.check >= Descriptor::kByEnd
+                              ? index * buffer_.stride + scalar_offset_ + end <= buffer_.records
+                              : index < buffer_.records;
+      inside |= u64{fits && exists} << lane;
     }
     return inside;
   }
@@ -193,7 +216,8 @@ void load_scalars(Wave& wave, const Instruction& instruction, u64 address, u32 b
 
 void run_scalar_memory(Wave& wave, const Instruction& instruction) {
   const MemoryAccess& access = instruction.meaning->access;
-  const u64 offset = wave.read(instruction.src[kScalarOffset]) + u64(instruction.immediate);
+  const u64 offset =
+      wave.read(instruction.src[kScalarOffset]) * unit_of_offset(instruction) + u64(instruction.immediate);
   const u64 alignment = std::min<u64>(access.bytes, 4);
   u64 base = wave.read(instruction.src[kBase]);
   u32 bytes = access.bytes;
@@ -221,6 +245,15 @@ void run_scalar_memory(Wave& wave, const Instruction& instruction) {
              update_atomically(address, bytes, access.combine, value(0), value(access.operands - 1u), 0));
 }
 
+// The hardware drops any write beyond LDS. Triton counts on that around its copies, always with this one address.
+u64 lanes_writing_lds(const Wave& wave, const Operand& address) {
+  u64 lanes = wave.exec();
+  for (const u32 lane : Bits{wave.chip->features.async_copies && address ? lanes : 0}) {
+    if (wave.row(address.reg)[lane] == 0x7fffffff) lanes &= ~(u64{1} << lane);
+  }
+  return lanes;
+}
+
 void run_lds(Wave& wave, const Instruction& instruction) {
   const MemoryAccess& access = instruction.meaning->access;
   const u32* addresses = row_or_zeros(wave, instruction.src[kAddress]);
@@ -228,7 +261,8 @@ void run_lds(Wave& wave, const Instruction& instruction) {
     for (u32 lane = 0, end = whole_lanes(wave); lane < end; ++lane) transfer.places[lane] = addresses[lane] + offset;
     for (u32 lane = 0; access.by_lane && lane < wave.lanes; ++lane)
       transfer.places[lane] += field(wave.s[kM0], 0, 16) + 4 * lane;
-    transfer.in_lds(wave.exec());
+    transfer.in_lds(access.kind == MemoryAccess::Store ? lanes_writing_lds(wave, instruction.src[kAddress])
+                                                       : wave.exec());
   };
   Transfer first(wave, instruction, access.bytes);
   if (access.pair_stride == 0) {
@@ -252,20 +286,33 @@ void run_lds_counter(Wave& wave, const Instruction& instruction) {
   for (const u32 lane : Bits{wave.exec()}) wave.row(instruction.dst.reg)[lane] = old;
 }
 
-void run_flat(Wave& wave, const Instruction& instruction) {
-  const MemoryAccess& access = instruction.meaning->access;
+void find_flat_addresses(const Wave& wave, const Instruction& instruction, u64* places) {
   const Operand& address = instruction.src[kAddress];
-  Transfer transfer(wave, instruction, access.bytes);
-  u64* places = transfer.places;
-  const u64 exec = wave.exec(), base = wave.read(instruction.src[kBase]) + u64(instruction.immediate);
+  const u64 base = wave.read(instruction.src[kBase]) + u64(instruction.immediate);
   const u32 *low = row_or_zeros(wave, address), *high = address.count == 2 ? wave.row(address.reg + 1) : kZeros.data();
-  for (u32 lane = 0, end = whole_lanes(wave); lane < end; ++lane) places[lane] = base + join(low[lane], high[lane]);
-  for (u32 lane = 0; access.by_lane && lane < wave.lanes; ++lane) places[lane] += 4 * lane;
+  if (address.count == 1 && wave.chip->features.scaled_offsets) {
+    const i64 unit = unit_of_offset(instruction);
+    for (u32 lane = 0, end = whole_lanes(wave); lane < end; ++lane) places[lane] = base + u64(i32(low[lane]) * unit);
+  } else {
+    for (u32 lane = 0, end = whole_lanes(wave); lane < end; ++lane) places[lane] = base + join(low[lane], high[lane]);
+  }
+  for (u32 lane = 0; instruction.meaning->access.by_lane && lane < wave.lanes; ++lane) places[lane] += 4 * lane;
+}
+
+void run_flat(Wave& wave, const Instruction& instruction) {
+  Transfer transfer(wave, instruction, instruction.meaning->access.bytes);
+  u64* places = transfer.places;
+  const u64 exec = wave.exec();
+  find_flat_addresses(wave, instruction, places);
 
   u64 shared = 0, own = instruction.format == Format::Scratch ? exec : 0;
   for (const u32 lane : Bits{instruction.format == Format::Flat ? exec : 0}) {
-    shared |= u64{high[lane] == kSharedAperture} << lane;
-    own |= u64{high[lane] == kPrivateAperture} << lane;
+    // Only gfx1250 adds the immediate offset before it looks for the aperture.
+    const bool by_lane = wave.chip->features.scratch_by_lane;
+    const u64 high = (places[lane] - (by_lane ? 0 : u64(instruction.immediate))) >> 32;
+    shared |= u64{high == kSharedAperture} << lane;
+    own |= u64{high == (by_lane ? (kFlatScratchBase | u64{lane} << kScratchLaneShift) >> 32 : kPrivateAperture)}
+           << lane;
   }
   for (const u32 lane : Bits{shared | own}) places[lane] = u32(places[lane]);
   transfer.in_global(exec & ~(shared | own));

@@ -39,12 +39,15 @@ void define_flow(Table& t) {
   // No debugger is attached.
   define_branch(t, "s_cbranch_cdbgsys s_cbranch_cdbguser s_cbranch_cdbgsys_or_user s_cbranch_cdbgsys_and_user",
                 [](const Wave&) { return false; });
-  define(t, "s_getpc_b64", [](Wave& wave, const Instruction& i) {
+  define(t, "s_getpc_b64 s_get_pc_i64", [](Wave& wave, const Instruction& i) {
     wave.write(i.dst, code_base(wave) + wave.pc);
   }).typed(U64);
-  define(t, "s_setpc_b64", run_jump).typed(None, U64);
-  define(t, "s_swappc_b64", run_jump).typed(U64, U64);
-  define(t, "s_call_b64",
+  define(t, "s_setpc_b64 s_set_pc_i64", run_jump).typed(None, U64);
+  define(t, "s_swappc_b64 s_swap_pc_i64", run_jump).typed(U64, U64);
+  define(t, "s_add_pc_i64", [](Wave& wave, const Instruction& i) {
+    wave.pc += u32(wave.read(i.src[0]));
+  }).typed(None, I64);
+  define(t, "s_call_b64 s_call_i64",
          [](Wave& wave, const Instruction& i) {
            wave.write(i.dst, code_base(wave) + wave.pc);
            wave.pc += 4 * u32(i.immediate);
@@ -52,7 +55,7 @@ void define_flow(Table& t) {
       .typed(U64)
       .with(kNoImmediate);
   define(t, "s_endpgm", [](Wave& wave, const Instruction&) { wave.state = Wave::Ended; });
-  define(t, "s_sleep s_sleep_var", [](Wave& wave, const Instruction&) { wave.state = Wave::Polling; });
+  define(t, "s_sleep s_sleep_var s_monitor_sleep", [](Wave& wave, const Instruction&) { wave.state = Wave::Polling; });
   define(t, "s_trap", [](Wave&, const Instruction& i) {
     constexpr i64 kDebugTrap = 3;
     if (i.immediate != kDebugTrap) fail(Status::LaunchFailure, "the kernel trapped, as a failed assertion does");
@@ -61,21 +64,49 @@ void define_flow(Table& t) {
          [](Wave&, const Instruction&) { fail(Status::LaunchFailure, "an illegal instruction"); });
 }
 
-// A split barrier holds a wave where it waits, not where it signals.
+void require_other_barriers(const Wave& wave) {
+  if (!wave.chip->features.named_barriers)
+    fail(Status::NotSupported, "named barriers are not emulated on ", wave.chip->arch);
+}
+
+// A constant is a barrier's number. M0 also holds a number of members.
+i32 barrier_in(const Wave& wave, const Operand& operand) {
+  return operand.kind == Operand::Constant ? i32(operand.value) : i32(sign_extend(wave.read(operand), 6));
+}
+u32 members_in_m0(const Wave& wave) { return field(wave.s[kM0], 16, 7); }
+
+void run_signal(Wave& wave, const Instruction& instruction) {
+  const Operand& operand = instruction.src[0];
+  const i32 barrier = barrier_in(wave, operand);
+  bool is_first;
+  if (barrier == kWorkgroupBarrier) {
+    is_first = wave.group->barrier_signals++ == 0;
+    if (wave.group->sanitizer) wave.group->sanitizer->signal(wave, barrier);
+  } else {
+    require_other_barriers(wave);
+    is_first =
+        signal_barrier(wave, barrier, operand.kind == Operand::Constant || barrier < 0 ? 0 : members_in_m0(wave));
+  }
+  if (instruction.meaning->parameter) wave.scc = is_first;
+}
+
+// The workgroup's split barrier holds a wave where it waits, not where it signals.
 void define_barriers(Table& t) {
-  static constexpr auto require_workgroup_barrier = [](i32 barrier) {
-    if (barrier != -1) fail(Status::NotSupported, "named barriers are not emulated");
-  };
   define(t, "s_barrier", [](Wave& wave, const Instruction&) { wave.state = Wave::AtBarrier; });
   define(t, "s_barrier_wait", [](Wave& wave, const Instruction& i) {
-    require_workgroup_barrier(i32(i.immediate));
-    wave.state = Wave::AtBarrier;
+    if (i.immediate == kWorkgroupBarrier) return void(wave.state = Wave::AtBarrier);
+    require_other_barriers(wave);
+    wait_at_barrier(wave, i32(i.immediate));
   });
-  define(t, "s_barrier_signal", [](Wave& wave, const Instruction& i) {
-    require_workgroup_barrier(i32(wave.read(i.src[0])));
-    const bool first = wave.group->barrier_signals++ == 0;
-    if (i.meaning->parameter) wave.scc = first;
+  define(t, "s_barrier_init", [](Wave& wave, const Instruction& i) {
+    initialize_barrier(wave, barrier_in(wave, i.src[0]), members_in_m0(wave));
   }).typed(None, I32);
+  define(t, "s_barrier_join", [](Wave& wave, const Instruction& i) {
+    join_barrier(wave, barrier_in(wave, i.src[0]));
+  }).typed(None, I32);
+  define(t, "s_barrier_leave", [](Wave& wave, const Instruction&) { wave.scc = leave_barrier(wave); });
+  define(t, "s_wakeup_barrier", [](Wave&, const Instruction&) {}).typed(None, I32);  // a sleep is never long here
+  define(t, "s_barrier_signal", run_signal).typed(None, I32);
   t.derive("s_barrier_signal_isfirst", "s_barrier_signal").given(1);
 }
 
@@ -126,8 +157,11 @@ void define_waits(Table& t) {
     wait(wave, Queue::VectorMemory, count(i, 8));
     wait(wave, Queue::Lds, count(i));
   });
+  define(t, "s_wait_asynccnt", [](Wave& wave, const Instruction& i) { wait(wave, Queue::Async, count(i)); });
+  define(t, "s_wait_tensorcnt", [](Wave& wave, const Instruction& i) { wait(wave, Queue::Tensor, count(i)); });
+  t.without_effect("s_wait_xcnt s_setprio_inc_wg", Category::Control);
   define(t, "s_wait_idle", [](Wave& wave, const Instruction&) {
-    wait(wave, Queue::VectorMemory, 0);
+    for (const Queue queue : {Queue::VectorMemory, Queue::Async, Queue::Tensor}) wait(wave, queue, 0);
     wait_for_lgkm(wave, 0);
   });
   define(t, "s_incperflevel", [](Wave& wave, const Instruction& i) { mark(wave, i.immediate); });
@@ -167,7 +201,8 @@ struct HardwareField {
         count(field(u64(i.immediate), 11, 5) + 1) {}
   u32 id, first, count;
 };
-constexpr u32 kModeRegister = 1;
+constexpr u32 kModeRegister = 1, kClusterRegister = 28;
+constexpr u32 kBanksInMode = 12;  // there the destination's bank comes first
 
 // The numbers of the other registers that are emulated. No field of six bits holds `kAbsent`.
 struct RegisterNumbers {
@@ -198,7 +233,10 @@ RegisterNumbers register_numbers(const Wave& wave) {
 
 u32 hardware_register(const Wave& wave, u32 id) {
   const RegisterNumbers numbers = register_numbers(wave);
-  if (id == kModeRegister) return wave.mode;
+  if (id == kModeRegister) return wave.mode | u32{std::rotl(wave.banks, 2)} << kBanksInMode;
+  if (id == kClusterRegister && wave.chip->features.clusters) {
+    return wave.group->cluster ? 1 << 6 | wave.group->rank << 21 : 0;  // the cluster's slot, from 1, and the rank
+  }
   if (id == numbers.place) return wave.index % 16;  // all waves are on one unit
   if (id == numbers.die) return 0;
   if (id == numbers.cycles) return u32(clock_ticks());
@@ -211,8 +249,20 @@ void set_mode(Wave& wave, u32 first, u32 count, u64 value) {
   wave.mode = (wave.mode & ~mask) | (u32(value << first) & mask);
 }
 
+// A literal sets the banks whichever field it is meant for, and LLVM makes use of that.
+void set_mode_and_banks(Wave& wave, const HardwareField& where, const Operand& source) {
+  wave.mode = hardware_register(wave, kModeRegister);
+  set_mode(wave, where.first, where.count, wave.read(source));
+  const u64 chosen = source.kind == Operand::Constant ? source.value : wave.mode;
+  wave.banks = std::rotr(u8(chosen >> kBanksInMode), 2);
+  set_mode(wave, kBanksInMode, 8, 0);
+}
+
 void run_set_register(Wave& wave, const Instruction& instruction) {
   const HardwareField where(instruction);
+  if (where.id == kModeRegister && wave.chip->features.register_banks) {
+    return set_mode_and_banks(wave, where, instruction.src[0]);
+  }
   if (where.id == kModeRegister) return set_mode(wave, where.first, where.count, wave.read(instruction.src[0]));
   const RegisterNumbers numbers = register_numbers(wave);
   if (where.id != numbers.flat_scratch && where.id != numbers.flat_scratch + 1 && where.id != numbers.scheduling)
@@ -232,6 +282,10 @@ void define_state(Table& t) {
   define(t, "s_memtime s_memrealtime", [](Wave& wave, const Instruction& i) { wave.write(i.dst, clock_ticks()); })
       .typed(U64)
       .in(Category::ScalarMemory);
+  define(t, "s_get_shader_cycles_u64", [](Wave& wave, const Instruction& i) {
+    wave.write(i.dst, clock_ticks());
+  }).typed(U64);
+  define(t, "s_set_vgpr_msb", [](Wave& wave, const Instruction& i) { wave.banks = u8(i.immediate); });
   define(t, "s_getreg_b32",
          [](Wave& wave, const Instruction& i) {
            const HardwareField where(i);

@@ -111,7 +111,7 @@ constexpr NumberFormat kNarrowFormats[] = {{"fp8", &kFp8, Type::U32, Type::U32},
 struct Scaling {
   u8 wide : 2, narrow : 3, widens : 1, stochastic : 1, two_sources : 1;  // the elements alternate between two sources
   u8 count;
-  u16 unused = 0;
+  u16 shared_scales = 0;  // gfx1250: the scale is a byte that another lane may hold
 };
 
 // One lane's bits of an operand.
@@ -132,6 +132,16 @@ struct LaneBits {
   std::array<u32, 33> words{};
 };
 
+// The 16 lanes that bit 0 of `select` picks hold the scales of the whole wave. The others bits pick a byte for each
+// half of the wave: the same one, neighbours, or with a byte between them.
+u32 shared_scale(const Wave& wave, const Operand& scales, u32 select, bool is_eight_bits, u32 lane) {
+  const u32 half = lane / 16 % 2, pair = 2 * bit(select, 1);
+  const u32 byte = is_eight_bits    ? pair + (bit(select, 3) ? half : bit(select, 2))
+                   : bit(select, 2) ? bit(select, 1) + 2 * half
+                                    : pair + half;
+  return field(wave.read(scales, lane % 16 + 16 * bit(select, 0)), 8 * byte, 8);
+}
+
 void run_scaling(Wave& wave, const Instruction& instruction) {
   const auto scaling = std::bit_cast<Scaling>(instruction.meaning->parameter);
   const NumberFormat &wide = kWideFormats[scaling.wide], &narrow = kNarrowFormats[scaling.narrow];
@@ -141,9 +151,14 @@ void run_scaling(Wave& wave, const Instruction& instruction) {
   const u32 first_in = !scaling.widens || read >= 32 ? 0 : read == 16 ? 16 * bit(select, 0) : 8 * field(select, 0, 2);
   const u32 first_out = written >= 32 ? 0 : written == 16 ? 16 * bit(select, 3) : 8 * field(select, 2, 2);
   const Operand& scale = instruction.src[scaling.stochastic || scaling.two_sources ? 2 : 1];
+  u32 exponents[kMaxLanes];
+  for (const u32 lane : Bits{wave.exec()}) {
+    exponents[lane] = scaling.shared_scales ? shared_scale(wave, scale, select, narrow.bits() == 8, lane)
+                                            : field(wave.read(scale, lane), 23, 8);
+  }
   for (const u32 lane : Bits{wave.exec()}) {
     const LaneBits sources[2] = {{wave, instruction.src[0], lane}, {wave, instruction.src[1], lane}};
-    const int exponent = int(field(wave.read(scale, lane), 23, 8));
+    const int exponent = int(exponents[lane]);
     const double factor = exponent == 255 ? std::numeric_limits<double>::quiet_NaN()
                                           : std::ldexp(1.0, scaling.widens ? exponent - 127 : 127 - exponent);
     LaneBits result;
@@ -164,14 +179,15 @@ void run_scaling(Wave& wave, const Instruction& instruction) {
 void define_scaling(Table& t, const char* prefix, Scaling scaling) {
   const NumberFormat &wide = kWideFormats[scaling.wide], &narrow = kNarrowFormats[scaling.narrow];
   const NumberFormat &from = scaling.widens ? narrow : wide, &to = scaling.widens ? wide : narrow;
-  Meaning& meaning = t.add(text("v_cvt_scalef32_", prefix, to.name, "_", from.name), run_scaling);
+  Meaning& meaning = t.add(
+      text(scaling.shared_scales ? "v_cvt_scale_" : "v_cvt_scalef32_", prefix, to.name, "_", from.name), run_scaling);
   meaning.given(std::bit_cast<u32>(scaling)).with(kOwnSelectors);
   const u32 each = scaling.count >> scaling.two_sources;
   const Type source = each == 1 ? from.type : each == 2 ? from.pair : Type::U32;
   meaning.typed(Type::U32, source,
-                scaling.two_sources  ? source
-                : scaling.stochastic ? Type::U32
-                                     : Type::F32,
+                scaling.two_sources                           ? source
+                : scaling.stochastic || scaling.shared_scales ? Type::U32
+                                                              : Type::F32,
                 scaling.two_sources || scaling.stochastic ? Type::F32 : Type::None);
   const u8 registers = u8((from.bits() * each + 31) / 32);
   meaning.registers = {u8((to.bits() * scaling.count + 31) / 32), registers, scaling.two_sources ? registers : u8{0},
@@ -193,6 +209,12 @@ void define_scalings(Table& t) {
     add("pk_", 2, false, false, index % 3 == 0);
     add("pk32_", 32, false, false, false);
     add("2xpk16_", 32, false, false, true);
+    for (const u8 count : {u8{8}, u8{16}}) {
+      const std::string prefix = text("pk", count, "_");
+      add(prefix.c_str(), count, false, false, false);
+      add(("sr_" + prefix).c_str(), count, false, true, false);
+      define_scaling(t, prefix.c_str(), {u8(index % 3 & 3), u8(index / 3 & 7), true, false, false, count, true});
+    }
   }
 }
 

@@ -77,6 +77,21 @@ const float* decoding_table(Element element, bool fnuz) {
   return kTables[u32(element) - u32(Element::Fp8) + (fnuz ? 5 : 0)].data();
 }
 
+// A scaled WMMA has the scales of a row in one lane, a byte for each of so many blocks of k.
+u32 scale_blocks(const Operand& scales) { return is_wide(scales.type) ? 8 : 4; }
+
+double block_scale(const Wave& wave, const Instruction& instruction, u32 source, u32 row, u32 block) {
+  constexpr SmallFloat kUnsignedScale{5, 3, 15, SmallFloat::OnlyNan};
+  const Operand& scales = instruction.src[3 + source];
+  const ScaleChoice choice = instruction.scales[source];
+  const u32 code = scales.kind == Operand::Vector
+                       ? field(wave.row(scales.reg + block / 4)[row + 16 * choice.upper_lanes], block % 4 * 8, 8)
+                       : field(wave.read(scales), 8 * block, 8);
+  if (choice.format != ScaleChoice::E8M0)
+    return (choice.format == ScaleChoice::E4M3 ? kFp8 : kUnsignedScale).decode(code);
+  return code == 255 ? std::numeric_limits<double>::quiet_NaN() : std::bit_cast<double>(u64{code + 896} << 52);
+}
+
 // `T` is double for f64, and for scales that could take an operand out of the range of float.
 template <typename T>
 class Product {
@@ -132,7 +147,10 @@ class Product {
     const Operand& operand = instruction_.src[source];
     const u32 bits = element_bits(element), each = operand.count * 32 / bits, span = shape_.size * shape_.blocks;
     // Each group of lanes holds a run of k. With 32 values of 8 bits, it holds two runs of 16.
-    const u32 run = each == 32 && bits == 8 ? 16 : each, groups = lanes_ / span;
+    // On gfx1250 the runs have 16 bytes, or 32 narrower values.
+    const bool is_wide_unit = unit_ == MatrixUnit::WmmaGfx1250;
+    const u32 run = is_wide_unit ? std::min(each, bits < 8 ? 32 : 128 / bits) : each == 32 && bits == 8 ? 16 : each;
+    const u32 groups = lanes_ / span;
     for (u32 k = 0, first = 0, group = 0; k < shape_.k; k += run) {
       for (u32 i = 0; i < run && k + i < shape_.k; ++i) depths[k + i] = u16((first + i) * lanes_ + group * span);
       if (++group == groups) group = 0, first += run;
@@ -146,7 +164,16 @@ class Product {
         for (u32 lane = 0; lane < lanes_; ++lane) row[lane] = -row[lane];
       }
     }
-    if (const Operand& scales = instruction_.src[3 + source]) {
+    const Operand& scales = instruction_.src[3 + source];
+    if (scales && is_wide_unit) {
+      const u32 length = shape_.k / scale_blocks(scales);
+      for (u32 row = 0; row < span; ++row) {
+        for (u32 k = 0; k < shape_.k; k += length) {
+          const T scale = T(block_scale(wave_, instruction_, source, row, k / length));
+          for (u32 i = k; i < k + length; ++i) to[depths[i] + row] *= scale;
+        }
+      }
+    } else if (scales) {
       for (u32 lane = 0; lane < lanes_; ++lane) {
         const u32 code = field(wave_.read(scales, lane), scales.shift, 8);
         const T scale =
@@ -220,9 +247,9 @@ class Product {
       constant[lane] = u32(addend.value), constant[lanes_ + lane] = u32(addend.value >> 32);
     }
     for (u32 index = 0; index < count_; ++index) {
-      const auto [reg, shift] = result_place(index);
+      const auto [reg, shift] = shape_.single_addend ? std::pair{index, 0u} : result_place(index);
       const bool is_vector = addend.kind == Operand::Vector;
-      unpack_row(shape_.result, 2, is_vector ? wave_.row(addend.reg + reg) : constant, is_vector ? shift : 0,
+      unpack_row(shape_.addend(), 2, is_vector ? wave_.row(addend.reg + reg) : constant, is_vector ? shift : 0,
                  sums_ + index * lanes_);
     }
     const bool absolute = bit(instruction_.neg_hi, 2), negated = bit(instruction_.neg_lo, 2) || negates_doubles(2);
@@ -236,7 +263,7 @@ class Product {
     const u32 size = shape_.size, runs = lanes_ / size;
     if (unit_ == MatrixUnit::WmmaGfx11)
       return {16 * run + runs * index + run, 16 * run};  // each run has copies of its own
-    if (unit_ == MatrixUnit::WmmaGfx12) return {index + 8 * (run % 2) + 4 * (run / 2), 0};
+    if (unit_ != MatrixUnit::Mfma) return {index + 8 * (run % 2) + 4 * (run / 2), 0};
     u32 row, block;
     if (shape_.a == Element::F64) {
       row = size == 4 ? run / 4 : 4 * index + run, block = size == 4 ? run % 4 : 0;
@@ -313,7 +340,18 @@ class Product {
   u32 integers_[kMaxElements * kMaxLanes];
 };
 
+bool has_extreme_block_scales(const Wave& wave, const Instruction& instruction) {
+  for (u32 source = 0; source < 2 && instruction.src[3 + source]; ++source) {
+    for (u32 i = 0; i < 16 * scale_blocks(instruction.src[3 + source]); ++i) {
+      const double size = std::fabs(block_scale(wave, instruction, source, i % 16, i / 16));
+      if (size > 0x1p40 || (size < 0x1p-40 && size != 0)) return true;
+    }
+  }
+  return false;
+}
+
 bool has_extreme_scales(const Wave& wave, const Instruction& instruction) {
+  if (wave.chip->matrix_unit == MatrixUnit::WmmaGfx1250) return has_extreme_block_scales(wave, instruction);
   for (const Operand& scales : std::span(instruction.src).subspan(3)) {
     for (u32 lane = 0; scales && lane < wave.lanes; ++lane) {
       if (std::abs(int(field(wave.read(scales, lane), scales.shift, 8)) - 127) > 40) return true;
@@ -345,12 +383,25 @@ void run_product(Wave& wave, const Instruction& instruction) {
   has_wide_vectors() ? run_wide(wave, instruction) : Product<float>(wave, instruction).run();
 }
 
+// The lower half of the registers of A, C and D is for the first 16 rows, and so are the lower lanes of A's scales.
+void run_stacked_product(Wave& wave, const Instruction& whole) {
+  Instruction half = whole;
+  for (const bool is_upper : {false, true}) {
+    for (Operand* operand : {&half.dst, &half.src[0], &half.src[2]}) {
+      if (operand->kind != Operand::Vector) continue;
+      is_upper ? void(operand->reg += operand->count) : void(operand->count /= 2);
+    }
+    half.scales[0].upper_lanes = is_upper;
+    run_product(wave, half);
+  }
+}
+
 struct Kind {
   const char *result_name, *input_name;
   Element result, a, b;
 };
 
-void define(Table& table, std::string_view names, const Kind& kind, u8 size, u8 k, u8 blocks = 1) {
+Meaning& define(Table& table, std::string_view names, const Kind& kind, u8 size, u8 k, u8 blocks = 1) {
   using enum Element;
   Meaning& meaning = table.add(names, run_product, Category::Matrix);
   meaning.matrix = {size, k, blocks, kind.a, kind.b, kind.result};
@@ -359,6 +410,27 @@ void define(Table& table, std::string_view names, const Kind& kind, u8 size, u8 
                    : kind.result == BF16 ? Type::BF16x2
                    : kind.result == I32  ? Type::I32
                                          : Type::F32;
+  return meaning;
+}
+
+// Those of gfx1250 that are no combination of what the others have.
+void define_wide_products(Table& table) {
+  using enum Element;
+  for (const u8 k : {u8{64}, u8{128}}) {
+    for (const Kind& kind : {Kind{"f16", "fp8_fp8", F16, Fp8, Fp8},
+                             {"f16", "fp8_bf8", F16, Fp8, Bf8},
+                             {"f16", "bf8_fp8", F16, Bf8, Fp8},
+                             {"f16", "bf8_bf8", F16, Bf8, Bf8}}) {
+      define(table, text("v_wmma_f16_16x16x", k, "_", kind.input_name), kind, 16, k);
+    }
+  }
+  define(table, "v_wmma_bf16f32_16x16x32_bf16", {"bf16", "bf16", BF16, BF16, BF16}, 16, 32).matrix.single_addend = true;
+  Meaning& tall = define(table, "v_wmma_f32_32x16x128_f4", {"f32", "f4", F32, Fp4, Fp4}, 16, 128);
+  tall.matrix.stacked = 2;
+  tall.run = run_stacked_product;
+  // The decoder joins these with the instruction after them.
+  table.add("v_wmma_ld_scale_paired_b32", nullptr).typed(Type::None, Type::U32, Type::U32);
+  table.add("v_wmma_ld_scale16_paired_b64", nullptr).typed(Type::None, Type::U64, Type::U64);
 }
 
 }  // namespace
@@ -393,6 +465,7 @@ void define_matrices(Table& table) {
   }
   // The decoder joins this with the instruction after it.
   table.add("v_mfma_ld_scale_b32", nullptr);
+  define_wide_products(table);
 }
 
 }  // namespace emu

@@ -30,9 +30,9 @@ const Meaning* Table::find(std::string_view name) const {
 const Meaning* find_meaning(std::string_view mnemonic) {
   static const Table& table = []() -> Table& {
     Table& made = *new Table;
-    for (const auto define :
-         {define_integers, define_bits, define_floats, define_comparisons, define_conversions, define_dot_products,
-          define_derived_forms, define_moves, define_matrices, define_scalars, define_control, define_memory}) {
+    for (const auto define : {define_integers, define_bits, define_floats, define_comparisons, define_conversions,
+                              define_dot_products, define_derived_forms, define_moves, define_matrices, define_scalars,
+                              define_control, define_memory, define_copies, define_gfx1250_arithmetic}) {
       define(made);
     }
     return made;

@@ -35,5 +35,7 @@ void define_matrices(Table& table);
 void define_scalars(Table& table);
 void define_control(Table& table);
 void define_memory(Table& table);
+void define_copies(Table& table);
+void define_gfx1250_arithmetic(Table& table);
 
 }  // namespace emu

@@ -290,11 +290,20 @@ void Transfer::transpose() {
   const auto giver = [&](u32 lane) {
     return from_lds || bits != 8 ? lane : (lane & ~12u) | (lane & 4) << 1 | (lane & 8) >> 1;
   };
+  // The lane whose address gives a lane its i-th element, and which of the elements there that is.
+  const auto origin = [&](u32 lane, u32 i) -> std::pair<u32, u32> {
+    if (const u32 turn = access_.transposed_run) {  // two squares of lanes take turns at so many addresses
+      return {lane - lane % (2 * count) + (lane / count % 2 + i / turn * 2) * turn + i % turn, lane % count};
+    }
+    const u32 index = i * run + lane % run;
+    return {giver(lane - lane % run + index / count), index % count};
+  };
   for (u32 lane = 0; lane < wave_.lanes; ++lane) {
     std::array<u32, 5> words{};
     for (u32 i = 0; i < count; ++i) {
-      const u32 index = i * run + lane % run, at = index % count * bits;
-      const u8* place = pointer_to(places[giver(lane - lane % run + index / count)]) + at / 8;
+      const auto [source, index] = origin(lane, i);
+      const u32 at = index * bits;
+      const u8* place = pointer_to(places[source]) + at / 8;
       const u64 element = field(at % 8 + bits > 8 ? load<u16>(place) : *place, at % 8, bits);
       store(&words[i * bits / 32], load<u64>(&words[i * bits / 32]) | element << i * bits % 32);
     }

@@ -52,6 +52,12 @@ void read_stray(const Wave& wave, u64 address, u32 bytes, u8* to);
 // Returns the old value.
 u64 update_atomically(u64 address, u32 bytes, AtomicKernel combine, u64 data, u64 second, u32 lane);
 
+// The address that each lane of a flat, global or scratch instruction gives.
+void find_flat_addresses(const Wave& wave, const Instruction& instruction, u64* places);
+
+// The active lanes, but for those that are left out of a write to LDS by their address.
+u64 lanes_writing_lds(const Wave& wave, const Operand& address);
+
 // The handlers, in ops/addressing.cpp.
 void run_scalar_memory(Wave& wave, const Instruction& instruction);
 void run_lds(Wave& wave, const Instruction& instruction);

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import json
+import struct
 from contextlib import contextmanager
 from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
 
@@ -87,9 +88,13 @@ def _triple(sizes):
     return (*np.atleast_1d(sizes).tolist(), 1, 1)[:3]
 
 
-def launch(function, *arguments, grid=1, block=64, lds=0, stream=None):
+def launch(function, *arguments, grid=1, block=64, lds=0, stream=None, cluster=None):
     with parameters(arguments) as packed:
-        call("hipModuleLaunchKernel", function, *_triple(grid), *_triple(block), lds, stream, packed, None)
+        if cluster is None:
+            return call("hipModuleLaunchKernel", function, *_triple(grid), *_triple(block), lds, stream, packed, None)
+        attribute = ctypes.create_string_buffer(struct.pack("i4x3I", 4, *_triple(cluster)), 72)
+        config = struct.pack("7IPPI", *_triple(grid), *_triple(block), lds, 0, ctypes.addressof(attribute), 1)
+        return call("hipDrvLaunchKernelEx", config, function, packed, None)
 
 
 def run(image, arch, *arguments, kernel="k", **sizes):

@@ -243,7 +243,7 @@ def on_host(seed):
 
 def options_for(seed, arch):
     level, family = LEVELS[seed % len(LEVELS)], get_target(arch).family
-    options = [level, *["-mwavefrontsize64"] * (family.wave_size == 32 and seed % 5 == 4)]
+    options = [level, *["-mwavefrontsize64"] * (family.radeon and seed % 5 == 4)]
     if level == "-O0" and family.features.half_registers:  # or clang 22 copies half a register in a 64-bit bswap
         options += ["-Xclang", "-target-feature", "-Xclang", "-real-true16"]
     return options

@@ -23,7 +23,7 @@ def in_registers(codes, element, unit):
         if shift + element.width > 32:
             words[word + 1] = words[word + 1] | codes[index] >> 32 - shift
     values = fx.Vector.from_elements(words, fx.Int32)
-    if unit != "MFMA_Scale":
+    if not unit.endswith("Scale"):
         values = values.bitcast(fx.Int8 if element.width == 8 else element)
     registers = fx.make_rmem_tensor(values.numel, values.dtype)
     registers.store(values)
@@ -33,6 +33,8 @@ def in_registers(codes, element, unit):
 def operation(unit, size, k, left, right, signs):
     if unit == "MFMA_Scale":
         return fx.rocdl.cdna4.MFMA_Scale(size, size, k, left, right)
+    if unit == "WMMAScale":
+        return fx.rocdl.WMMAScale(size, size, k, left, right)
     if unit == "MFMA":
         return fx.rocdl.MFMA(size, size, k, left, fx.Int32 if signs else fx.Float32)
     if signs:
@@ -52,6 +54,8 @@ def multiply_in_lanes(a, b, c, unit, size, k, left, right, signs):
     total.store(addend)
     if unit == "MFMA_Scale":  # by 4 and by 1/2
         atom = atom.set_value("scale_a", fx.Int32(129)).set_value("scale_b", fx.Int32(126))
+    if unit == "WMMAScale":
+        atom = atom.set_value("scale_a", fx.Int32(0x81818181 - 2**32)).set_value("scale_b", fx.Int32(0x7E7E7E7E))
     factors = in_registers(mma.partition_A(a).load(), left, unit), in_registers(mma.partition_B(b).load(), right, unit)
     fx.mma_atom_call(atom, total, *factors, total)
     mma.partition_C(c).store(total.load())
@@ -74,7 +78,7 @@ def multiply(unit, size, k, left, right, signs, matrices):
 
     @flyc.jit
     def product(a: fx.Tensor, b: fx.Tensor, c: fx.Tensor):
-        product_kernel(a, b, c).launch(grid=(1, 1, 1), block=(32 if unit == "WMMA" else 64, 1, 1))
+        product_kernel(a, b, c).launch(grid=(1, 1, 1), block=(32 if unit.startswith("WMMA") else 64, 1, 1))
 
     kinds = torch.int32, torch.int32, torch.int32 if signs else torch.float32
     tensors = [torch.tensor(matrix).to(kind) for matrix, kind in zip(matrices, kinds, strict=True)]
