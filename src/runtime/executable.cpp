@@ -44,6 +44,27 @@ void check_image(std::string_view image) {
   }
 }
 
+constexpr uint32_t kMaxClusterBlocks = 16;  // a mask has one bit for each
+
+// The launch has been checked.
+int queue(const hip::Api& api, void* function, const Launch& launch, void* stream, void** parameters) {
+  const auto size = [](int64_t checked) { return static_cast<unsigned>(checked); };
+  const auto &grid = launch.grid, &block = launch.block, &cluster = launch.cluster;
+  if (cluster == kNoCluster) {
+    return api.hipModuleLaunchKernel(function, size(grid[0]), size(grid[1]), size(grid[2]), size(block[0]),
+                                     size(block[1]), size(block[2]), size(launch.shared_bytes), stream, parameters,
+                                     nullptr);
+  }
+  const hip::ClusterAttribute attribute{.sizes = {size(cluster[0]), size(cluster[1]), size(cluster[2])}};
+  const hip::LaunchConfig config{{size(grid[0]), size(grid[1]), size(grid[2])},
+                                 {size(block[0]), size(block[1]), size(block[2])},
+                                 size(launch.shared_bytes),
+                                 stream,
+                                 &attribute,
+                                 1};
+  return api.hipDrvLaunchKernelEx(&config, function, parameters, nullptr);
+}
+
 // HIP reads as many arguments, of such sizes, as the kernel declares, whatever the launcher passes.
 const flydsl_kernel& kernel_for(const LaunchSite& site, std::span<const flydsl_kernel> kernels) {
   const auto kernel = std::ranges::find(kernels, site.kernel, &flydsl_kernel::name);
@@ -148,6 +169,20 @@ void Executable::check_limits(const Device& device, const Launch& launch) const 
     refuse("block ", triple(launch.block), " has ", threads, " threads, but the kernel was compiled for at most ",
            kernel.max_threads);
   }
+  if (launch.cluster != kNoCluster) {
+    for (size_t axis = 0; axis < 3; ++axis) {
+      check_axis("cluster", axis, launch.cluster[axis], kMaxClusterBlocks);
+      if (launch.grid[axis] % launch.cluster[axis] != 0) {
+        refuse("grid ", triple(launch.grid), " is not a whole number of clusters of ", triple(launch.cluster));
+      }
+    }
+    if (launch.cluster[0] * launch.cluster[1] * launch.cluster[2] > kMaxClusterBlocks) {
+      refuse("cluster ", triple(launch.cluster), " has more than ", kMaxClusterBlocks, " blocks");
+    }
+    if (device.driver.api().hipDrvLaunchKernelEx == nullptr) {
+      refuse(device.driver.path(), " cannot launch clusters. Update HIP");
+    }
+  }
   // HIP itself compares only the dynamic part with the limit.
   const int64_t free_lds = int64_t{device.max_lds_bytes} - kernel.static_lds_bytes;
   if (launch.shared_bytes < 0 || launch.shared_bytes > free_lds) {
@@ -188,11 +223,7 @@ void Executable::submit(Device& device, Plan& plan) {
     uint64_t* word = plan.arguments(launch);
     for (const Argument& argument : site.arguments) parameters.push_back(std::exchange(word, word + argument.words()));
     void* stream = device.emulated ? nullptr : hip::stream(launch.stream);
-    const auto size = [](int64_t checked) { return static_cast<unsigned>(checked); };
-    const int code = device.driver.api().hipModuleLaunchKernel(
-        loaded.functions[launch.site], size(launch.grid[0]), size(launch.grid[1]), size(launch.grid[2]),
-        size(launch.block[0]), size(launch.block[1]), size(launch.block[2]), size(launch.shared_bytes), stream,
-        parameters.data(), nullptr);
+    const int code = queue(device.driver.api(), loaded.functions[launch.site], launch, stream, parameters.data());
     if (code != hip::kSuccess) {
       device.driver.report(code, text("kernel `", site.kernel, "` on ", device.title()),
                            launch_advice(code, stream, image_));

@@ -39,6 +39,20 @@ struct alignas(8) DeviceProperties {
 };
 static_assert(offsetof(DeviceProperties, gcn_arch_name) == 1160);
 
+// hipLaunchAttribute, for hipLaunchAttributeClusterDimension.
+struct ClusterAttribute {
+  int id = 4;
+  alignas(8) unsigned sizes[16];
+};
+
+// HIP_LAUNCH_CONFIG.
+struct LaunchConfig {
+  unsigned grid[3], block[3], shared_bytes;
+  void* stream;
+  const ClusterAttribute* attributes;
+  unsigned attribute_count;
+};
+
 // Rows are (result, name, parameters...).
 #define FLYDSL_HIP_REQUIRED(ROW)                                                                                      \
   ROW(int, hipInit, unsigned)                                                                                         \
@@ -74,6 +88,7 @@ static_assert(offsetof(DeviceProperties, gcn_arch_name) == 1160);
 #define FLYDSL_HIP_OPTIONAL(ROW)                                                         \
   ROW(int, hipStreamGetDevice, void*, int*)                                              \
   ROW(int, hipModuleOccupancyMaxActiveBlocksPerMultiprocessor, int*, void*, int, size_t) \
+  ROW(int, hipDrvLaunchKernelEx, const LaunchConfig*, void*, void**, void**)             \
   ROW(int, emuAddDevice, const char*, int*)                                              \
   ROW(int, emuRegisterMemory, void*, size_t, int, const char*)                           \
   ROW(int, emuUnregisterMemory, void*, size_t)                                           \

@@ -1,5 +1,7 @@
 #include "interpreter.h"
 
+#include <utility>
+
 #include "error.h"
 
 namespace flydsl {
@@ -216,6 +218,9 @@ Plan::Plan(const Program& program, std::span<const uint64_t> slots) {
         }
         next = instruction.c;
         break;
+      case Opcode::kCluster:
+        next_cluster_ = {as_signed(a, Type{64}), as_signed(b, Type{64}), as_signed(registers[instruction.c], Type{64})};
+        break;
       case Opcode::kLaunch:
         add_launch(program, instruction.c, registers);
         break;
@@ -239,7 +244,8 @@ void Plan::add_launch(const Program& program, uint32_t site_index, std::span<con
                        {size(site.block[0]), size(site.block[1]), size(site.block[2])},
                        size(site.shared_bytes),
                        bits(site.stream),
-                       arguments_.size()});
+                       arguments_.size(),
+                       std::exchange(next_cluster_, kNoCluster)});
   for (const Argument& argument : site.arguments) {
     size_t position = arguments_.size() * 64;
     arguments_.resize(arguments_.size() + argument.words());

@@ -9,12 +9,15 @@
 
 namespace flydsl {
 
+inline constexpr std::array<int64_t, 3> kNoCluster{1, 1, 1};
+
 struct Launch {
   uint32_t site;
   std::array<int64_t, 3> grid, block;
   int64_t shared_bytes;
   uint64_t stream;
   size_t first_argument;  // in Plan::arguments
+  std::array<int64_t, 3> cluster;
 };
 
 // The launches of one call. An ordinary call fits in the object itself, and allocates nothing.
@@ -33,6 +36,7 @@ class Plan {
   std::pmr::monotonic_buffer_resource memory_{storage_, sizeof storage_};
   std::pmr::vector<Launch> launches_{&memory_};
   std::pmr::vector<uint64_t> arguments_{&memory_};
+  std::array<int64_t, 3> next_cluster_ = kNoCluster;
 };
 
 }  // namespace flydsl

@@ -9,7 +9,7 @@ namespace flydsl {
 namespace {
 
 constexpr std::string_view kMagic = "FLYH";
-constexpr uint32_t kVersion = 1;
+constexpr uint32_t kVersion = 2;  // the first had no `Cluster`
 
 constexpr Form kForms[] = {
 #define FLYDSL_FORM(name, form) Form::form,
@@ -137,9 +137,9 @@ bool fits_its_form(const Instruction& instruction, const Program& program) {
 Program Program::parse(std::string_view bytes) {
   Reader reader(bytes);
   require(reader.take(kMagic.size()) == kMagic, "it does not start with FLYH");
-  if (const auto version = reader.read<uint32_t>(); version != kVersion) {
-    fail(FLYDSL_BAD_ARGUMENT, "the host program has format version ", version, ", but this runtime reads version ",
-         kVersion, ". Compile the launcher again with this release.");
+  if (const auto version = reader.read<uint32_t>(); version < 1 || version > kVersion) {
+    fail(FLYDSL_BAD_ARGUMENT, "the host program has format version ", version,
+         ", but this runtime reads versions 1 to ", kVersion, ". Compile the launcher again with this release.");
   }
   Program program;
   program.argument_count = reader.read<uint32_t>();

@@ -81,7 +81,8 @@ enum class Form {
   ROW(CountTrailingZeros, kInteger)     \
   ROW(CountOnes, kInteger)              \
   ROW(FloatFunction, kFloatFunction)    \
-  ROW(FloatMultiplyAdd, kFloatTernary)
+  ROW(FloatMultiplyAdd, kFloatTernary)  \
+  ROW(Cluster, kSelect) /* a, b and c: the sizes of the clusters of the next launch */
 
 enum class Opcode : uint8_t {
 #define FLYDSL_ENUMERATE(name, form) k##name,

@@ -1,5 +1,6 @@
 """A launcher's control flow, its kernels' arguments, and what the translator and the loader refuse."""
 
+import base64
 import random
 import re
 import struct
@@ -9,7 +10,7 @@ import pytest
 
 from flydsl.codeobject import CodeObjectError
 from flydsl.compiler.host_program import UnsupportedHostOperation
-from flydsl.runtime import Executable, LaunchError, bytecode
+from flydsl.runtime import Executable, LaunchError, bytecode, devices
 from support.launchers import code_object, executable, launch, taking, translate
 
 WORD = taking("i64")
@@ -177,10 +178,33 @@ def test_wrong_slots_are_refused(slots):
         executable("%n: i64", launch("%n: i64"), WORD).plan(slots)
 
 
+# As each version of the format stored a launcher of `n` blocks. The second makes one cluster of them.
+SAMPLES = {
+    1: "RkxZSAEAAAABAAAAAwAAAAAAAAAAAAAAAAAAAAAAAAABAAAAAAAAAAEAAAABAAAAawEAAAAAAAAAQAAAAABAAgAAAEACAAAAQAIAAABAAgAA"
+    "AEACAAAAQAEAAABAAQAAAAEAAABAAQAAAAAAAAABAAAALgAAAAAAAAAAAAAAAAAAAAAAAA==",
+    2: "RkxZSAIAAAABAAAAAwAAAAAAAAAAAAAAAAAAAAAAAAABAAAAAAAAAAEAAAABAAAAawEAAAAAAAAAQAAAAABAAgAAAEACAAAAQAIAAABAAgAA"
+    "AEACAAAAQAEAAABAAQAAAAEAAABAAQAAAAAAAAACAAAANAAAAAAAAAAAAAACAAAAAgAAAC4AAAAAAAAAAAAAAAAAAAAAAAA=",
+}
+
+
+def test_stored_programs_of_each_version_run():
+    image, device = code_object(WORD, arch="gfx1250"), devices.emulator("gfx1250")
+    old, new = (Executable(image, base64.b64decode(text), "gfx1250") for text in SAMPLES.values())
+    assert old.plan([5]) == new.plan([5]) == [("k", (5, 1, 1), (1, 1, 1), 0, 0, (5,))]
+    old.run(device, [17])
+    new.run(device, [16])
+    with pytest.raises(LaunchError, match="cluster x is 17"):
+        new.run(device, [17])
+
+
+def test_a_program_without_clusters_keeps_the_first_version():
+    assert translate("%n: i64", launch("%n: i64", grid="%n, %one, %one")) == base64.b64decode(SAMPLES[1])
+
+
 def test_another_format_version_asks_for_a_new_compile():
     program = translate("", "")
-    with pytest.raises(ValueError, match=r"format version 2, but this runtime reads version 1\. Compile"):
-        Executable(b"", program[:4] + struct.pack("<I", 2) + program[8:], "gfx942")
+    with pytest.raises(ValueError, match=r"format version 3, but this runtime reads versions 1 to 2\. Compile"):
+        Executable(b"", program[:4] + struct.pack("<I", 3) + program[8:], "gfx942")
 
 
 def test_cut_files_are_refused():

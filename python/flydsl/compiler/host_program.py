@@ -20,6 +20,7 @@ from flydsl.runtime.bytecode import FLOAT_FUNCTIONS, FLOAT_TYPES, Assembler, Rel
 __all__ = ["UnsupportedHostOperation", "emit_launch", "translate"]
 
 _LAUNCH = "flydsl.launch"
+_CLUSTER = "flydsl.cluster"  # three sizes of 64 bits, for the launch that follows
 _SETTINGS = 8  # the launch's leading operands: grid, block, dynamic LDS and stream
 _POINTER_WIDTHS = {"!llvm.ptr": 64, "!llvm.ptr<1>": 64, "!llvm.ptr<4>": 64, "!llvm.ptr<3>": 32, "!llvm.ptr<5>": 32}
 _DYNAMIC_INDEX = -(2**31)  # in a getelementptr's list of constant indices
@@ -115,12 +116,15 @@ def emit_launch(
     stream: ir.Value | None,
     operands: Sequence[ir.Value],
     loc: ir.Location | None = None,
+    cluster: Sequence[ir.Value] = (),
 ) -> ir.Operation:
     """Append a launch at the insertion point. `stream` is an i64 or a pointer; None is the null stream."""
     assert len(grid) == len(block) == 3
     if stream is None:
         i64 = ir.IntegerType.get_signless(64)
         stream = ir.Operation.create("arith.constant", [i64], [], {"value": ir.IntegerAttr.get(i64, 0)}, loc=loc).result
+    if cluster:
+        ir.Operation.create(_CLUSTER, [], list(cluster), loc=loc)
     values = [*grid, *block, shared_bytes, stream, *operands]
     return ir.Operation.create(_LAUNCH, [], values, {"kernel": ir.StringAttr.get(kernel_name)}, loc=loc).operation
 
@@ -420,6 +424,9 @@ class _Translator:
     def assertion(self, op: ir.Operation) -> None:
         self.require(op, self.lanes(op.operands[0])[0], op.attributes["msg"].value.rstrip("."))
 
+    def cluster(self, op: ir.Operation) -> None:
+        self.code.cluster(*(self.lanes(size)[0] for size in op.operands))
+
     def launch(self, op: ir.Operation) -> None:
         values = [(_width(value.type), self.lanes(value)) for value in op.operands]
         for (width, lanes), value in zip(values, op.operands, strict=True):
@@ -464,5 +471,6 @@ _RULES: dict[str, Callable[[_Translator, ir.Operation], Sequence[int] | None]] =
     "scf.for": _T.for_loop,
     "scf.while": _T.while_loop,
     "cf.assert": _T.assertion,
+    _CLUSTER: _T.cluster,
     _LAUNCH: _T.launch,
 }

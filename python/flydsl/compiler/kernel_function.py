@@ -20,11 +20,12 @@ from flydsl.expr._layouts import IntTuple
 from flydsl.expr._skeleton import Node, Skeleton, describe, is_run_time, unify
 from flydsl.expr.numeric import Int32, Int64, Numeric, as_numeric, literal_dtype
 from flydsl.trace.builder import location, new_kernel
-from flydsl.trace.state import FUNCTION, BlockSizeNeeded, Function, current_trace
+from flydsl.trace.state import FUNCTION, BlockSizeNeeded, Function, current_target, current_trace
 
 __all__ = ["CompilationContext", "KernelFunction", "KernelLauncher", "kernel"]
 
 MOST_THREADS = 1024
+_UNFIXED_CLUSTERS = ("0,0,0", "1024,1024,1024")  # to LLVM, no clusters and clusters of any size
 
 
 def _checked_block_size(size: Any) -> tuple[int, ...]:
@@ -188,18 +189,35 @@ class KernelLauncher:
         value_attrs: Any = None,
         unit_attrs: Any = None,
     ) -> None:
-        """Run `grid` blocks of `block` threads, with `smem` bytes of dynamic LDS."""
+        """Run `grid` blocks of `block` threads, with `smem` bytes of dynamic LDS, in clusters of `cluster` blocks."""
         with located(f"kernel {self._kernel.func.__name__}"):
             grid, block = _three("grid", grid), _three("block", block)
-            if cluster is not None and _known(_three("cluster", cluster)) != [1, 1, 1]:
-                raise NotImplementedError("launching clusters of blocks, as gfx1250 can, is not supported yet.")
             self._settle(self._block_size_of(block))
             for name, value in _attributes(value_attrs, unit_attrs).items():
                 self._operation.attributes[name] = value
-            grid, block = ([Int64(each).ir_value() for each in group] for group in (grid, block))
+            cluster = self._cluster_of(cluster)
+            grid, block, cluster = ([Int64(each).ir_value() for each in group] for group in (grid, block, cluster))
             queue = None if stream is None else Stream(stream).ir_value()
             dynamic_lds = self._dynamic_lds(smem).ir_value()
-            emit_launch(self._symbol, grid, block, dynamic_lds, queue, self._operands, location())
+            emit_launch(self._symbol, grid, block, dynamic_lds, queue, self._operands, location(), cluster)
+
+    def _cluster_of(self, given: object) -> list[Numeric]:
+        """Its sizes, or none if the launch has no clusters. The driver learns them only from the launch."""
+        attributes = self._operation.attributes
+        declared = None
+        if "rocdl.cluster_dims" in attributes:
+            text = str(getattr(attributes["rocdl.cluster_dims"], "value", ""))
+            if not re.fullmatch(r"\d+,\d+,\d+", text):
+                raise ValueError(f'`rocdl.cluster_dims` is three sizes in a string, such as "2,1,1", not {text!r}.')
+            declared = [int(each) for each in text.split(",")] if text not in _UNFIXED_CLUSTERS else None
+        sizes = _three("cluster", (declared or 1) if given is None else given)
+        if declared is not None and _known(sizes) != declared:
+            raise ValueError(f"`cluster` is {tuple(_known(sizes))}, but `rocdl.cluster_dims` is {tuple(declared)}.")
+        if _known(sizes) == [1, 1, 1]:
+            return []
+        if not (target := current_target()).family.features.clusters:
+            raise ValueError(f"{target.arch} has no clusters of blocks. Launch without `cluster=`.")
+        return sizes
 
     def _block_size_of(self, block: Sequence[Numeric]) -> tuple[int, ...] | None:
         declared = self._kernel._known_block_size

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 MAGIC = b"FLYH"
 VERSION = 1
+CLUSTER_VERSION = 2  # adds the opcode `Cluster`. Only a program that has one says so
 
 # A type is an integer's width, from 1 to 64, or one of these.
 FLOAT_TYPES = {"f16": 65, "bf16": 66, "f32": 67, "f64": 68}
@@ -26,6 +27,7 @@ OPCODES = """
     SignedToFloat UnsignedToFloat FloatToSigned FloatToUnsigned FloatToFloat
     Select Jump JumpUnless Launch
     CountLeadingZeros CountTrailingZeros CountOnes FloatFunction FloatMultiplyAdd
+    Cluster
 """.split()  # noqa: SIM905
 FLOAT_FUNCTIONS = """
     floor ceil trunc round roundeven sqrt rsqrt exp exp2 expm1 log log2 log10 log1p sin cos tan tanh erf powf atan2
@@ -60,6 +62,7 @@ class Assembler:
 
     def __init__(self, argument_count: int) -> None:
         self._argument_count = argument_count
+        self._version = VERSION
         self._registers = [0] * max(argument_count, 1)  # an unused operand names register 0
         self._constants: dict[int, int] = {}
         self._strings: dict[str, int] = {}
@@ -109,6 +112,11 @@ class Assembler:
         yield
         skip[-1] = self.here()
 
+    def cluster(self, x: int, y: int, z: int) -> None:
+        """Group the blocks of the next launch into clusters, whose sizes are in these registers of 64 bits."""
+        self._append("Cluster", a=x, b=y, c=z)
+        self._version = CLUSTER_VERSION
+
     def launch(self, kernel: str, settings: Sequence[Operand], arguments: Sequence[Argument]) -> None:
         """Append a launch. `settings` are the grid, the block, the bytes of dynamic LDS and the stream: 8 in all."""
         site = _u32(self.string(kernel)) + b"".join(bytes([width]) + _u32(source) for width, source in settings)
@@ -124,7 +132,7 @@ class Assembler:
             self._sites,
             (_INSTRUCTION.pack(*fields) for fields in self._instructions),
         )
-        return MAGIC + _u32(VERSION) + _u32(self._argument_count) + b"".join(map(_counted, sections))
+        return MAGIC + _u32(self._version) + _u32(self._argument_count) + b"".join(map(_counted, sections))
 
 
 class Instruction(NamedTuple):

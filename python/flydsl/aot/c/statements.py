@@ -105,7 +105,7 @@ def _assignment(program: Program, step: Instruction) -> Iterator[str]:
     yield f"r[{step.result}] = (uint64_t)({text});"
 
 
-def _launch(site: Site, kernel: int) -> Iterator[str]:
+def _launch(site: Site, kernel: int, before: Instruction) -> Iterator[str]:
     *sizes, (stream_width, stream) = site.settings
     words, starts = list[str](), []
     for width, lanes in site.arguments:
@@ -116,7 +116,11 @@ def _launch(site: Site, kernel: int) -> Iterator[str]:
     yield f"{{ const int64_t sizes[] = {{{', '.join(f'sext_(r[{each}], {width})' for width, each in sizes)}}};"
     yield f"  uint64_t words[] = {{{', '.join([*words, '0'])}}};"
     yield f"  void *arguments[] = {{{', '.join([*starts, f'&words[{len(words)}]'])}}};"
-    yield f"  status = launch_(module, {kernel}, sizes, zext_(r[{stream}], {stream_width}), arguments);"
+    common = f"module, {kernel}, sizes, zext_(r[{stream}], {stream_width}), arguments"
+    if before.opcode == "Cluster":
+        yield f"  status = launch_clusters_({common}, r[{before.a}], r[{before.b}], r[{before.c}]);"
+    else:
+        yield f"  status = launch_({common});"
     yield "  if (status) return status; }"
 
 
@@ -130,8 +134,9 @@ def of(program: Program, kernels: Sequence[str]) -> Iterator[str]:
         elif step.opcode == "JumpUnless":
             yield f"if (!(r[{step.a}] & 1)) goto at_{step.c};"
         elif step.opcode == "Launch":
-            yield from _launch(program.sites[step.c], kernels.index(program.sites[step.c].kernel))
-        else:
+            site = program.sites[step.c]
+            yield from _launch(site, kernels.index(site.kernel), program.instructions[index - 1 if index else 0])
+        elif step.opcode != "Cluster":
             yield from _assignment(program, step)
     if len(program.instructions) in targets:
         yield f"at_{len(program.instructions)}:;"
