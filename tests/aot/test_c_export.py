@@ -15,6 +15,7 @@ import pytest
 
 import flydsl.compiler as flyc
 import flydsl.expr as fx
+from flydsl import runtime
 from flydsl.aot import c
 from flydsl.compiler import parameters
 from flydsl.errors import CompileError
@@ -88,16 +89,20 @@ def cc():
     return lambda *arguments: subprocess.run([*compiler, *map(str, arguments)], check=True)
 
 
+def linked_and_run(cc, folder, arch, on_gpu=False):
+    hip = selection.current().library.path if on_gpu else native.installed_library("emulator")
+    linked = (folder / "mine.o", hip, f"-Wl,-rpath,{hip.parent},--allow-shlib-undefined", "-lm")
+    cc(*STRICT, folder / "main.c", *linked, "-o", folder / "main")
+    settings = {**os.environ, "FLYDSL_EMULATOR_DEVICES": arch}
+    return subprocess.run([folder / "main"], env=settings, capture_output=True, encoding="utf-8", check=True)
+
+
 def test_a_c_program_launches_the_kernels(on_gpu, compiled, cc, tmp_path):
     compiled.export_to_c(str(tmp_path), "mine", "fill")
     (tmp_path / "main.c").write_text(MAIN, encoding="utf-8")
-    hip = selection.current().library.path if on_gpu else native.installed_library("emulator")
-    linked = (tmp_path / "mine.o", hip, f"-Wl,-rpath,{hip.parent},--allow-shlib-undefined", "-lm")
     cc(*STRICT, "-fsyntax-only", tmp_path / "mine.c")
     cc(*STRICT, "-fsyntax-only", "-x", "c++", tmp_path / "mine.h")
-    cc(*STRICT, tmp_path / "main.c", *linked, "-o", tmp_path / "main")
-    settings = {**os.environ, "FLYDSL_EMULATOR_DEVICES": compiled.artifact.target.arch}
-    done = subprocess.run([tmp_path / "main"], env=settings, capture_output=True, encoding="utf-8", check=True)
+    done = linked_and_run(cc, tmp_path, compiled.artifact.target.arch, on_gpu)
 
     statuses, metadata, values = done.stdout.splitlines()
     assert statuses.split() == ["-1", "-2", "0", "1", "0", "-1"]
@@ -106,6 +111,39 @@ def test_a_c_program_launches_the_kernels(on_gpu, compiled, cc, tmp_path):
     assert described[:3] == [("x", "pointer", 8), ("x", "bytes", 16), ("scale", "float", 4)]
     expected = [[(column - 4 + 100 * row) * (column < 5) for column in range(8)] for row in range(3)]
     assert np.array(values.split(), float).reshape(3, 8).tolist() == expected
+
+
+IN_CLUSTERS = r"""
+#include <stdio.h>
+#include "mine.h"
+int hipMalloc(void **, size_t), hipMemcpy(void *, const void *, size_t, int);
+
+int main(void) {
+  int places[6];
+  void *on_device;
+  if (hipMalloc(&on_device, sizeof places)) return 1;
+  for (int size = 0; size < 5; ++size) printf("%d ", places_call_auto(on_device, size) == 0);
+  if (hipMemcpy(places, on_device, sizeof places, 2)) return 1;
+  for (int i = 0; i < 6; ++i) printf("%d", places[i]);
+  return 0;
+}
+"""
+
+
+def test_a_c_program_launches_clusters(cc, tmp_path):
+    @flyc.kernel
+    def kernel(out: fx.Pointer):
+        out[fx.block_idx.x] = fx.Int32(fx.rocdl.cluster_workgroup_id_x())
+
+    @flyc.jit
+    def places(out: fx.Pointer, size: fx.Int32):
+        kernel(out).launch(grid=6, block=1, cluster=size)
+
+    with runtime.emulate("gfx1250"):
+        flyc.compile(places, np.zeros(6, np.int32), 1).export_to_c(str(tmp_path), "mine", "places")
+    (tmp_path / "main.c").write_text(IN_CLUSTERS, encoding="utf-8")
+    cc(*STRICT, "-fsyntax-only", tmp_path / "mine.c")
+    assert linked_and_run(cc, tmp_path, "gfx1250").stdout == "0 1 1 1 0 012012"
 
 
 @pytest.mark.parametrize("function", ["run", "arg", "arg_errno"])

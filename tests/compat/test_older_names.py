@@ -237,9 +237,7 @@ def test_small_habits_of_existing_kernels(run):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: rocdl.make_tdm_atom(None, [1]), "tensor data mover"),
-        (lambda: rocdl.tdm_ops.tensor_load_2d(None), "tensor data mover"),
-        (rocdl.cluster.cluster_barrier, "clusters of blocks"),
+        (lambda: rocdl.make_tiled_tdm_atom(None, [1]), "tiled atoms of the tensor data mover"),
         (lambda: fx.ktrace.mark("here"), "ktrace"),
         (lambda: fx.utils.print_typst(None), "draws SVG"),
         (lambda: rocdl.experimental.sched_agpr(0, 0), "AMD's own build of LLVM"),

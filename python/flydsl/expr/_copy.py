@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from flydsl import layout as algebra
 from flydsl._mlir import ir
-from flydsl.expr._copy_atoms import CopyAtom, copy_atom_of
+from flydsl.expr._copy_atoms import CopyAtom, TileOperation, copy_atom_of
 from flydsl.expr._handles import behind, expect
 from flydsl.expr._pointer import Pointer, storage_bits
 from flydsl.expr._tensor import Span, Tensor
@@ -19,7 +20,8 @@ from flydsl.trace.builder import create
 
 
 @contextmanager
-def _only_if(condition: Boolean) -> Iterator[None]:
+def only_if(condition: Boolean) -> Iterator[None]:
+    """Put what is traced in the block under a run-time condition."""
     branch = create("scf.if", (condition.ir_value(),), regions=2)
     with ir.InsertionPoint(ir.Block.create_at_start(branch.regions[0])):
         yield
@@ -92,12 +94,16 @@ def _conditions(pred: Any, calls: int) -> Iterator[Boolean]:
     return (Boolean(pred[call * count // calls]) for call in range(calls))
 
 
-def _issue(atom: CopyAtom, src: Span, dst: Span, condition: Boolean) -> None:
+def _issue_if(condition: Boolean, issue: Callable[[], None]) -> None:
     if not condition.is_static():
-        with _only_if(condition):
-            atom.op.issue(atom, src, dst)
+        with only_if(condition):
+            issue()
     elif condition:
-        atom.op.issue(atom, src, dst)
+        issue()
+
+
+def _issue(atom: CopyAtom, src: Span, dst: Span, condition: Boolean) -> None:
+    _issue_if(condition, partial(atom.op.issue, atom, src, dst))
 
 
 def copy(copy_atom: Any, src: Any, dst: Any, *, pred: Any = None, **kwargs: Any) -> None:
@@ -108,6 +114,10 @@ def copy(copy_atom: Any, src: Any, dst: Any, *, pred: Any = None, **kwargs: Any)
     atom = copy_atom_of(copy_atom)
     atom = atom.set_value(kwargs) if kwargs else atom
     src, dst = expect(src, Tensor, "the source of a copy"), expect(dst, Tensor, "the destination of a copy")
+    if isinstance(atom.op, TileOperation):
+        (condition,) = _conditions(pred, 1)
+        _issue_if(condition, partial(atom.op.copy_tile, atom, src, dst))
+        return
     calls = _count_calls(atom, src, dst)
     sources, destinations = _spans(atom, src, calls), _spans(atom, dst, calls)
     if sources is None or destinations is None:

@@ -40,6 +40,21 @@ class CopyOperation(Operation):
         self.store(atom, as_lanes(self.load(atom, src), dst), dst)
 
 
+class TileOperation(CopyOperation):
+    """A copy that takes a whole tile at once, and that no thread has a part of."""
+
+    def plan(self, val_bits: int) -> tiling.CopyAtomLayout:
+        return tiling.copy_atom_layout(val_bits, val_bits)
+
+    @property
+    def bit_size(self) -> int:  # type: ignore[override]
+        raise TypeError(f"{self} copies whole tiles, so it has no width. Use it with fx.copy.")
+
+    def copy_tile(self, atom: CopyAtom, src: Tensor, dst: Tensor) -> None:
+        """Issue the copy."""
+        raise NotImplementedError
+
+
 def as_lanes(value: Any, span: Span) -> Any:
     """The same bits, as the elements of a span."""
     return reinterpret(value, vector_type(span.count, span.tensor.dtype.ir_type))

@@ -26,7 +26,6 @@ MAY_BE_MISSING = {
     "unwrap xori",
     "expr.typing": "address_space_from_attr default_f8_type",
     "expr.utils.arith": "fp_to_fp fp_to_int int_to_int",
-    "expr.rocdl": "lds_transpose_load",
 }
 
 

@@ -16,7 +16,7 @@ from flydsl.compat.operation_types import (
 )
 from flydsl.expr._values import as_ir_value as _to_ir
 from flydsl.expr.enum import TargetAddressSpace
-from flydsl.expr.rocdl import _builders, cdna3, cdna4, experimental, rdna3, rdna4
+from flydsl.expr.rocdl import _builders, cdna3, cdna4, cdna5, cluster, experimental, rdna3, rdna4, tdm_ops
 from flydsl.expr.rocdl._buffers import get_buffer_rsrc, make_buffer_ptr, make_buffer_tensor, s_buffer_load
 from flydsl.expr.rocdl._copies import (
     BufferAtomic,
@@ -62,6 +62,19 @@ from flydsl.expr.rocdl._waits import (
     sched_mfma,
     sched_vmem,
     wait_asyncmark,
+)
+from flydsl.expr.rocdl.cdna5 import TDM, lds_transpose_load, make_tdm_atom
+from flydsl.expr.rocdl.cluster import (
+    cluster_barrier,
+    cluster_load_async_to_lds,
+    cluster_signal_once_per_wg,
+    cluster_wait,
+    cluster_workgroup_id_x,
+    cluster_workgroup_id_y,
+    cluster_workgroup_id_z,
+    compute_cluster_position,
+    compute_mcast_masks,
+    is_wave_leader,
 )
 
 
