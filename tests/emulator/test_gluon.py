@@ -25,6 +25,7 @@ CASES = [
     ("transposed_fp4", ("*u8", "*fp8e4nv", "*fp32"), 1, "ds_load_tr4_b64"),
     ("fine_scales", ("*u8", "*u8", "*fp32", "*u8", "*u8"), 1, "v_wmma_scale16_f32_16x16x128_f8f6f4"),
     ("fine_scales", ("*u8", "*u8", "*fp32", "*fp8e4nv", "*fp8e4nv"), 1, "v_wmma_scale16_f32_16x16x128_f8f6f4"),
+    ("tall_product", ("*u8", "*u8", "*fp32", "*u8", "*u8"), 1, "v_wmma_scale_f32_32x16x128_f4"),
     ("scaled_widening", ("*fp8e4nv", "*bf16", "*u8"), 1, "v_cvt_scale_pk8_bf16_fp8"),
 ]
 
@@ -101,14 +102,20 @@ def check_transposed_fp4(types, rng, launch):
     np.testing.assert_array_equal(out, a.astype(np.float64) @ b.astype(np.float64))
 
 
-def check_fine_scales(types, rng, launch):
+def check_fine_scales(types, rng, launch, block=16):
     a, b = rng.integers(-4, 5, (2, 128, 64)).astype(FP4)  # k first
-    scales = rng.choice([0.5, 1, 2, 4] if types[3] == "*u8" else [0.5, 1, 1.5, 3], (2, 64, 8))
+    scales = rng.choice([0.5, 1, 2, 4] if types[3] == "*u8" else [0.5, 1, 1.5, 3], (2, 64, 128 // block))
     out = np.empty((64, 64), np.float32)
     codes = scales.astype(ml_dtypes.float8_e8m0fnu if types[3] == "*u8" else FP8)
     launch(nibbles(a).T.copy(), nibbles(b), out, *codes)
-    left, right = (each.astype(np.float64).T * scale.repeat(16, 1) for each, scale in zip((a, b), scales, strict=True))
+    left, right = (
+        each.astype(np.float64).T * scale.repeat(block, 1) for each, scale in zip((a, b), scales, strict=True)
+    )
     np.testing.assert_array_equal(out, left @ right.T)
+
+
+def check_tall_product(types, rng, launch):
+    check_fine_scales(types, rng, launch, block=32)
 
 
 def check_scaled_widening(types, rng, launch):

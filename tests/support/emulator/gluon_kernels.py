@@ -16,6 +16,8 @@ PLAIN = gl.constexpr(gl.SwizzledSharedLayout(1, 1, 1, [1, 0]))
 PADDED = gl.constexpr(gl.PaddedSharedLayout.with_identity_for([[32, 8]], [16, 32], [1, 0]))
 WMMA = gl.constexpr(gl.amd.AMDWMMALayout(3, True, [[0, 1], [1, 0]], [], [16, 16, 128]))
 PACKED_WMMA = gl.constexpr(gl.amd.AMDWMMALayout(3, True, [[0, 1], [1, 0]], [], [16, 16, 64]))
+TALL_WMMA = gl.constexpr(gl.amd.AMDWMMALayout(3, False, [[0, 1], [1, 0]], [], [32, 16, 128]))
+PACKED_TALL_WMMA = gl.constexpr(gl.amd.AMDWMMALayout(3, False, [[0, 1], [1, 0]], [], [32, 16, 64]))
 
 
 @gluon.jit
@@ -129,15 +131,25 @@ def transposed_fp4(a, b, out):
 
 
 @gluon.jit
-def fine_scales(a, b, out, a_scales, b_scales):
-    """A scale for every 16 of k, in the format of its pointer."""
-    left: gl.constexpr = gl.DotOperandLayout(0, PACKED_WMMA, 16)
-    right: gl.constexpr = gl.DotOperandLayout(1, PACKED_WMMA, 16)
-    of_a = gl.load(tile(a_scales, 64, 8, cdna5.get_wmma_scale_layout(left, [64, 8], 16)))
-    of_b = gl.load(tile(b_scales, 64, 8, cdna5.get_wmma_scale_layout(right, [64, 8], 16)))
+def scaled_product(a, b, out, a_scales, b_scales, count: gl.constexpr, result: gl.constexpr, packed: gl.constexpr):
+    """A row has `count` scales, in the format of their pointer."""
+    left: gl.constexpr = gl.DotOperandLayout(0, packed, 16)
+    right: gl.constexpr = gl.DotOperandLayout(1, packed, 16)
+    of_a = gl.load(tile(a_scales, 64, count, cdna5.get_wmma_scale_layout(left, [64, count], 128 // count)))
+    of_b = gl.load(tile(b_scales, 64, count, cdna5.get_wmma_scale_layout(right, [64, count], 128 // count)))
     first, second = gl.load(tile(a, 64, 64, left)), gl.load(tile(b, 64, 64, right))
-    total = cdna5.wmma_scaled(first, of_a, "e2m1", second, of_b, "e2m1", gl.zeros((64, 64), gl.float32, WMMA))
-    gl.store(tile(out, 64, 64, WMMA), total)
+    total = cdna5.wmma_scaled(first, of_a, "e2m1", second, of_b, "e2m1", gl.zeros((64, 64), gl.float32, result))
+    gl.store(tile(out, 64, 64, result), total)
+
+
+@gluon.jit
+def fine_scales(a, b, out, a_scales, b_scales):
+    scaled_product(a, b, out, a_scales, b_scales, 8, WMMA, PACKED_WMMA)
+
+
+@gluon.jit
+def tall_product(a, b, out, a_scales, b_scales):
+    scaled_product(a, b, out, a_scales, b_scales, 4, TALL_WMMA, PACKED_TALL_WMMA)
 
 
 @gluon.jit
