@@ -131,7 +131,7 @@ def test_registers_that_are_made_in_a_loop_take_no_scratch():
         ({"grid": 2.5}, TypeError, "`grid` takes integers"),
         ({"grid": (1, 1 << 33)}, LaunchError, "grid"),
         ({"smem": 1 << 20}, LaunchError, "LDS|shared"),
-        ({"cluster": (2, 1, 1)}, ValueError, "has no clusters"),
+        ({"cluster": (2, 1, 1)}, NotImplementedError, "has no clusters"),
         ({"kernel": flyc.kernel(known_block_size=[8, 1, 1])(mark.func)}, ValueError, "differs from known_block_size"),
     ],
 )

@@ -106,5 +106,5 @@ def test_other_targets_have_none():
     def launch():
         kernel().launch(grid=2, block=1, cluster=2)
 
-    with pytest.raises(ValueError, match="gfx1201 has no clusters"):
+    with pytest.raises(NotImplementedError, match="gfx1201 has no clusters"):
         launch.build(arch="gfx1201")

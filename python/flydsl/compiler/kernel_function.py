@@ -216,7 +216,7 @@ class KernelLauncher:
         if _known(sizes) == [1, 1, 1]:
             return []
         if not (target := current_target()).family.features.clusters:
-            raise ValueError(f"{target.arch} has no clusters of blocks. Launch without `cluster=`.")
+            raise NotImplementedError(f"{target.arch} has no clusters of blocks. Launch without `cluster=`.")
         return sizes
 
     def _block_size_of(self, block: Sequence[Numeric]) -> tuple[int, ...] | None:
