@@ -7,6 +7,7 @@ import re
 import numpy as np
 import pytest
 
+import flydsl.compiler as flyc
 import flydsl.expr as fx
 from flydsl._mlir.dialects import vector
 from flydsl.compiler.protocol import dsl_size_of
@@ -194,3 +195,24 @@ def test_every_alias_holds_its_lanes_and_lies_in_memory(run, lane):
 def test_mistakes(mistake, error, text):
     with pytest.raises(error, match=text):
         traced(lambda array: mistake(fx.Int32x4(array[0])))
+
+
+@pytest.mark.parametrize("arch", ["gfx1100", "gfx1151", "gfx1201", "gfx1250"])
+def test_a_uniform_half_from_another_block_reaches_the_high_lane(run, arch):
+    @flyc.kernel
+    def kernel(given: fx.Tensor, out: fx.Tensor, at: fx.Int32, number: fx.Float32):
+        thread, uniform = fx.thread_idx.x, [given[at], fx.Float16(number)]
+        for row, value in enumerate(uniform):
+            out[row, 8, 0] = value
+        fx.barrier()
+        if given[thread] > 1:
+            for row, value in enumerate(uniform):
+                out[row, thread, 0] = fx.Vector.from_elements([given[thread + 8], value])
+
+    @flyc.jit
+    def launch(given: fx.Tensor, out: fx.Tensor, at: fx.Int32, number: fx.Float32):
+        kernel(given, out, at, number).launch(grid=1, block=8)
+
+    given, out = np.arange(20, dtype=np.float16), np.zeros((2, 9, 2), np.float16)
+    run(launch, given, out, 19, 3.5, arch=arch)
+    assert out[:, 2:8].tolist() == [[[low, high] for low in range(10, 16)] for high in (19, 3.5)]

@@ -63,7 +63,9 @@ def compile_module(
     source = mlir.encode(errors="backslashreplace") if isinstance(mlir, str) else mlir
     options = _pool_key(llvm_options)
     request = Request(source, target.arch, target.family.wave_size, target.family.fp8, listings, line_table, options)
-    request = request._replace(bitcode=tuple((bitcode or {}).items()))
+    request = request._replace(
+        bitcode=tuple((bitcode or {}).items()), half_registers=target.family.features.half_registers
+    )
     compiled = _compile(request, target)
     kernels = read_kernels(compiled.code_object).values()
     if any(each.spills and each.scratch_bytes for each in kernels) and not any(SINKING in each for each in options):

@@ -23,6 +23,7 @@ class Chip(NamedTuple):
     arch: str
     wave_size: int
     fp8: str | None
+    half_registers: bool = False
 
 
 class Request(NamedTuple):
@@ -36,6 +37,7 @@ class Request(NamedTuple):
     complaint: str = ""  # what LLVM printed about this source before: find the operations that it means
     bitcode: tuple[tuple[str, bytes], ...] = ()  # to link in: each module's name and contents
     hides_addresses: bool = False  # from the choice of instructions, as the cure for `MISSCALED`
+    half_registers: bool = False  # as in the table of features
 
 
 def send(descriptor: int, message: Message) -> None:

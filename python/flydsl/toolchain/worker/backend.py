@@ -97,7 +97,7 @@ class Backend:
     def _compile(
         self, report: Callable[[Message], None], request: Request, diagnostics: list[locations.Diagnostic]
     ) -> Message:
-        source, chip = request.source, Chip(request.arch, request.wave_size, request.fp8)
+        source, chip = request.source, Chip(request.arch, request.wave_size, request.fp8, request.half_registers)
         report({"kernels": [name.decode(errors="replace") for name in _KERNEL_IN_TEXT.findall(source)]})
         module = ir.Module.parse(source)
         kernels = symbols.only_gpu_module(module.operation)
@@ -120,7 +120,7 @@ class Backend:
         launch.correct_lane_range(inner, text)
         if request.hides_addresses:
             memory.hide_addresses(inner)
-        symbols.finish(inner, chip)
+        symbols.finish(inner, chip, text)
         linking.attach(inner.parent, request.bitcode)
         report({"lines": locations.number_lines(inner) if request.line_table else ()})
         compiled: Message = {}

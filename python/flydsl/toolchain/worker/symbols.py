@@ -12,6 +12,7 @@ from flydsl.toolchain.worker.arguments import limit_alignment
 from flydsl.toolchain.worker.building import Refusal, attribute, body, pop_attribute
 
 MAX_BLOCK_SIZE = 1024
+_NAMES_A_HALF = re.compile(r'inline_asm[^"\n]*"[^"\n]*(\$\{?\d+\}?|\bv\d+)\.[lh]\b')
 LDS_SPACE = 3
 DYNAMIC_LDS_ALIGNMENT = 16
 
@@ -153,6 +154,9 @@ def _settle_features(function: Any, entries: Passthrough, chip: Chip) -> None:
     waves = chip.wave_size
     if {f"-wavefrontsize{waves}", f"+wavefrontsize{96 - waves}"} & set(features):
         raise Refusal(function, f"kernels for {chip.arch} run in waves of {waves}; another size is not supported")
+    # With halves of registers, LLVM loses a uniform 16-bit value that another block puts into the high half of a word.
+    if chip.half_registers and not any("real-true16" in each for each in features):
+        features.append("-real-true16")
     # These replace the provider's own features, which turn `v_fma_mix` off on gfx9.
     entries["target-features"] = ",".join([f"+wavefrontsize{waves}", *features])
 
@@ -184,8 +188,10 @@ def _finish_global(variable: Any) -> None:
     variable.attributes["alignment"] = ir.Attribute.parse(f"{alignment} : i64")
 
 
-def finish(module: Any, chip: Chip) -> None:
-    """Dissolve the lowered `gpu.module` into `module`, as the back end wants it."""
+def finish(module: Any, chip: Chip, text: str) -> None:
+    """Dissolve the lowered `gpu.module` into `module`, as the back end wants it. `text` is that of its source."""
+    if "inline_asm" in text and _NAMES_A_HALF.search(text):
+        chip = chip._replace(half_registers=False)  # so LLVM keeps them, and accepts that assembly
     gpu_module = only_gpu_module(module)
     for symbol in list(body(gpu_module)):
         symbol.move_before(gpu_module)
