@@ -20,13 +20,6 @@ EXPLAINED = {
     ),
     "lacks 0.2.4's `some_args`": "kernel",
 }
-# Names that may be missing from these modules of upstream's.
-MAY_BE_MISSING = {
-    "expr": "andi block_id constant default_f8_type index int_to_fp lds_space shli sitofp smem_space thread_id trunc_f "
-    "unwrap xori",
-    "expr.typing": "address_space_from_attr default_f8_type",
-    "expr.utils.arith": "fp_to_fp fp_to_int int_to_int",
-}
 
 
 def _look_up(name):
@@ -81,5 +74,4 @@ def differences(upstream):
 
 def unexplained(found):
     pattern = "|".join(EXPLAINED.values())
-    excused = {(f"{path}:{name}", "missing") for path, names in MAY_BE_MISSING.items() for name in names.split()}
-    return {name: how for name, how in found.items() - excused if not re.fullmatch(pattern, name.partition(":")[2])}
+    return {name: how for name, how in found.items() if not re.fullmatch(pattern, name.partition(":")[2])}
