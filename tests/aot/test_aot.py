@@ -169,7 +169,7 @@ def test_the_command_compiles_for_every_target(tmp_path, capsys):
     function = aot.load(tmp_path / "all.flypack")["scale"]
     machines = {arch: function.code(arch).code_object[48] for arch in function.targets}
     assert machines == {arch: target.elf_machine for arch, target in TARGETS.items()}
-    assert "] 22/22" in capsys.readouterr().err
+    assert "] 29/29" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("form", "mark"), [("mlir", "gpu.func"), ("llvm", "amdgpu_kernel"), ("asm", "s_endpgm")])

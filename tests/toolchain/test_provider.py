@@ -6,6 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import msgpack
 import pytest
 
 import flydsl
@@ -40,6 +41,7 @@ def site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("provider") / "Jürgen's packages"  # which LLVM cannot run from on Windows
     copy(Path(flydsl.__file__).parent, folder / "flydsl", "_vendor", "_native", "*.pyc")
     copy(_provider.package_folder(), folder / "flydsl" / "_mlir" / "_vendor" / "iree" / "compiler", "*.pyc")
+    copy(Path(msgpack.__file__).parent, folder / "msgpack", "*.pyc")
     write_iree(folder, "3.1.0")
     yield folder
     shutil.rmtree(folder, ignore_errors=True)  # on another volume than the provider, it holds a whole copy

@@ -22,10 +22,9 @@ def note(arch: str, wave_size: int) -> None:
     is_in_function = False
     for frame, line in outside:
         is_in_function |= bool(frame.f_code.co_flags & inspect.CO_OPTIMIZED)  # which the body of a class is not
-        # A script's functions all run below its module's frame, so only its own statements count.
-        if frame.f_code.co_name == "<module>" and not (
-            is_in_function and frame.f_globals.get("__name__") == "__main__"
-        ):
+        # All of a script's or a worker's functions run below its module's frame, so only its own statements count.
+        is_imported = getattr(frame.f_globals.get("__spec__"), "_initializing", False)
+        if frame.f_code.co_name == "<module>" and (is_imported or not is_in_function):
             _ANSWERS[frame.f_code.co_filename, line] = (arch, wave_size)
             return
 

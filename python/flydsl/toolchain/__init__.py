@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from flydsl.codeobject import read_kernels
 from flydsl.targets import Target
 from flydsl.toolchain import pool
 from flydsl.toolchain.errors import ToolchainError, explain, reports_error
@@ -16,6 +15,8 @@ __all__ = ["Compiled", "ToolchainError", "compile_module", "prestart"]
 # LLVM moves what does not change out of a loop, such as a separate copy of a vector of zeros for each store of it, and
 # may then spill that. With this option it moves some of it back. That costs instructions, so it is only a second try.
 SINKING = "--sink-insts-to-avoid-spills"
+# Kernels do without LLVM's halves of registers, and it would not inline the device libraries, which ask for them.
+ALWAYS_INLINING = "--ignore-tti-inline-compatible"
 
 
 @dataclass(frozen=True)
@@ -61,12 +62,14 @@ def compile_module(
     if not isinstance(target, Target):
         raise TypeError(f"target must be a Target, as from flydsl.targets.get_target('gfx942'), not {target!r}")
     source = mlir.encode(errors="backslashreplace") if isinstance(mlir, str) else mlir
-    options = _pool_key(llvm_options)
+    options = _pool_key(llvm_options) + (ALWAYS_INLINING,) * target.family.features.half_registers
     request = Request(source, target.arch, target.family.wave_size, target.family.fp8, listings, line_table, options)
     request = request._replace(
         bitcode=tuple((bitcode or {}).items()), half_registers=target.family.features.half_registers
     )
     compiled = _compile(request, target)
+    from flydsl.codeobject import read_kernels  # which would delay the start of the first worker
+
     kernels = read_kernels(compiled.code_object).values()
     if any(each.spills and each.scratch_bytes for each in kernels) and not any(SINKING in each for each in options):
         second = _compile(request._replace(llvm_options=(*options, SINKING)), target)
