@@ -10,6 +10,8 @@ import wine
 from common import NO_CACHE, run, run_task
 
 DEMO = "examples/gemm_demo.py"
+# Wine is three times as slow, and the other families run the same Python and C++. A later --only-archs replaces this.
+ARCHS = "gfx942,gfx1100,gfx1201,gfx1250"
 
 
 def test(pytest_arguments: list[str]) -> None:
@@ -27,6 +29,7 @@ def test(pytest_arguments: list[str]) -> None:
     wine.check("python", DEMO, "--save", wine.windows_path(saved / "win-64"), env=NO_CACHE)
     print("The tests under Wine, without torch:")
     options = ["-n", "auto", "--maxprocesses", "8", "-o", f"cache_dir={wine.windows_path(wine.HOME / 'pytest')}"]
+    options.append(f"--only-archs={ARCHS}")
     wine.check("python", "-m", "pytest", *options, *pytest_arguments, env={**env, wine.WITHOUT_TORCH: "1"})
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from flydsl.targets import TARGETS
 from flydsl.utils import env
 
 pytest_plugins = ["support.gpu"]  # `run`, `on_gpu` and --gpu
@@ -17,6 +18,18 @@ OF_THE_MACHINE = ("ARCH", "FLYDSL_GPU_ARCH", "FLYDSL_EMULATOR_DEVICES")
 collect_ignore = ["support", "cli/autocast_rules.py", "cli/data_parallel.py"]
 collect_ignore_glob = ["*/*_cases.py"]  # these too import torch or Triton, and other tests run them
 collect_ignore += ["models"]  # they download models, so they run only if named, as `pixi run test-models` does
+
+
+def pytest_addoption(parser):
+    parser.addoption("--only-archs", metavar="LIST", help="leave out the cases whose `arch` is another target")
+
+
+def pytest_collection_modifyitems(config, items):
+    if wanted := config.getoption("--only-archs"):
+        others = [arch for arch in TARGETS if arch not in wanted.split(",")]
+        left_out = {each for each in items if hasattr(each, "callspec") and each.callspec.params.get("arch") in others}
+        config.hook.pytest_deselected(items=list(left_out))
+        items[:] = [each for each in items if each not in left_out]
 
 
 def pytest_configure(config):
