@@ -1,5 +1,6 @@
 """Products that IREE compiles, against NumPy. They pin the layouts of matrix instructions that Triton never chooses."""
 
+import shutil
 import subprocess
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 from iree.compiler.tools.binaries import find_tool
 
+from flydsl._mlir import _visual_cpp
 from flydsl.codeobject import read_kernels
 from flydsl.runtime.sanitizer import sanitize
 from flydsl.targets import get_target
@@ -80,6 +82,8 @@ def compile_text(text, arch, folder):
         "--iree-hal-dump-executable-binaries-to=.",
         "--mlir-disable-threading",
     ]
+    for name, file in _visual_cpp.load().items():  # on Windows, IREE starts lld with no PATH
+        shutil.copyfile(file, folder / name)
     command = [find_tool("iree-compile"), "-", *options, "-o", "unused.vmfb"]
     done = subprocess.run(command, input=text, cwd=folder, capture_output=True, encoding="utf-8", check=False)
     assert done.returncode == 0, done.stderr[:3000]

@@ -12,15 +12,15 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import torch
-import torch.nn.functional as F
 
 from flydsl import kernels
 from flydsl.kernels.calling import run, shortcuts
-from flydsl.kernels.torch_ops import OPERATORS
 from flydsl.runtime import DeviceArray, arrays, hip, native
 from support import stand_in
 
+torch = pytest.importorskip("torch")
+F = torch.nn.functional
+OPERATORS = pytest.importorskip("flydsl.kernels.torch_ops").OPERATORS
 ARCH, F16 = "gfx1201", torch.float16
 
 
