@@ -99,6 +99,8 @@ TILES = by_family(
         for families, rows in _TILES.items()
     }
 )
+# With one sweep, RDNA 4m lacks a few registers.
+TILES["rdna4m"] = {**TILES["rdna4"], Form("dkv", 128, False): Tile(64, 16, 4, 128, ahead=2, sweeps=2)}
 FORMS = [*TILES["rdna4"]]
 
 DECODING_ROWS = 64  # with up to this many queries for a head of the keys, the keys are split among blocks
