@@ -1,6 +1,5 @@
 """Products that IREE compiles, against NumPy. They pin the layouts of matrix instructions that Triton never chooses."""
 
-import shutil
 import subprocess
 from typing import NamedTuple
 
@@ -82,8 +81,7 @@ def compile_text(text, arch, folder):
         "--iree-hal-dump-executable-binaries-to=.",
         "--mlir-disable-threading",
     ]
-    for name, file in _visual_cpp.load().items():  # on Windows, IREE starts lld with no PATH
-        shutil.copyfile(file, folder / name)
+    _visual_cpp.copy_into(folder)  # on Windows, IREE starts lld with no PATH
     command = [find_tool("iree-compile"), "-", *options, "-o", "unused.vmfb"]
     done = subprocess.run(command, input=text, cwd=folder, capture_output=True, encoding="utf-8", check=False)
     assert done.returncode == 0, done.stderr[:3000]

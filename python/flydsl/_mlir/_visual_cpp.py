@@ -37,12 +37,17 @@ def version(file: Path) -> tuple[int, int] | None:
     return (major, minor) if fixed else None
 
 
+def copy_into(folder: Path) -> None:
+    """Put the runtime's libraries into a folder. Only Windows has any."""
+    for name, file in load().items():
+        (folder / name).write_bytes(file.read_bytes())  # a link to a loaded file could not be removed
+
+
 def lend_to_children() -> None:
     """Let lld find the runtime in the working folder: the provider starts it with no PATH, so it would miss conda's.
 
     Naming the folder puts it before System32, whose copy may be older. Children inherit that, though not in Wine.
     """
     if sys.platform == "win32":
-        for name, file in load().items():
-            Path(name).write_bytes(file.read_bytes())  # a link to a loaded file could not be removed
+        copy_into(Path.cwd())
         ctypes.windll.kernel32.SetDllDirectoryW(str(Path.cwd()))
