@@ -3,7 +3,6 @@
 import ctypes
 import gc
 import pickle
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -12,7 +11,7 @@ import pytest
 import flydsl.compiler as flyc
 import flydsl.expr as fx
 from flydsl import runtime
-from flydsl.runtime import DeviceArray, DeviceError, Event, LaunchError, Stream, arrays, devices, hip, native, selection
+from flydsl.runtime import DeviceArray, DeviceError, Event, LaunchError, Stream, arrays, devices, native, selection
 from support import gpu as gpu_tests
 from support import launchers, stand_in
 
@@ -21,14 +20,7 @@ SHOWN = "gfx1036,gfx1201,gfx942:sramecc+:xnack-"  # integrated graphics first
 
 @pytest.fixture(scope="session")
 def emulated_hip(tmp_path_factory):
-    original = native.library_path("emulator")
-    path = shutil.copy(original, tmp_path_factory.mktemp("hip") / f"several{original.suffix}")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("FLYDSL_EMULATOR_DEVICES", SHOWN)
-        for mask in ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"):
-            patch.delenv(mask, raising=False)
-        hip.HipLibrary(path).device_count()
-    return path
+    return stand_in.emulator_copy(tmp_path_factory.mktemp("hip") / "several", SHOWN)
 
 
 @pytest.fixture

@@ -6,7 +6,6 @@ import dataclasses
 import inspect
 import math
 import random
-import shutil
 import weakref
 from types import SimpleNamespace
 
@@ -15,7 +14,7 @@ import pytest
 
 from flydsl import kernels
 from flydsl.kernels.calling import run, shortcuts
-from flydsl.runtime import DeviceArray, arrays, hip, native
+from flydsl.runtime import DeviceArray, arrays
 from support import stand_in
 
 torch = pytest.importorskip("torch")
@@ -26,14 +25,7 @@ ARCH, F16 = "gfx1201", torch.float16
 
 @pytest.fixture(scope="module")
 def running_hip(tmp_path_factory):
-    original = native.library_path("emulator")
-    path = shutil.copy(original, tmp_path_factory.mktemp("hip") / f"running{original.suffix}")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("FLYDSL_EMULATOR_DEVICES", ARCH)
-        for mask in ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"):
-            patch.delenv(mask, raising=False)
-        hip.HipLibrary(path).device_count()
-    return path
+    return stand_in.emulator_copy(tmp_path_factory.mktemp("hip") / "running", ARCH)
 
 
 @pytest.fixture

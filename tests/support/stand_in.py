@@ -5,6 +5,7 @@ import json
 import os
 import platform
 import re
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -13,6 +14,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+
+from flydsl.runtime import hip, native
 
 WINDOWS = sys.platform == "win32"
 NAME = "amdhip64_7.dll" if WINDOWS else "libamdhip64.so.7"
@@ -38,6 +41,18 @@ def install(path, gpus=("gfx1100",), *, version=(7, 1), init=0, without=None):
         image = image.replace(f"{without}\0".encode(), f"{without[:-1]}_\0".encode())
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(image)
+    return path
+
+
+def emulator_copy(path, gpus):
+    """Copy the emulator to `path`, plus its suffix, and start it as a HIP library that sees `gpus`."""
+    original = native.library_path("emulator")
+    path = shutil.copy(original, path.with_suffix(original.suffix))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FLYDSL_EMULATOR_DEVICES", gpus)
+        for mask in ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"):
+            patch.delenv(mask, raising=False)
+        hip.HipLibrary(path).device_count()
     return path
 
 
