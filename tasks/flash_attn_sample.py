@@ -1,6 +1,7 @@
 """A pytest plugin that runs a seeded sample of flash-attention's own tests, which are too many for an emulator.
 
-docs/models.md has the command. The test functions take turns until so many cases have run that were not skipped.
+docs/contributing/testing.md has the command. The test functions take turns until so many cases
+have run that were not skipped.
 """
 
 import itertools

@@ -190,7 +190,9 @@ def publish(tree: Path, destination: str, key: Path | None, *, dry_run: bool) ->
         print("This was a dry run: nothing was signed or written.")
         return
     if key is None:
-        raise TaskError("Give --key the OpenSSH private key that signs SHA256SUMS; docs/releasing.md makes one.")
+        raise TaskError(
+            "Give --key the OpenSSH private key that signs SHA256SUMS; docs/contributing/releasing.md makes one."
+        )
     checksums = tree / "dist" / "SHA256SUMS"
     checksums.write_bytes(content.checksums())
     try:

@@ -9,11 +9,13 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
-PAGES = {page: page.read_text(encoding="utf-8") for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
+PAGES = {page: page.read_text(encoding="utf-8") for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])}
 
 
 @pytest.mark.parametrize(
-    "page", [page for page, text in PAGES.items() if BLOCK.search(text)], ids=lambda page: page.name
+    "page",
+    [page for page, text in PAGES.items() if BLOCK.search(text)],
+    ids=lambda page: page.relative_to(ROOT).as_posix().removeprefix("docs/"),
 )
 def test_the_code_runs(page, tmp_path):
     script = tmp_path / "page.py"

@@ -1,6 +1,6 @@
 name: Release
 
-# docs/releasing.md names the secrets and the variable that this needs.
+# docs/contributing/releasing.md names the secrets and the variable that this needs.
 on:
   push:
     tags: ["v*"]

@@ -1,4 +1,4 @@
-// A launcher's host program. docs/runtime.md defines the format; flydsl/runtime/bytecode.py writes it.
+// A launcher's host program. docs/contributing/runtime.md defines the format; flydsl/runtime/bytecode.py writes it.
 #pragma once
 
 #include <array>

@@ -115,7 +115,7 @@ def test_agrees_with_numpy(case, tmp_path):
     ],
 )
 def test_thin_products_from_sparse_instructions(arch, shape, element, result, tmp_path):
-    """IREE spreads each of 8 dense rows over two sparse ones. docs/emulator.md says why gfx950 is not here."""
+    """IREE spreads each of 8 dense rows over two sparse ones. For gfx950, see docs/contributing/emulator.md."""
     matrices = (element, (8, 256)), (element, (256, 16)), (result, (8, 16))
     layout = f"virtual_mma_layout<VDMFMA_{result.upper()}_8x16x{shape}_{element.upper()}>"
     image, rng = compile_text(product(layout, matrices, 64), arch, tmp_path), np.random.default_rng(0)

@@ -1,4 +1,4 @@
-"""Sparse matrix instructions against NumPy. docs/emulator.md names the sources of the operands' places."""
+"""Sparse matrix instructions against NumPy. docs/contributing/emulator.md names the sources of the operands' places."""
 
 import re
 

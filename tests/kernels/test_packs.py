@@ -138,8 +138,8 @@ def test_describe_gives_the_assembly_for_any_target():
 
 
 def test_the_manual_lists_every_variant():
-    text = (Path(__file__).parents[2] / "docs" / "kernels.md").read_text(encoding="utf-8")
-    text += (Path(__file__).parents[2] / "docs" / "attention.md").read_text(encoding="utf-8")
+    (page,) = (Path(__file__).parents[2] / "docs").rglob("library.md")
+    text = page.read_text(encoding="utf-8")
     names = re.findall(r"`((?!v_)\w+_(?:f16|bf16|u16|f32|T)(?:_\w+)?)`", text)
     assert {name.replace("_T", f"_{dtype}") for name in names for dtype in ("f16", "bf16")} == set(VARIANTS)
 

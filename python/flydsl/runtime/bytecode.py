@@ -1,4 +1,4 @@
-"""Writes and reads host programs, in the format that src/runtime/program.cpp reads and docs/runtime.md defines."""
+"""Writes and reads host programs, in the format that docs/contributing/runtime.md defines."""
 
 from __future__ import annotations
 

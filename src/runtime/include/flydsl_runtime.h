@@ -1,7 +1,7 @@
 /* The FlyDSL runtime: runs compiled launchers through a HIP library that is loaded at run time.
  *
  * Every function may be called from any thread, and leaves the thread's current HIP device as it found it.
- * Pointers must not be null unless a comment allows it. Text is UTF-8. docs/runtime.md is the manual.
+ * Pointers must not be null unless a comment allows it. Text is UTF-8. docs/contributing/runtime.md is the manual.
  */
 #ifndef FLYDSL_RUNTIME_H
 #define FLYDSL_RUNTIME_H

@@ -14,7 +14,7 @@ COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 FLAGS = ('"fast"', '"contract"', '"nnan,ninf"', '"none"', '"reassoc,nsz"', "fx.FastMathFlags.afn",
          "fx.FastMathFlags.arcp | fx.FastMathFlags.contract")  # fmt: skip
 ROUNDING = ("absf", "ceil", "floor", "round", "roundeven", "trunc")
-# By the domain of their operand. docs/conformance.md names those that upstream does not compile.
+# By the domain of their operand. docs/contributing/upstream.md names those that upstream does not compile.
 FUNCTIONS = {
     "tame": ("sin", "cos", "asinh", "exp", "exp2", "expm1", "cbrt", "erf", "erfc"),
     "small": ("atanh", "log", "log2", "log10", "log1p", "sqrt", "rsqrt"),
