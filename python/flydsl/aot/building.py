@@ -17,7 +17,7 @@ from flydsl.aot.library import Library
 from flydsl.targets import TARGETS, Target, get_target
 
 if TYPE_CHECKING:
-    from flydsl.aot.tracing import Specialised
+    from flydsl.aot.specialised import Specialised
     from flydsl.compiler.artifact import Artifact
 
 Item = TypeVar("Item")
@@ -65,7 +65,7 @@ def in_parallel(work: Callable[[Item], Result], items: Sequence[Item], progress:
 
 
 def specialise(launcher: Any, signature: str | Mapping[str, Any]) -> Specialised:
-    from flydsl.aot.tracing import Specialised
+    from flydsl.aot.specialised import Specialised
 
     return Specialised(launcher, signature)
 

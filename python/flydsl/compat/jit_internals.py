@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from flydsl._mlir import ir
 from flydsl.compiler.binding import ARRAY_DTYPES
 from flydsl.compiler.context import CompilationContext
-from flydsl.compiler.tracing import Traced
+from flydsl.compiler.frontend import Traced
 from flydsl.errors import CompileError as DSLCompileError  # noqa: F401
 from flydsl.toolchain import Compiled
 

@@ -15,7 +15,7 @@ from flydsl import toolchain
 from flydsl.codeobject import KernelInfo, read_kernels
 from flydsl.compiler import cache
 from flydsl.compiler.backends import compile_backend_name
-from flydsl.compiler.tracing import Traced
+from flydsl.compiler.frontend import Traced
 from flydsl.errors import CompileError
 from flydsl.runtime.executable import Executable
 from flydsl.targets import Target

@@ -17,15 +17,15 @@ from flydsl.compiler.artifact import SETTINGS, Artifact, build
 from flydsl.compiler.binding import Call, signature_of
 from flydsl.compiler.bitcode import Bitcode
 from flydsl.compiler.decorated import Decorated
+from flydsl.compiler.frontend import Traced, trace_launcher
 from flydsl.compiler.guards import Guards, Unguardable
 from flydsl.compiler.jit_argument import JitArgumentRegistry, PointerArgument
 from flydsl.compiler.parameters import Address
-from flydsl.compiler.tracing import Traced, trace_launcher
-from flydsl.compiler.tracing_lock import tracing_alone
 from flydsl.errors import located
 from flydsl.runtime import devices, early_answers
 from flydsl.runtime.dispatch import Dispatcher, Pattern
 from flydsl.targets import Target, get_target
+from flydsl.trace.lock import tracing_alone
 from flydsl.trace.state import FUNCTION, setting
 from flydsl.utils import env
 from flydsl.utils.dynamo import outside_torch_compile

@@ -14,7 +14,7 @@ from flydsl.aot.signature import DTYPES
 from flydsl.kernels.calling.operands import Operand, Shape
 
 if TYPE_CHECKING:
-    from flydsl.aot.tracing import Specialised
+    from flydsl.aot.specialised import Specialised
 
 Array = TypeVar("Array")  # a NumPy array, a torch tensor or a DLPack object
 Arguments = TypeVar("Arguments", bound=tuple)

@@ -13,8 +13,8 @@ from flydsl.aot.signature import Open, SignatureError
 from flydsl.compiler import hints, parameters
 from flydsl.compiler.artifact import Artifact, build
 from flydsl.compiler.binding import ARRAY_DTYPES, signature_of
+from flydsl.compiler.frontend import Traced, trace_launcher
 from flydsl.compiler.jit_function import JitFunction
-from flydsl.compiler.tracing import Traced, trace_launcher
 from flydsl.expr import Constexpr, Numeric, Pointer, PointerType, Stream, Tensor
 from flydsl.targets import Target
 
