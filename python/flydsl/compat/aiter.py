@@ -17,8 +17,8 @@ from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import NoReturn
 
+from flydsl.compat.device import get_rocm_arch
 from flydsl.runtime import devices
-from flydsl.runtime.device import get_rocm_arch
 from flydsl.utils import env
 
 _KERNELS = "aiter.ops.flydsl"

@@ -20,7 +20,7 @@ _MOVED: dict[str, dict[str, str]] = {
     "expr.typing": {
         "compat.arith": f"_to_raw default_f8_type {_CONVERSIONS}",
         "expr.enum": "address_space_from_attr",
-        "runtime.device": "get_rocm_arch",
+        "compat.device": "get_rocm_arch",
         "_mlir": "ir",
     },
     "expr.numeric": {"compat.arith": f"_to_raw {_CONVERSIONS}"},

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 from flydsl.expr._pointer import LLVM_SPACES
 from flydsl.expr.enum import address_space_from_attr
-from flydsl.runtime.device import get_rocm_arch
+from flydsl.runtime import early_answers
 from flydsl.targets import get_target
 from flydsl.utils import env
 
@@ -65,7 +65,7 @@ class RocmBackend(BaseBackend):
 
     @classmethod
     def detect_target(cls) -> GPUTarget:
-        return cls.make_target(get_rocm_arch())
+        return cls.make_target(early_answers.default_arch())
 
     @classmethod
     def make_target(cls, arch: str) -> GPUTarget:

@@ -47,7 +47,6 @@ _PURE_NAMES = {
         "sizeof c_bool c_byte c_ubyte c_short c_ushort c_int c_uint c_long c_ulong c_longlong c_ulonglong c_float "
         "c_double c_void_p"
     ),
-    "flydsl.runtime.device": _names("check_smem_capacity get_rocm_arch get_warp_size is_rdna_arch"),
     "flydsl.runtime.devices": _names("default_arch default_target"),
     "inspect": _names("Parameter Signature isclass isfunction ismethod isroutine signature"),
     "logging": LOG_WRITERS,

@@ -19,11 +19,11 @@ from torch.utils._device import DeviceContext, _device_constructors
 
 from flydsl.emulate import profiling
 from flydsl.runtime import arrays
-from flydsl.runtime.device import get_rocm_device_count
+from flydsl.runtime.devices import gpu_count
 from flydsl.runtime.sharing import SharedRange
 
 CPU = torch.device("cpu")
-GPUS = [torch.device("cuda", index) for index in range(get_rocm_device_count())]
+GPUS = [torch.device("cuda", index) for index in range(gpu_count())]
 unpretended = torch._C.DisableTorchFunction  # in this block, tensors are seen as what they are
 
 _MARK, _SHARED = "_flydsl_on_gpu", "_flydsl_shared"  # attributes of a storage, so they live as long as its memory

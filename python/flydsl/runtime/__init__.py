@@ -4,6 +4,7 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from flydsl import compat
 from flydsl.runtime.devices import Device, emulate, gpus, synchronize
 from flydsl.runtime.errors import DeviceError, LaunchError
 from flydsl.runtime.executable import Executable
@@ -13,6 +14,7 @@ from flydsl.runtime.sharing import shared
 from flydsl.runtime.streams import Event, Stream
 
 if TYPE_CHECKING:
+    from flydsl.runtime import device as device
     from flydsl.runtime import timing
 
 __all__ = [
@@ -32,8 +34,8 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> ModuleType:
-    """`timing` and its table of cards load when they are first used."""
-    if name != "timing":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return importlib.import_module(f"{__name__}.{name}")
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> ModuleType:
+        """`timing` and its table of cards load when they are first used, and so does upstream's `device`."""
+        return importlib.import_module(f"{__name__}.timing") if name == "timing" else compat.submodule(__name__, name)

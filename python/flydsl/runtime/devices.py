@@ -115,6 +115,14 @@ def gpus() -> list[Device]:
     return [gpu(index) for index in range(selection.refreshed().device_count)]
 
 
+def gpu_count() -> int:
+    """The GPUs that HIP shows. `flydsl emulate` shows one, or as many as its `--gpus` says."""
+    if emulating():
+        return env.emulate.gpus
+    trial = None if selection.is_hip_started() else selection.preview()
+    return trial.device_count if trial and not trial.error else len(gpus())
+
+
 def current_gpu() -> Device | None:
     """This thread's current GPU, as `torch.cuda.set_device` or `hipSetDevice` chose it."""
     library = selection.current().library

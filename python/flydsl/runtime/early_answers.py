@@ -9,13 +9,24 @@ import traceback
 import warnings
 from pathlib import Path
 
-from flydsl.runtime.devices import Device
+from flydsl.runtime import devices
+from flydsl.targets import TARGETS
+
+UNKNOWN_WAVE_SIZE = 64  # what is said of an architecture that we cannot compile for
 
 _PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
 _ANSWERS: dict[tuple[str, int], tuple[str, int]] = {}  # by the file and line that asked: the architecture, its wave
 
 
-def note(arch: str, wave_size: int) -> None:
+def default_arch() -> str:
+    """`devices.default_arch`, for a program that may keep the answer."""
+    arch = devices.default_arch()
+    if devices.is_default_a_gpus():
+        _note(arch, TARGETS[arch].family.wave_size if arch in TARGETS else UNKNOWN_WAVE_SIZE)
+    return arch
+
+
+def _note(arch: str, wave_size: int) -> None:
     """Remember an answer about the machine's GPU, if it is one that a module may keep."""
     stack = traceback.walk_stack(sys._getframe(1))
     outside = [(frame, line) for frame, line in stack if not frame.f_code.co_filename.startswith(_PACKAGE)]
@@ -29,7 +40,7 @@ def note(arch: str, wave_size: int) -> None:
             return
 
 
-def check(device: Device) -> None:
+def check(device: devices.Device) -> None:
     """Warn, once for each line that asked, if it was told of another wave size than this GPU's."""
     for place, (arch, wave_size) in list(_ANSWERS.items()):
         if wave_size != device.target.family.wave_size and _ANSWERS.pop(place, None) is not None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from flydsl._mlir import ir
-from flydsl.runtime.device import get_rocm_arch
+from flydsl.runtime import early_answers
 from flydsl.targets import Target, get_target
 from flydsl.trace.readings import Attempt, Readings
 
@@ -137,4 +137,4 @@ def current_kernel(what: str) -> Function:
 
 def current_target() -> Target:
     trace = TRACE.get()
-    return get_target(get_rocm_arch()) if trace is None else trace.target
+    return get_target(early_answers.default_arch()) if trace is None else trace.target

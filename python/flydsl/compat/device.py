@@ -1,20 +1,19 @@
-"""The questions about the architecture that kernels ask, under upstream's names."""
+"""`flydsl.runtime.device`: the questions about the architecture that kernels ask, under upstream's names."""
 
 from __future__ import annotations
 
-from flydsl.runtime import devices, early_answers, selection
+from flydsl.runtime import devices, early_answers
 from flydsl.targets import TARGETS, Family
-from flydsl.utils import env
 
 SMEM_CAPACITY_MAP = {arch: target.family.lds_bytes for arch, target in TARGETS.items()}
+
+# No wrapper: the guards take every function that `compat` defines to be pure, and this one asks the machine.
+get_rocm_device_count = devices.gpu_count
 
 
 def get_rocm_arch() -> str:
     """The architecture that is being compiled for, or else that of `devices.default_target`, known to us or not."""
-    arch = devices.default_arch()
-    if devices.is_default_a_gpus():
-        early_answers.note(arch, get_warp_size(arch))
-    return arch
+    return early_answers.default_arch()
 
 
 def _family(arch: str | None) -> Family | None:
@@ -39,15 +38,7 @@ def get_warp_size(arch: str | None = None) -> int:
     (64, 32)
     """
     family = _family(arch)
-    return 64 if family is None else family.wave_size
-
-
-def get_rocm_device_count() -> int:
-    """The GPUs that HIP shows. `flydsl emulate` shows one, or as many as its `--gpus` says."""
-    if devices.emulating():
-        return env.emulate.gpus
-    trial = None if selection.is_hip_started() else selection.preview()
-    return trial.device_count if trial and not trial.error else len(devices.gpus())
+    return early_answers.UNKNOWN_WAVE_SIZE if family is None else family.wave_size
 
 
 def check_smem_capacity(allocated_bytes: int, arch: str | None = None) -> None:
