@@ -6,14 +6,6 @@ from typing import Any
 
 from flydsl import compat
 from flydsl.compat import deferred
-from flydsl.compat.mfma_operands import *  # noqa: F403
-from flydsl.compat.operation_types import (
-    MmaOpCDNA3_MFMAType,
-    MmaOpGFX11_WMMAType,
-    MmaOpGFX120X_WMMAType,
-    MmaOpGFX1250_WMMAScaleType,
-    MmaOpGFX1250_WMMAType,
-)
 from flydsl.expr._values import as_ir_value as _to_ir
 from flydsl.expr.enum import TargetAddressSpace
 from flydsl.expr.rocdl import _builders, cdna3, cdna4, cdna5, cluster, experimental, rdna3, rdna4, tdm_ops
@@ -47,6 +39,14 @@ from flydsl.expr.rocdl._instructions import (
     wave_id,
 )
 from flydsl.expr.rocdl._matrix import MFMA, WMMA, WMMAScale
+from flydsl.expr.rocdl._mfma_operands import *  # noqa: F403
+from flydsl.expr.rocdl._operation_types import (
+    MmaOpCDNA3_MFMAType,
+    MmaOpGFX11_WMMAType,
+    MmaOpGFX120X_WMMAType,
+    MmaOpGFX1250_WMMAScaleType,
+    MmaOpGFX1250_WMMAType,
+)
 from flydsl.expr.rocdl._waits import (
     asyncmark,
     mask_dsrd,

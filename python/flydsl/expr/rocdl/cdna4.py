@@ -4,15 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from flydsl.compat.operation_types import (  # noqa: F401
-    CopyOpCDNA4BufferLoadAsyncLDSType,
-    CopyOpCDNA4GlobalLoadAsyncLDSType,
-    MmaOpCDNA4_MFMAScaleType,
-)
 from flydsl.expr._vector import Vector
 from flydsl.expr.numeric import BFloat16, Boolean, Float32, Int32
 from flydsl.expr.rocdl._copies import CopyOpCDNA3BufferCopyLDSType, CopyOpCDNA4LdsReadTransposeType, _one_of, fixed
 from flydsl.expr.rocdl._matrix import MFMA_Scale
+from flydsl.expr.rocdl._operation_types import MmaOpCDNA4_MFMAScaleType as MmaOpCDNA4_MFMAScaleType
 from flydsl.expr.rocdl._targets import require
 from flydsl.targets import CDNA4
 from flydsl.trace.builder import intrinsic
@@ -52,3 +48,15 @@ GlobalLoadAsyncLDS32b, GlobalLoadAsyncLDS96b, GlobalLoadAsyncLDS128b = (
 )
 LDSReadTrans4_64b, LDSReadTrans8_64b, LDSReadTrans16_64b = (fixed(LDSReadTrans, unit, 64) for unit in (4, 8, 16))
 LDSReadTrans6_96b = fixed(LDSReadTrans, 6, 96)
+
+
+class CopyOpCDNA4BufferLoadAsyncLDSType:
+    """Upstream's class for `BufferLoadAsyncLDS`, which its `get` stands for."""
+
+    get = staticmethod(BufferLoadAsyncLDS)
+
+
+class CopyOpCDNA4GlobalLoadAsyncLDSType:
+    """Upstream's class for `GlobalLoadAsyncLDS`, which its `get` stands for."""
+
+    get = staticmethod(GlobalLoadAsyncLDS)

@@ -1,8 +1,7 @@
-"""Upstream's classes for the operations of atoms. Here only their `get` is left, which gives our own operation."""
+"""Upstream's classes for matrix operations. Here only their `get` is left, which gives our own operation."""
 
 from __future__ import annotations
 
-from flydsl.expr.rocdl._copies import CopyOpCDNA3BufferCopyLDSType
 from flydsl.expr.rocdl._matrix import WMMA, Mfma, MFMA_Scale, MfmaScale, Wmma, WMMAScale, operand_types
 
 
@@ -46,23 +45,3 @@ class MmaOpGFX1250_WMMAScaleType:
     """As `rocdl.WMMAScale`."""
 
     get = staticmethod(WMMAScale)
-
-
-class CopyOpCDNA4BufferLoadAsyncLDSType:
-    """As `rocdl.cdna4.BufferLoadAsyncLDS`."""
-
-    @staticmethod
-    def get(bit_size: int) -> CopyOpCDNA3BufferCopyLDSType:
-        from flydsl.expr.rocdl.cdna4 import BufferLoadAsyncLDS  # which imports this module
-
-        return BufferLoadAsyncLDS(bit_size)
-
-
-class CopyOpCDNA4GlobalLoadAsyncLDSType:
-    """As `rocdl.cdna4.GlobalLoadAsyncLDS`."""
-
-    @staticmethod
-    def get(bit_size: int) -> CopyOpCDNA3BufferCopyLDSType:
-        from flydsl.expr.rocdl.cdna4 import GlobalLoadAsyncLDS
-
-        return GlobalLoadAsyncLDS(bit_size)
