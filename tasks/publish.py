@@ -34,7 +34,7 @@ def refuse_changes(changed: Iterable[str]) -> None:
     if names := ", ".join(changed):
         raise TaskError(
             f"These are already published with other bytes: {names}. Nothing was published. "
-            "Raise __version__ in python/flydsl/__init__.py, and package again."
+            "Raise __version__ in python/flydsl/__init__.py and the version in pyproject.toml, and package again."
         )
 
 

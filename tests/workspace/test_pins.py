@@ -34,6 +34,12 @@ def solved(unsolved):
     return unsolved
 
 
+@pytest.mark.parametrize(("package", "project"), [("flydsl", "."), ("flash_attn", "recipe/flash_attn")])
+def test_a_package_and_its_metadata_give_one_version(package, project):
+    version = tomllib.loads((ROOT / project / "pyproject.toml").read_text(encoding="utf-8"))["project"]["version"]
+    assert f'__version__ = "{version}"' in (ROOT / "python" / package / "__init__.py").read_text(encoding="utf-8")
+
+
 def test_the_lock_in_use_equals_the_pins():
     assert pin.differences(ROOT) == []
 
@@ -42,6 +48,8 @@ def test_the_lock_in_use_equals_the_pins():
 def test_a_fresh_solve_equals_the_pins(unsolved):
     pin.solve(unsolved)
     assert pin.differences(unsolved) == []
+    # To learn dynamic metadata, the solves for two platforms would install one Python at once, and collide.
+    assert not list(unsolved.glob(".pixi/*envs/*/conda-meta/*.json"))
     solution = pin.read_lock(unsolved)
     for platform, compiler in (("linux-64", "gxx_linux-64"), ("win-64", "ziglang")):
         names = {package.name for package in solution["default", platform]}
