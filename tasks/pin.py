@@ -26,14 +26,10 @@ NAME_MAP = Path("envs", "conda-pypi-map.json")
 PYPI_NAMES = {"pytorch": "torch"}  # the other Python packages have conda's name
 SHARED = "shared-pins"  # the feature that holds the conda packages on which the environments agree
 # The feature that holds each environment's other pins. Environments that share one are in one solve group.
-FEATURES = dict.fromkeys(("default", "minimal", "models"), "pins") | {
+FEATURES = dict.fromkeys(("default", "minimal", "models", "docs"), "pins") | {
     name: f"{name}-pins" for name in ("peer", "hip", "packaging")
 }
-SOLVE_INPUTS = (
-    *("pixi.toml", NAME_MAP.as_posix(), "LICENSE", "README.md"),
-    *("pyproject.toml", "python/flydsl/__init__.py"),
-    *("recipe/flash_attn/pyproject.toml", "python/flash_attn/__init__.py"),
-)
+SOLVE_INPUTS = ("pixi.toml", NAME_MAP.as_posix(), "pyproject.toml", "recipe/flash_attn/pyproject.toml")
 
 
 @dataclass(frozen=True, order=True)
