@@ -1,6 +1,7 @@
 """Names that programs take from where upstream happens to have them, and upstream's JIT as programs watch it."""
 
 import importlib
+import pickle
 
 import numpy as np
 import pytest
@@ -73,3 +74,21 @@ def test_blocks_of_llvm_options_add_up():
     with llvm_options({"a": 1, "b": 1}), llvm_options({"b": 2}):
         assert CompilationContext.get_compile_hints() == {"llvm_options": {"a": 1, "b": 2}}
     assert CompilationContext.get_compile_hints() == {}
+
+
+@pytest.mark.parametrize(
+    ("stored", "meant"),
+    [
+        (b"cflydsl.expr.numeric\nFloat32\n.", fx.Float32),
+        (b"cflydsl.expr.numeric\nNumeric\n.", fx.Numeric),
+        (b"cflydsl.expr.values.vector\nVector\n.", fx.Vector),
+        (b"cflydsl.expr.values.vector\nReductionOp\n(Vadd\ntR.", fx.ReductionOp.ADD),
+    ],
+)
+def test_stored_pickles_find_their_classes(stored, meant):
+    assert pickle.loads(stored) is meant
+
+
+def test_a_numeric_type_names_its_public_module():
+    assert repr(fx.Float32) == "<class 'flydsl.expr.numeric.Float32'>"
+    assert pickle.loads(pickle.dumps(fx.Int8(-3))).value == -3

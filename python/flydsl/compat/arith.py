@@ -7,9 +7,9 @@ from typing import Any
 from flydsl._mlir import ir
 from flydsl.compat.keywords import also_taking
 from flydsl.expr import arith as _arith
-from flydsl.expr._arith_value import ArithValue
-from flydsl.expr._values import T, as_dsl_value, as_ir_value
-from flydsl.expr.numeric import DTYPES, Numeric, as_dtype
+from flydsl.expr.values.arith_value import ArithValue
+from flydsl.expr.values.conversion import T, as_dsl_value, as_ir_value
+from flydsl.expr.values.numeric import DTYPES, Numeric, as_dtype
 from flydsl.trace.builder import element_of, with_element
 from flydsl.trace.state import FASTMATH
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from flydsl.compiler.control.convert import convert
 from flydsl.compiler.control.flow import branch
-from flydsl.expr._values import as_dsl_value
+from flydsl.expr.values.conversion import as_dsl_value
 
 
 class ASTRewriter:

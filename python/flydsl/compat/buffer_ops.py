@@ -8,15 +8,15 @@ from typing import Any
 from flydsl._mlir import ir
 from flydsl.compat.fly import extract_aligned_pointer_as_index, pointer_of
 from flydsl.expr import rocdl
-from flydsl.expr._entries import as_entry
-from flydsl.expr._handles import behind
 from flydsl.expr._memory import buffer_descriptor
 from flydsl.expr._pointer import BUFFER, Access, Pointer, read, write
 from flydsl.expr._tensor import Tensor
-from flydsl.expr._values import as_ir_value
-from flydsl.expr._vector import Vector
-from flydsl.expr.numeric import Boolean, Float32, Int16, Int32, Int64, Uint8, as_dtype
 from flydsl.expr.rocdl._buffers import buffer_size, tensor_bytes
+from flydsl.expr.values.conversion import as_ir_value
+from flydsl.expr.values.entries import as_entry
+from flydsl.expr.values.handles import behind
+from flydsl.expr.values.numeric import Boolean, Float32, Int16, Int32, Int64, Uint8, as_dtype
+from flydsl.expr.values.vector import Vector
 from flydsl.targets import get_target
 from flydsl.trace.builder import element_of, emit
 from flydsl.trace.state import current_target

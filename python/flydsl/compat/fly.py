@@ -10,14 +10,14 @@ from flydsl.expr import _layouts
 from flydsl.expr._copy import contiguous
 from flydsl.expr._copy_atoms import copy_atom_of
 from flydsl.expr._gemm import as_operand
-from flydsl.expr._handles import behind, expect
 from flydsl.expr._layouts import IntTupleType, LayoutType, SwizzleType, TileType
 from flydsl.expr._matrix_atoms import mma_atom_of
 from flydsl.expr._pointer import Pointer, PointerType
 from flydsl.expr._tensor import MemRefType, Span, Tensor
-from flydsl.expr._values import as_ir_value
-from flydsl.expr._vector import reinterpret
 from flydsl.expr.enum import AddressSpace
+from flydsl.expr.values.conversion import as_ir_value
+from flydsl.expr.values.handles import behind, expect
+from flydsl.expr.values.vector import reinterpret
 from flydsl.trace.builder import emit
 
 __all__ = [

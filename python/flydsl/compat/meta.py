@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from flydsl._mlir import ir
-from flydsl.expr._values import as_dsl_value
+from flydsl.expr.values.conversion import as_dsl_value
 from flydsl.trace.builder import location
 
 capture_user_location = location

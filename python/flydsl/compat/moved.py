@@ -8,6 +8,10 @@ import sys
 
 _ARITH = "_to_raw andi constant index int_to_fp shli sitofp trunc_f unwrap xori"
 _CONVERSIONS = "arith_const element_type fp_to_fp fp_to_int int_to_fp int_to_int is_float_type"
+_PROMOTION = (
+    "DTYPES as_dtype common_type converted dtype_of_value holding_dtype known_integer literal_dtype operand_type "
+    "scalar_dtype screened"
+)
 
 # By the module that is asked: the modules that answer, each with its names. `theirs=ours` is a name that differs.
 _MOVED: dict[str, dict[str, str]] = {
@@ -23,7 +27,7 @@ _MOVED: dict[str, dict[str, str]] = {
         "compat.device": "get_rocm_arch",
         "_mlir": "ir",
     },
-    "expr.numeric": {"compat.arith": f"_to_raw {_CONVERSIONS}"},
+    "expr.numeric": {"compat.arith": f"_to_raw {_CONVERSIONS}", "expr.values.numeric": _PROMOTION},
     "expr.derived": {},
     "expr.gpu": {},
     "expr.primitive": {},

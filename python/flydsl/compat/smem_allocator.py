@@ -8,10 +8,10 @@ from typing import Any
 from flydsl._mlir import ir
 from flydsl.compat.device import SMEM_CAPACITY_MAP, check_smem_capacity
 from flydsl.compat.keywords import also_taking
-from flydsl.expr._values import as_ir_value
-from flydsl.expr._vector import width_of
 from flydsl.expr.gpu import smem_space
-from flydsl.expr.numeric import Index, Int8, as_dtype, literal_dtype
+from flydsl.expr.values.conversion import as_ir_value
+from flydsl.expr.values.numeric import Index, Int8, as_dtype, literal_dtype
+from flydsl.expr.values.vector import width_of
 from flydsl.trace.builder import create, emit, pure
 from flydsl.trace.state import current_kernel, current_trace
 

@@ -10,9 +10,9 @@ from typing import Any
 from flydsl._mlir import ir
 from flydsl._mlir.dialects import vector as _dialect
 from flydsl.compat.keywords import also_taking
-from flydsl.expr._values import as_ir_value
-from flydsl.expr._vector import ReductionOp, Vector, empty_like, full, full_like, ones_like, zeros_like
 from flydsl.expr.numeric import Index
+from flydsl.expr.values.conversion import as_ir_value
+from flydsl.expr.values.vector import ReductionOp, Vector, empty_like, full, full_like, ones_like, zeros_like
 from flydsl.trace.builder import location
 
 __all__ = [

@@ -19,7 +19,7 @@ from flydsl.expr._annotations import Constexpr, Stream
 from flydsl.expr._composite import Composite
 from flydsl.expr._pointer import Pointer, PointerType, natural_alignment
 from flydsl.expr._tensor import Tensor
-from flydsl.expr.numeric import DTYPES, Int32, Numeric, Uint8, literal_dtype
+from flydsl.expr.values.numeric import DTYPES, Int32, Numeric, Uint8, literal_dtype
 from flydsl.runtime import arrays
 from flydsl.runtime.handles import stream_handle
 from flydsl.trace.protocol import c_abi_spec

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from flydsl.compiler.context import CompilationContext
-from flydsl.expr._arith_value import ArithValue
 from flydsl.expr.extern import ffi
+from flydsl.expr.values.arith_value import ArithValue
 from flydsl.runtime.executable import ModuleHook
 from flydsl.trace.state import current_kernel, current_trace
 

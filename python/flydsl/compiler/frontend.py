@@ -19,7 +19,7 @@ from flydsl.compiler.decorated import Decorated
 from flydsl.compiler.host_printing import move_prints_to_kernels
 from flydsl.errors import CompileError, locate, located
 from flydsl.expr._checks import mark_kernels
-from flydsl.expr._handles import remove_handles
+from flydsl.expr.values.handles import remove_handles
 from flydsl.runtime.devices import compiling_for
 from flydsl.runtime.executable import ModuleHook
 from flydsl.targets import Target

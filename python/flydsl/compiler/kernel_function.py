@@ -17,8 +17,8 @@ from flydsl.compiler.scalars import annotated_dtype, known_argument, widened_typ
 from flydsl.errors import located
 from flydsl.expr._annotations import Constexpr, Stream
 from flydsl.expr._layouts import IntTuple
-from flydsl.expr._skeleton import Node, Skeleton, describe, is_run_time, unify
-from flydsl.expr.numeric import Int32, Int64, Numeric, as_numeric, literal_dtype
+from flydsl.expr.values.numeric import Int32, Int64, Numeric, as_numeric, literal_dtype
+from flydsl.expr.values.skeleton import Node, Skeleton, describe, is_run_time, unify
 from flydsl.trace.builder import location, new_kernel
 from flydsl.trace.state import FUNCTION, BlockSizeNeeded, Function, current_target, current_trace
 

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 from flydsl._mlir import ir
 from flydsl.expr._annotations import Stream
-from flydsl.expr._entries import dynamic
 from flydsl.expr._pointer import Pointer, PointerType, llvm_pointer_type
 from flydsl.expr._tensor import make_view
 from flydsl.expr.enum import AddressSpace
 from flydsl.expr.numeric import Numeric
+from flydsl.expr.values.entries import dynamic
 from flydsl.layout import Layout
 from flydsl.trace.builder import int_type
 from flydsl.trace.protocol import construct_from_ir_values, get_ir_types

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from flydsl.expr._semantics import bounds
-from flydsl.expr.numeric import Boolean, Float32, Index, Int64, Numeric, Uint64, common_type, literal_dtype
+from flydsl.expr.values.numeric import Boolean, Float32, Index, Int64, Numeric, Uint64, common_type, literal_dtype
+from flydsl.expr.values.semantics import bounds
 
 
 def annotated_dtype(annotation: object) -> type[Numeric] | None:

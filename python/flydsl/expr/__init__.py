@@ -12,7 +12,6 @@ from flydsl.utils.collector import collector_paused as _collector_paused
 with _collector_paused():
     from flydsl.compat import rocdl_attributes as _rocdl_attributes
     from flydsl.expr import arith, derived, enum, gpu, llvm, math, numeric, primitive, typing
-    from flydsl.expr._arith_value import ArithValue
     from flydsl.expr.arith import *
     from flydsl.expr.derived import *
     from flydsl.expr.enum import *
@@ -23,6 +22,7 @@ with _collector_paused():
     from flydsl.expr.primitive import *
     from flydsl.expr.struct import *
     from flydsl.expr.typing import *
+    from flydsl.expr.values.arith_value import ArithValue
 
 _moved.offer_in(__name__)
 

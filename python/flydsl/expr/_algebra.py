@@ -8,12 +8,12 @@ from functools import wraps
 from typing import Any
 
 from flydsl import layout as algebra
-from flydsl.expr._entries import entry_number
-from flydsl.expr._handles import behind, expect
 from flydsl.expr._layouts import leaf_value, lift, lower
-from flydsl.expr._pointer import Pointer
+from flydsl.expr._pointer import Pointer, recast_iter
 from flydsl.expr._tensor import Tensor
-from flydsl.expr.numeric import Boolean, Index, as_dtype
+from flydsl.expr.values.entries import dynamic, entry_number
+from flydsl.expr.values.handles import behind, expect
+from flydsl.expr.values.numeric import Boolean, Index, as_dtype
 from flydsl.trace.builder import is_building
 
 
@@ -170,9 +170,6 @@ def get_iter(memref: Any) -> Any:
 
 def assume(result_type: Any, dst: Any, src: Any) -> Any:
     """`src`, with the divisors and the alignment that `result_type` promises."""
-    from flydsl.expr._entries import dynamic
-    from flydsl.expr._pointer import recast_iter
-
     if isinstance(behind(src), Pointer):
         return recast_iter(result_type, src)
     promised, given = lift(lower(result_type)), lift(lower(src))

@@ -6,9 +6,9 @@ import copy
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, TypeVar
 
-from flydsl.expr._handles import Described, Handled, behind, described
 from flydsl.expr._layouts import lift, type_of
 from flydsl.expr.numeric import as_numeric
+from flydsl.expr.values.handles import Described, Handled, behind, described
 
 _A = TypeVar("_A", bound="Atom")
 

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 from flydsl import layout as algebra
 from flydsl._mlir import ir
-from flydsl.expr._entries import entry_value
 from flydsl.expr._pointer import BUFFER, Pointer
+from flydsl.expr.values.entries import entry_value
 from flydsl.layout import ComposedLayout, Dynamic, Layout, inttuple
 from flydsl.trace.builder import constant, create, emit, int_type, intrinsic, pure, shared
 from flydsl.trace.state import FUNCTION, Trace, current_target

@@ -1,18 +1,20 @@
-"""Structs and unions. They exist only while tracing: MLIR sees their fields one by one."""
+"""Structs and unions, as values and at an address. They exist only while tracing: MLIR sees their fields one by one."""
 
 from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import FrozenInstanceError
+from functools import cache
 from traceback import walk_stack
 from typing import Any, ClassVar, NamedTuple
 
 from flydsl._mlir import ir
 from flydsl.expr._annotations import Constexpr, resolve
+from flydsl.expr.numeric import Uint8
 from flydsl.trace import protocol
-from flydsl.trace.protocol import Slot, dsl_align_of, dsl_size_of
+from flydsl.trace.protocol import Slot, dsl_align_of, dsl_size_of, peek_from_ptr, poke_into_ptr
 
 _RESERVED = ("replace", "peek", "poke")
 
@@ -167,15 +169,86 @@ class Composite:
 
     @classmethod
     def __peek_from_ptr__(cls, ptr: Any) -> Any:
-        from flydsl.expr._storage import storage_at
-
         return storage_at(cls, ptr).peek()
 
     @classmethod
     def __poke_into_ptr__(cls, ptr: Any, value: Any) -> None:
-        from flydsl.expr._storage import storage_at
-
         storage_at(cls, ptr).poke(value)
+
+
+class Storage:
+    """`Storage[T]`: the address of a `T`. Its attributes are the addresses of the fields."""
+
+    _target_type: ClassVar[Any]
+
+    def __class_getitem__(cls, target_type: Any) -> Any:
+        return _storage_class(target_type)
+
+    def __init__(self, ptr: Any, prebuilt: Mapping[str, Storage] | None = None) -> None:
+        """`prebuilt` gives the fields of a struct that lies in several allocations."""
+        self._ptr, self._prebuilt = ptr, prebuilt or {}
+
+    def __getattr__(self, name: str) -> Any:
+        kind = unaligned(self._target_type)
+        fields = {field.name: field for field in getattr(kind, "__dsl_field_defs__", ())}
+        if name not in fields:
+            raise AttributeError(f"{kind.__name__} has no field `{name}`. Its fields: {', '.join(fields) or 'none'}.")
+        if fields[name].is_constexpr:
+            raise AttributeError(f"the field `{name}` of {kind.__name__} is compile-time only, and has no address.")
+        if name in self._prebuilt:
+            return self._prebuilt[name]
+        return storage_at(fields[name].type_spec, self._ptr.recast(Uint8) + kind._offsets()[name])
+
+    def _value(self) -> Any:
+        """What stands for this inside a struct or an array that was read. A union stays an address."""
+        kind = unaligned(self._target_type)
+        return self if is_composite_type(kind) and not is_struct_type(kind) else self.peek()
+
+    def _struct(self) -> Any:
+        """The target if it is a struct, or None if it is a leaf."""
+        kind = unaligned(self._target_type)
+        if is_composite_type(kind) and not is_struct_type(kind):
+            raise NotImplementedError(f"the union {kind.__name__} has no value form. Use one of its fields.")
+        return kind if is_composite_type(kind) else None
+
+    def peek(self) -> Any:
+        if (kind := self._struct()) is None:
+            return peek_from_ptr(self._target_type, self._ptr)
+        values = {}
+        for field in kind.__dsl_field_defs__:
+            if field.is_constexpr and field.name not in kind._constants:
+                raise TypeError(f"memory does not hold the Constexpr {kind.__name__}.{field.name}. Use type(a_value).")
+            values[field.name] = (
+                kind._constants[field.name] if field.is_constexpr else getattr(self, field.name)._value()
+            )
+        return kind._of(values)
+
+    def poke(self, value: Any) -> None:
+        if (kind := self._struct()) is None:
+            poke_into_ptr(self._target_type, self._ptr, value)
+            return
+        if (
+            not is_struct_type(type(value))
+            or value._generic.__dsl_type_identity__ != kind._generic.__dsl_type_identity__
+        ):
+            raise TypeError(f"cannot poke {value!r} into a {kind.__name__}. Pass one, or poke one of its fields.")
+        for name, _ in kind._stored_fields():
+            getattr(self, name).poke(getattr(value, name))
+
+    def __parts__(self) -> tuple[Any, Sequence[Any]]:
+        return type(self), (self._ptr, self._prebuilt)
+
+    def __assemble__(self, parts: Sequence[Any]) -> Storage:
+        return type(self)(*parts)
+
+
+@cache
+def _storage_class(kind: Any) -> type[Storage]:
+    return type(f"Storage[{getattr(kind, '__name__', kind)}]", (Storage,), {"_target_type": kind})
+
+
+def storage_at(kind: Any, ptr: Any, prebuilt: Mapping[str, Storage] | None = None) -> Storage:
+    return _storage_class(kind)(ptr, prebuilt)
 
 
 def unaligned(kind: Any) -> Any:

@@ -10,11 +10,11 @@ from typing import Any
 from flydsl import layout as algebra
 from flydsl._mlir import ir
 from flydsl.expr._copy_atoms import CopyAtom, TileOperation, copy_atom_of
-from flydsl.expr._handles import behind, expect
 from flydsl.expr._pointer import Pointer, storage_bits
 from flydsl.expr._tensor import Span, Tensor
 from flydsl.expr.enum import AddressSpace
 from flydsl.expr.numeric import Boolean
+from flydsl.expr.values.handles import behind, expect
 from flydsl.layout.values import outermost
 from flydsl.trace.builder import create
 

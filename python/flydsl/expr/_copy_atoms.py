@@ -8,16 +8,16 @@ from typing import Any
 from flydsl import layout as algebra
 from flydsl.compat.keywords import DECLARED
 from flydsl.expr._atoms import Atom, Operation, Tiled, TypeOf, atom_of, planned, planned_type
-from flydsl.expr._entries import as_entry
-from flydsl.expr._handles import expect
 from flydsl.expr._layouts import lower
 from flydsl.expr._matrix_atoms import TiledMma
 from flydsl.expr._pointer import ALIGNED
 from flydsl.expr._tensor import Span, Tensor
-from flydsl.expr._vector import Vector, extract_lane, reinterpret, width_of
 from flydsl.expr.enum import AtomicOp
 from flydsl.expr.llvm import read_modify_write
-from flydsl.expr.numeric import Numeric, as_dtype, as_numeric
+from flydsl.expr.values.entries import as_entry
+from flydsl.expr.values.handles import expect
+from flydsl.expr.values.numeric import Numeric, as_dtype, as_numeric
+from flydsl.expr.values.vector import Vector, extract_lane, reinterpret, width_of
 from flydsl.layout import tiling
 from flydsl.trace.builder import vector_type
 

@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from flydsl import layout as algebra
-from flydsl.expr._handles import expect
 from flydsl.expr._layouts import lower
 from flydsl.expr._matrix_atoms import MmaAtom, mma_atom_of
 from flydsl.expr._tensor import Span, Tensor
-from flydsl.expr._vector import Vector, reinterpret, width_of
 from flydsl.expr.enum import GemmTraversalOrder
+from flydsl.expr.values.handles import expect
+from flydsl.expr.values.vector import Vector, reinterpret, width_of
 from flydsl.layout.values import outermost
 
 Place = tuple[int, int, int]

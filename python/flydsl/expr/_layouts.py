@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 
 from flydsl import layout as algebra
 from flydsl._mlir import ir
-from flydsl.expr import _semantics as semantics
-from flydsl.expr._entries import as_entry, entry_number
-from flydsl.expr._handles import Described, Handled, behind, described
 from flydsl.expr.numeric import Numeric, as_numeric
+from flydsl.expr.values import semantics
+from flydsl.expr.values.entries import as_entry, entry_number
+from flydsl.expr.values.handles import Described, Handled, behind, described
 
 
 def lower(value: Any) -> Any:

@@ -10,15 +10,15 @@ from flydsl._mlir import ir
 from flydsl.compat.keywords import DECLARED
 from flydsl.errors import CompileError, locate
 from flydsl.expr._atoms import Atom, Operation, Tiled, TypeOf, atom_of, planned, planned_type
-from flydsl.expr._entries import as_entry
-from flydsl.expr._handles import expect
 from flydsl.expr._layouts import lift, lower, type_of
 from flydsl.expr._pointer import WIDEST_ACCESS
 from flydsl.expr._tensor import Tensor, allocate_registers
-from flydsl.expr._vector import Vector
 from flydsl.expr.enum import MmaOperand
 from flydsl.expr.math import fma
-from flydsl.expr.numeric import Numeric, as_dtype, as_numeric
+from flydsl.expr.values.entries import as_entry
+from flydsl.expr.values.handles import expect
+from flydsl.expr.values.numeric import Numeric, as_dtype, as_numeric
+from flydsl.expr.values.vector import Vector
 from flydsl.layout import UNIVERSAL_FMA, tiling
 from flydsl.trace.builder import location, place_of
 from flydsl.trace.state import FUNCTION, Function, current_trace

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from flydsl._mlir import ir
-from flydsl.expr._handles import behind, expect
 from flydsl.expr._pointer import BUFFER, Pointer, PointerType, llvm_pointer_type
 from flydsl.expr._shared_memory import static_shared
 from flydsl.expr._tensor import Tensor, allocate_registers
 from flydsl.expr.enum import AddressSpace
 from flydsl.expr.numeric import Int16, Int32, Int64
+from flydsl.expr.values.handles import behind, expect
 from flydsl.layout import Layout
 from flydsl.trace.builder import intrinsic
 from flydsl.trace.state import current_function

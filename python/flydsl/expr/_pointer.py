@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import builtins
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, ClassVar
 
 from flydsl._mlir import ir
 from flydsl.compat.keywords import DECLARED
-from flydsl.expr._entries import as_entry, dynamic, entry_value
-from flydsl.expr._handles import Described, Handled, described, expect
 from flydsl.expr._layouts import SwizzleType, lower, type_of
-from flydsl.expr._vector import Vector, as_vector, bits_type, concatenate, reinterpret, take_lanes, width_of
 from flydsl.expr.enum import AddressSpace, Space, TargetAddressSpace, address_space_from_attr
-from flydsl.expr.numeric import Boolean, Index, Int32, Int64, Numeric, NumericMeta, Uint8, Uint32, as_dtype
+from flydsl.expr.values.entries import as_entry, dynamic, entry_value
+from flydsl.expr.values.handles import Described, Handled, described, expect
+from flydsl.expr.values.numeric import Boolean, Index, Int32, Int64, Numeric, NumericMeta, Uint8, Uint32, as_dtype
+from flydsl.expr.values.vector import Vector, as_vector, bits_type, concatenate, reinterpret, take_lanes, width_of
 from flydsl.layout import Dynamic, Swizzle, integers
 from flydsl.trace.builder import create, element_of, emit, i32, int_type, intrinsic, pure, vector_type, with_element
 from flydsl.trace.state import current_kernel, current_trace
@@ -240,10 +240,10 @@ class Pointer(Handled):
         alignment = alignment or max(self.alignment, natural_alignment(dtype))
         return self._like(self._base, dtype, alignment, offset)
 
-    def view(self, layout: Any) -> Any:
-        from flydsl.expr._tensor import make_view
+    _make_view: ClassVar[Callable[[Pointer, Any], Any]]  # set by the module of tensors, which are made of pointers
 
-        return make_view(self, layout)
+    def view(self, layout: Any) -> Any:
+        return self._make_view(layout)
 
     def _byte_offset(self) -> int | Dynamic:
         return self._offset if _unit(self.dtype) == 8 else _divide(self._offset, 8 // _unit(self.dtype))

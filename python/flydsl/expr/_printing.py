@@ -6,14 +6,14 @@ import re
 from typing import Any
 
 from flydsl._mlir import ir
-from flydsl.expr._entries import entry_number
-from flydsl.expr._handles import behind
 from flydsl.expr._layouts import AlgebraValue
 from flydsl.expr._pointer import BUFFER, Pointer, ptrtoint
-from flydsl.expr._semantics import is_signed
 from flydsl.expr._tensor import Tensor
-from flydsl.expr._vector import as_vector
 from flydsl.expr.numeric import Float64, Index, Int32, Int64, Numeric, Uint64, as_numeric
+from flydsl.expr.values.entries import entry_number
+from flydsl.expr.values.handles import behind
+from flydsl.expr.values.semantics import is_signed
+from flydsl.expr.values.vector import as_vector
 from flydsl.layout import Dynamic
 from flydsl.trace.builder import create
 from flydsl.trace.state import current_function

@@ -7,11 +7,11 @@ from typing import Any
 
 from flydsl._mlir import ir
 from flydsl.compat.keywords import DECLARED
-from flydsl.expr._composite import is_struct_type, unaligned
+from flydsl.expr._composite import Storage, is_struct_type, storage_at, unaligned
 from flydsl.expr._pointer import Pointer, llvm_pointer_type
-from flydsl.expr._storage import Arena, Storage, storage_at
+from flydsl.expr._storage import Arena
 from flydsl.expr.enum import AddressSpace
-from flydsl.expr.numeric import Int8, Uint8, as_dtype
+from flydsl.expr.values.numeric import Int8, Uint8, as_dtype
 from flydsl.trace.builder import create, emit, prologue
 from flydsl.trace.protocol import dsl_align_of, dsl_size_of
 from flydsl.trace.state import current_kernel, current_trace

@@ -1,20 +1,20 @@
-"""Types with a place in memory, their typed addresses, and the allocator that lays them out."""
+"""Types with a place in memory, and the allocator that lays them out."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, ClassVar
 
 from flydsl._mlir import ir
 from flydsl.compat.keywords import DECLARED
-from flydsl.expr._composite import is_composite_type, is_struct_type, round_up, unaligned
-from flydsl.expr._handles import expect
+from flydsl.expr._composite import Storage, round_up, storage_at, unaligned
 from flydsl.expr._pointer import Pointer, natural_alignment, storage_bits
 from flydsl.expr._tensor import Tensor
 from flydsl.expr.numeric import Numeric, Uint8
+from flydsl.expr.values.handles import expect
 from flydsl.trace.protocol import Storable, dsl_align_of, dsl_size_of, peek_from_ptr, poke_into_ptr
 
 
@@ -165,81 +165,6 @@ class Empty:
 
     def __cache_signature__(self) -> object:
         return (Empty,)
-
-
-class Storage:
-    """`Storage[T]`: the address of a `T`. Its attributes are the addresses of the fields."""
-
-    _target_type: ClassVar[Any]
-
-    def __class_getitem__(cls, target_type: Any) -> Any:
-        return _storage_class(target_type)
-
-    def __init__(self, ptr: Any, prebuilt: Mapping[str, Storage] | None = None) -> None:
-        """`prebuilt` gives the fields of a struct that lies in several allocations."""
-        self._ptr, self._prebuilt = ptr, prebuilt or {}
-
-    def __getattr__(self, name: str) -> Any:
-        kind = unaligned(self._target_type)
-        fields = {field.name: field for field in getattr(kind, "__dsl_field_defs__", ())}
-        if name not in fields:
-            raise AttributeError(f"{kind.__name__} has no field `{name}`. Its fields: {', '.join(fields) or 'none'}.")
-        if fields[name].is_constexpr:
-            raise AttributeError(f"the field `{name}` of {kind.__name__} is compile-time only, and has no address.")
-        if name in self._prebuilt:
-            return self._prebuilt[name]
-        return storage_at(fields[name].type_spec, self._ptr.recast(Uint8) + kind._offsets()[name])
-
-    def _value(self) -> Any:
-        """What stands for this inside a struct or an array that was read. A union stays an address."""
-        kind = unaligned(self._target_type)
-        return self if is_composite_type(kind) and not is_struct_type(kind) else self.peek()
-
-    def _struct(self) -> Any:
-        """The target if it is a struct, or None if it is a leaf."""
-        kind = unaligned(self._target_type)
-        if is_composite_type(kind) and not is_struct_type(kind):
-            raise NotImplementedError(f"the union {kind.__name__} has no value form. Use one of its fields.")
-        return kind if is_composite_type(kind) else None
-
-    def peek(self) -> Any:
-        if (kind := self._struct()) is None:
-            return peek_from_ptr(self._target_type, self._ptr)
-        values = {}
-        for field in kind.__dsl_field_defs__:
-            if field.is_constexpr and field.name not in kind._constants:
-                raise TypeError(f"memory does not hold the Constexpr {kind.__name__}.{field.name}. Use type(a_value).")
-            values[field.name] = (
-                kind._constants[field.name] if field.is_constexpr else getattr(self, field.name)._value()
-            )
-        return kind._of(values)
-
-    def poke(self, value: Any) -> None:
-        if (kind := self._struct()) is None:
-            poke_into_ptr(self._target_type, self._ptr, value)
-            return
-        if (
-            not is_struct_type(type(value))
-            or value._generic.__dsl_type_identity__ != kind._generic.__dsl_type_identity__
-        ):
-            raise TypeError(f"cannot poke {value!r} into a {kind.__name__}. Pass one, or poke one of its fields.")
-        for name, _ in kind._stored_fields():
-            getattr(self, name).poke(getattr(value, name))
-
-    def __parts__(self) -> tuple[Any, Sequence[Any]]:
-        return type(self), (self._ptr, self._prebuilt)
-
-    def __assemble__(self, parts: Sequence[Any]) -> Storage:
-        return type(self)(*parts)
-
-
-@cache
-def _storage_class(kind: Any) -> type[Storage]:
-    return type(f"Storage[{getattr(kind, '__name__', kind)}]", (Storage,), {"_target_type": kind})
-
-
-def storage_at(kind: Any, ptr: Any, prebuilt: Mapping[str, Storage] | None = None) -> Storage:
-    return _storage_class(kind)(ptr, prebuilt)
 
 
 class Arena:

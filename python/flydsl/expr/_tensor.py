@@ -11,8 +11,6 @@ from flydsl import layout as algebra
 from flydsl._mlir import ir
 from flydsl.compat.keywords import DECLARED
 from flydsl.expr._checks import check_coordinate
-from flydsl.expr._entries import dynamic, entry_number, entry_value
-from flydsl.expr._handles import Described, Handled, behind, described, expect
 from flydsl.expr._layouts import IntTuple, lift, lower, type_of
 from flydsl.expr._pointer import (
     ALIGNED,
@@ -25,9 +23,11 @@ from flydsl.expr._pointer import (
     storage_bits,
     write,
 )
-from flydsl.expr._vector import Vector, as_vector, concatenate, extract_lane, take_lanes
 from flydsl.expr.enum import AddressSpace
-from flydsl.expr.numeric import Int64, Numeric, Uint32, as_dtype
+from flydsl.expr.values.entries import dynamic, entry_number, entry_value
+from flydsl.expr.values.handles import Described, Handled, behind, described, expect
+from flydsl.expr.values.numeric import Int64, Numeric, Uint32, as_dtype
+from flydsl.expr.values.vector import Vector, as_vector, concatenate, extract_lane, take_lanes
 from flydsl.layout import integers, inttuple
 from flydsl.layout.values import outermost
 from flydsl.trace.builder import emit, int_type, prologue, vector_type
@@ -266,6 +266,9 @@ def make_view(iter: Any, layout: Any) -> Tensor:
     return _tensor(
         start if isinstance(start, (Pointer, IntTuple)) else lift(algebra.make_int_tuple(lower(start))), plain
     )
+
+
+Pointer._make_view = make_view
 
 
 def allocate_registers(dtype: type[Numeric], plain: Any) -> Tensor:

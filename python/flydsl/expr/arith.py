@@ -13,14 +13,12 @@ from flydsl._mlir import ir
 from flydsl._mlir.dialects import arith as _dialect
 from flydsl._mlir.dialects.arith import CmpFPredicate, CmpIPredicate, FastMathFlags, RoundingMode
 from flydsl.compat.keywords import also_taking
-from flydsl.expr._arith_value import ArithValue, as_result
-from flydsl.expr._elementwise import Common, common, dtype_of, select_raw
-from flydsl.expr._literals import require_held
-from flydsl.expr._semantics import is_signed
-from flydsl.expr._values import as_ir_value
-from flydsl.expr._vector import Vector, as_vector
 from flydsl.expr.math import float_operation, floats
-from flydsl.expr.numeric import (
+from flydsl.expr.values.arith_value import ArithValue, as_result
+from flydsl.expr.values.conversion import as_ir_value
+from flydsl.expr.values.elementwise import Common, common, dtype_of, select_raw
+from flydsl.expr.values.literals import require_held
+from flydsl.expr.values.numeric import (
     BY_MLIR_CLASS,
     Boolean,
     Index,
@@ -32,6 +30,8 @@ from flydsl.expr.numeric import (
     known_integer,
     literal_dtype,
 )
+from flydsl.expr.values.semantics import is_signed
+from flydsl.expr.values.vector import Vector, as_vector
 from flydsl.trace import builder
 from flydsl.trace.builder import emit, fastmath_attribute, fastmath_text, int_type, own_fastmath, with_element
 from flydsl.trace.state import FASTMATH, setting

@@ -6,10 +6,20 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from flydsl._mlir import ir
-from flydsl.expr._arith_value import ArithValue
 from flydsl.expr._pointer import Pointer
-from flydsl.expr._values import as_ir_value
-from flydsl.expr.numeric import Float32, Float64, Int32, Int64, Numeric, Uint32, Uint64, as_numeric, literal_dtype
+from flydsl.expr.values.arith_value import ArithValue
+from flydsl.expr.values.conversion import as_ir_value
+from flydsl.expr.values.numeric import (
+    Float32,
+    Float64,
+    Int32,
+    Int64,
+    Numeric,
+    Uint32,
+    Uint64,
+    as_numeric,
+    literal_dtype,
+)
 from flydsl.trace.builder import create
 from flydsl.trace.state import current_kernel, current_trace
 

@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from flydsl._mlir import ir
-from flydsl.expr._arith_value import as_result
 from flydsl.expr._shared_memory import SharedAllocator
-from flydsl.expr._vector import Vector, as_vector
-from flydsl.expr.numeric import Index, Int32, Int64, Numeric, as_numeric
-from flydsl.trace.builder import attribute, create, int_type, pure
+from flydsl.expr.numeric import Int32, Numeric
+from flydsl.expr.values.shuffling import shuffle
+from flydsl.trace.builder import attribute, create, pure
 from flydsl.trace.state import FUNCTION, BlockSizeNeeded, current_kernel, current_target
 
 __all__ = [
@@ -77,27 +76,6 @@ def num_warp_threads() -> int:
 def lane_id() -> Int32:
     current_kernel("fx.lane_id")
     return Int32(pure("gpu.lane_id", (), ir.IndexType.get()))
-
-
-def shuffle(value: Any, offset: Any, width: Any, mode: Any = "xor") -> Any:
-    """The value that another lane holds. A lane whose partner is past the end of its group of `width` keeps its own.
-
-    Nothing stops a lane at the start of its group, and "idx" counts from the start of the wave.
-    """
-    current_kernel("a shuffle")
-    if str(mode) not in ("xor", "up", "down", "idx"):
-        raise ValueError(f"a shuffle's mode is 'xor', 'up', 'down' or 'idx', not {mode!r}.")
-    vector = as_vector(value)
-    typed = as_numeric(value) if vector is None else vector
-    if typed.dtype is Index:
-        moved = shuffle(typed.to(Int64), offset, width, mode).to(Index)
-        return moved.ir_value() if isinstance(value, ir.Value) else moved
-    raw = typed.ir_value()
-    operands = (raw, Int32(offset).ir_value(), Int32(width).ir_value())
-    result = create("gpu.shuffle", operands, (raw.type, int_type(1)), mode=f"#gpu.shuffle_mode<{mode}>").results[0]
-    if vector is not None:
-        return Vector(result, vector.shape, vector.dtype)
-    return as_result(result, typed.dtype) if isinstance(value, ir.Value) else type(typed)._holding(result)
 
 
 def shuffle_xor(value: Any, offset: Any, width: Any) -> Any:

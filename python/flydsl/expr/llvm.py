@@ -6,12 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 from flydsl._mlir import ir
-from flydsl.expr._handles import behind
 from flydsl.expr._pointer import Pointer
-from flydsl.expr._semantics import is_signed
-from flydsl.expr._vector import Vector, as_vector, reinterpret, width_of
 from flydsl.expr.enum import AtomicOrdering
-from flydsl.expr.numeric import Boolean, as_dtype, as_numeric
+from flydsl.expr.values.handles import behind
+from flydsl.expr.values.numeric import Boolean, as_dtype, as_numeric
+from flydsl.expr.values.semantics import is_signed
+from flydsl.expr.values.vector import Vector, as_vector, reinterpret, width_of
 from flydsl.trace.builder import create, emit, int_type
 
 __all__ = [

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 from flydsl._mlir import ir
-from flydsl.expr._elementwise import Common, common, dtype_of
-from flydsl.expr._literals import holds
-from flydsl.expr._semantics import OPERATORS, bounds, emit_binary
-from flydsl.expr.numeric import Boolean, Float32, Float64, Int32, Numeric, common_type, known_integer
+from flydsl.expr.values.elementwise import Common, common, dtype_of
+from flydsl.expr.values.literals import holds
+from flydsl.expr.values.numeric import Boolean, Float32, Float64, Int32, Numeric, common_type, known_integer
+from flydsl.expr.values.semantics import OPERATORS, bounds, emit_binary
 from flydsl.trace.builder import create, emit, fastmath_attribute, int_type, with_element
 
 __all__ = [

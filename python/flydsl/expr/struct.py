@@ -1,6 +1,7 @@
 """Structs, unions and their storage. (`fx.struct` is the decorator; import this module by its full name.)"""
 
 from flydsl.expr._composite import (
+    Storage,
     Struct,
     Union,
     is_composite_type,
@@ -9,7 +10,7 @@ from flydsl.expr._composite import (
     struct,
     union,
 )
-from flydsl.expr._storage import Align, Arena, Array, Empty, Storage
+from flydsl.expr._storage import Align, Arena, Array, Empty
 
 __all__ = [
     "Align", "Arena", "Array", "Empty", "Storage", "Struct", "Union", "is_composite_type",

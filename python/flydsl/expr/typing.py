@@ -1,18 +1,27 @@
 """The language's types."""
 
 from flydsl.expr._annotations import Constexpr, Stream
-from flydsl.expr._arith_value import ArithValue as ArithValue
 from flydsl.expr._copy_atoms import CopyAtom, TiledCopy
 from flydsl.expr._layouts import Basis, ComposedLayout, CoordSwizzle, E, IntTuple, Layout, Swizzle, Tile
 from flydsl.expr._matrix_atoms import MmaAtom, TiledMma
 from flydsl.expr._pointer import Pointer
 from flydsl.expr._tensor import Tensor
-from flydsl.expr._values import VECTOR_ALIASES, T, Types, as_dsl_value, as_ir_value
-from flydsl.expr._vector import ReductionOp, Vector, VectorAlias, empty_like, full, full_like, ones_like, zeros_like
 from flydsl.expr.enum import is_generic_address_space, is_target_address_space
 from flydsl.expr.gpu import Tuple3D
 from flydsl.expr.numeric import *  # noqa: F403
 from flydsl.expr.primitive import *  # noqa: F403
+from flydsl.expr.values.arith_value import ArithValue as ArithValue
+from flydsl.expr.values.conversion import VECTOR_ALIASES, T, Types, as_dsl_value, as_ir_value
+from flydsl.expr.values.vector import (
+    ReductionOp,
+    Vector,
+    VectorAlias,
+    empty_like,
+    full,
+    full_like,
+    ones_like,
+    zeros_like,
+)
 
 __all__ = [
     "Basis", "ComposedLayout", "Constexpr", "CoordSwizzle", "CopyAtom", "E", "IntTuple", "Layout", "MmaAtom", "Pointer",

@@ -16,10 +16,10 @@ from flydsl.compiler.control.joined import Joined
 from flydsl.compiler.control.kinds import Kind, kind_of
 from flydsl.compiler.control.slots import Contents, Damage, Slot, changed_keys, container_of, contents_of, slot_in
 from flydsl.errors import locate
-from flydsl.expr._arith_value import ArithValue
-from flydsl.expr._lost import Lost
-from flydsl.expr._skeleton import Composite, Node, Same, Skeleton
-from flydsl.expr.numeric import dtype_of_value
+from flydsl.expr.values.arith_value import ArithValue
+from flydsl.expr.values.lost import Lost
+from flydsl.expr.values.numeric import dtype_of_value
+from flydsl.expr.values.skeleton import Composite, Node, Same, Skeleton
 from flydsl.trace.state import refusal
 
 _CURE = "Assign a new object in place of writing into it, or write in the arms of the branch."

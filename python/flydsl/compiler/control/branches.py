@@ -13,7 +13,7 @@ from flydsl.compiler.control.losses import lose, pad, was_lost
 from flydsl.compiler.control.paths import Paths, current_paths
 from flydsl.compiler.control.slots import UNBOUND, Slot
 from flydsl.compiler.control.variables import State
-from flydsl.expr._skeleton import Mismatch, Node, Skeleton, describe, unify
+from flydsl.expr.values.skeleton import Mismatch, Node, Skeleton, describe, unify
 from flydsl.trace.builder import constant, create, element_of, emit
 from flydsl.trace.state import current_trace
 

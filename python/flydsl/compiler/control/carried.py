@@ -21,9 +21,9 @@ from flydsl.compiler.control.slots import (
     variables_of,
 )
 from flydsl.compiler.control.variables import State
-from flydsl.expr._lost import Lost
-from flydsl.expr._skeleton import Mismatch, Node, Same, Skeleton, describe, unify
-from flydsl.expr.numeric import Numeric, literal_dtype
+from flydsl.expr.values.lost import Lost
+from flydsl.expr.values.numeric import Numeric, literal_dtype
+from flydsl.expr.values.skeleton import Mismatch, Node, Same, Skeleton, describe, unify
 
 Position = tuple[Hashable, ...]
 Loss = tuple[Mismatch | None, bool]  # why, and whether the slot may be a memo

@@ -21,7 +21,7 @@ from flydsl.compiler.control.singletons import asking_member, asks_singleton, wa
 from flydsl.compiler.control.syntax import at, define
 from flydsl.compiler.control.writes import guarded, memoised
 from flydsl.errors import CompileError, is_user_file
-from flydsl.expr._objects import is_kernel_file, is_user_class
+from flydsl.expr.values.objects import is_kernel_file, is_user_class
 from flydsl.trace.builder import location
 from flydsl.trace.hashing import OURS
 from flydsl.trace.state import FUNCTION

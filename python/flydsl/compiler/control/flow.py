@@ -37,11 +37,10 @@ from flydsl.compiler.control.questions import (
 from flydsl.compiler.control.ranges import Steps, is_known
 from flydsl.compiler.control.regions import close_loop, yield_values
 from flydsl.compiler.control.slots import Slot, variable, variables_of
-from flydsl.expr._arith_value import ArithValue
-from flydsl.expr._counter import Counted
-from flydsl.expr._handles import behind
-from flydsl.expr._vector import Vector
-from flydsl.expr.numeric import (
+from flydsl.expr.values.arith_value import ArithValue
+from flydsl.expr.values.counter import Counted
+from flydsl.expr.values.handles import behind
+from flydsl.expr.values.numeric import (
     Boolean,
     Index,
     Int64,
@@ -51,6 +50,7 @@ from flydsl.expr.numeric import (
     known_integer,
     scalar_dtype,
 )
+from flydsl.expr.values.vector import Vector
 from flydsl.trace.readings import ON_DEVICE, STATE_ONLY
 from flydsl.trace.state import current_function, current_trace
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from flydsl._mlir import ir
 from flydsl.errors import locate
-from flydsl.expr._arith_value import ArithValue
-from flydsl.expr.numeric import Boolean, Numeric, literal_dtype
+from flydsl.expr.values.arith_value import ArithValue
+from flydsl.expr.values.numeric import Boolean, Numeric, literal_dtype
 from flydsl.trace.state import refusal
 
 

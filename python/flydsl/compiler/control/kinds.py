@@ -14,9 +14,9 @@ from collections.abc import Callable, Iterator
 from enum import Enum, auto
 
 from flydsl._mlir import ir
-from flydsl.expr._lost import Lost
-from flydsl.expr._objects import Attributes, is_record, is_user_class
 from flydsl.expr.numeric import Numeric
+from flydsl.expr.values.lost import Lost
+from flydsl.expr.values.objects import Attributes, is_record, is_user_class
 
 
 class Kind(Enum):

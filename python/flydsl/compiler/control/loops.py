@@ -17,8 +17,8 @@ from flydsl.compiler.control.registers import keep_apart
 from flydsl.compiler.control.slots import UNBOUND, Slot
 from flydsl.compiler.control.variables import State
 from flydsl.errors import CompileError
-from flydsl.expr._skeleton import Mismatch, Node, Skeleton, describe, unify
-from flydsl.expr.numeric import literal_dtype
+from flydsl.expr.values.numeric import literal_dtype
+from flydsl.expr.values.skeleton import Mismatch, Node, Skeleton, describe, unify
 from flydsl.trace.builder import create
 from flydsl.trace.state import current_function, current_trace
 

@@ -13,9 +13,9 @@ from types import CodeType, FunctionType
 from flydsl.compiler.control.paths import PATHS, current_paths
 from flydsl.compiler.control.slots import UNBOUND, Slot
 from flydsl.errors import locate
-from flydsl.expr._lost import Lost
-from flydsl.expr._objects import Attributes
-from flydsl.expr._skeleton import Mismatch
+from flydsl.expr.values.lost import Lost
+from flydsl.expr.values.objects import Attributes
+from flydsl.expr.values.skeleton import Mismatch
 from flydsl.trace.state import TRACE, current_trace, refusal
 
 _SUBJECTS = {"$result": "the returned value", "$value": "the result", "$carry": "the state that is yielded"}

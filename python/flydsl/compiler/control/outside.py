@@ -10,7 +10,7 @@ from flydsl.compiler.control.kinds import Kind, is_global_class, is_ours, kind_o
 from flydsl.compiler.control.slots import Container, container_of, contents_of, variable
 from flydsl.compiler.control.source import nested_code
 from flydsl.errors import is_user_file, user_frame
-from flydsl.expr._objects import is_user_class
+from flydsl.expr.values.objects import is_user_class
 from flydsl.trace.hashing import OURS
 
 

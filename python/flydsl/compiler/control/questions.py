@@ -13,12 +13,12 @@ from flydsl._mlir import ir
 from flydsl.compiler.control.kinds import with_sources
 from flydsl.compiler.control.limits import check_unrolled
 from flydsl.compiler.control.paths import PATHS
-from flydsl.expr._arith_value import ArithValue
 from flydsl.expr._layouts import IntTuple
-from flydsl.expr._lost import Lost
-from flydsl.expr._objects import Attributes, is_record
-from flydsl.expr._vector import Vector, as_vector
-from flydsl.expr.numeric import Boolean, Int64, Int128, Numeric, as_numeric, scalar_dtype
+from flydsl.expr.values.arith_value import ArithValue
+from flydsl.expr.values.lost import Lost
+from flydsl.expr.values.numeric import Boolean, Int64, Int128, Numeric, as_numeric, scalar_dtype
+from flydsl.expr.values.objects import Attributes, is_record
+from flydsl.expr.values.vector import Vector, as_vector
 from flydsl.trace.hashing import UNHASHABLE
 from flydsl.trace.state import refusal
 

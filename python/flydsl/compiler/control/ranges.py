@@ -9,10 +9,10 @@ from functools import cached_property
 from flydsl._mlir import ir
 from flydsl.compiler.control.intervals import Interval, interval
 from flydsl.compiler.control.paths import current_paths
-from flydsl.expr._handles import Handled
 from flydsl.expr._layouts import IntTuple
-from flydsl.expr._skeleton import summary
 from flydsl.expr.numeric import Boolean, Index, Int32, Int64, Int128, Numeric, Uint32, Uint64, as_numeric
+from flydsl.expr.values.handles import Handled
+from flydsl.expr.values.skeleton import summary
 
 
 def bound_of(value: object) -> Numeric:

@@ -9,7 +9,7 @@ from types import CodeType
 from flydsl._mlir import ir
 from flydsl.compiler.control.source import nested_code
 from flydsl.compiler.control.syntax import at, called_name, flow_call, literal
-from flydsl.expr._values import as_ir_value
+from flydsl.expr.values.conversion import as_ir_value
 from flydsl.trace.builder import create
 
 _LOOP = "for_"  # `scf.for_`, a generator that opens the loop's body

@@ -11,7 +11,7 @@ from types import CodeType, FunctionType
 from flydsl.compiler.control.paths import PATHS
 from flydsl.compiler.control.source import nested_code
 from flydsl.errors import is_user_file
-from flydsl.expr._skeleton import describe
+from flydsl.expr.values.skeleton import describe
 
 _IS = dis.opmap["IS_OP"]
 

@@ -10,8 +10,8 @@ from operator import is_, is_not
 from types import CellType, FunctionType
 from typing import cast
 
-from flydsl.expr._lost import Lost
-from flydsl.expr._objects import Attributes
+from flydsl.expr.values.lost import Lost
+from flydsl.expr.values.objects import Attributes
 
 UNBOUND: object = type("Unbound", (), {"__repr__": lambda self: "nothing"})()
 

@@ -14,13 +14,13 @@ from flydsl.compiler.control.branches import trace_branch
 from flydsl.compiler.control.paths import current_paths
 from flydsl.compiler.control.questions import whole
 from flydsl.compiler.control.slots import variable
-from flydsl.expr._arith_value import ArithValue
-from flydsl.expr._elementwise import select
 from flydsl.expr._layouts import IntTuple
-from flydsl.expr._semantics import is_signed
-from flydsl.expr._skeleton import Mismatch, Node, describe, summary, unify
-from flydsl.expr._vector import Vector
 from flydsl.expr.numeric import Boolean, Index, Int32, Numeric, as_numeric
+from flydsl.expr.values.arith_value import ArithValue
+from flydsl.expr.values.elementwise import select
+from flydsl.expr.values.semantics import is_signed
+from flydsl.expr.values.skeleton import Mismatch, Node, describe, summary, unify
+from flydsl.expr.values.vector import Vector
 from flydsl.trace.builder import emit
 from flydsl.trace.state import current_function, current_trace
 

@@ -18,7 +18,7 @@ from flydsl.compiler.control.slots import (
     slot_in,
     variable,
 )
-from flydsl.expr._objects import Attributes, is_user_class
+from flydsl.expr.values.objects import Attributes, is_user_class
 from flydsl.trace.state import current_function
 
 _SHORT = 8

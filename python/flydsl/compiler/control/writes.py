@@ -20,9 +20,9 @@ from flydsl.compiler.control.losses import forgotten
 from flydsl.compiler.control.paths import PATHS, Paths
 from flydsl.compiler.control.questions import certain, equals_by_identity, identified, in_order, numbers_in, whole
 from flydsl.compiler.control.slots import container_of, slot_in
-from flydsl.expr._lost import Lost
-from flydsl.expr._objects import Attributes
 from flydsl.expr.numeric import Numeric
+from flydsl.expr.values.lost import Lost
+from flydsl.expr.values.objects import Attributes
 from flydsl.trace.hashing import hashing_identity
 from flydsl.trace.state import current_trace, refusal
 

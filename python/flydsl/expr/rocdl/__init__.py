@@ -6,7 +6,6 @@ from typing import Any
 
 from flydsl import compat
 from flydsl.compat import deferred
-from flydsl.expr._values import as_ir_value as _to_ir
 from flydsl.expr.enum import TargetAddressSpace
 from flydsl.expr.rocdl import _builders, cdna3, cdna4, cdna5, cluster, experimental, rdna3, rdna4, tdm_ops
 from flydsl.expr.rocdl._buffers import get_buffer_rsrc, make_buffer_ptr, make_buffer_tensor, s_buffer_load
@@ -76,6 +75,7 @@ from flydsl.expr.rocdl.cluster import (
     compute_mcast_masks,
     is_wave_leader,
 )
+from flydsl.expr.values.conversion import as_ir_value as _to_ir
 
 
 class SyncScope:

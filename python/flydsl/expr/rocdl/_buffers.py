@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from flydsl import layout as algebra
-from flydsl.expr._entries import entry_number
-from flydsl.expr._handles import expect
 from flydsl.expr._memory import buffer_descriptor
 from flydsl.expr._pointer import BUFFER, Pointer, storage_bits
 from flydsl.expr._tensor import Tensor, make_view
-from flydsl.expr._vector import Vector, bits_type, reinterpret
 from flydsl.expr.enum import AddressSpace
 from flydsl.expr.numeric import Int32, Int64, Uint32, Uint64, as_numeric
+from flydsl.expr.values.entries import entry_number
+from flydsl.expr.values.handles import expect
+from flydsl.expr.values.vector import Vector, bits_type, reinterpret
 from flydsl.layout.values import outermost
 from flydsl.trace.builder import emit, i32, int_type, intrinsic
 from flydsl.trace.state import current_kernel, current_target

@@ -10,10 +10,10 @@ from typing import Any
 
 from flydsl._mlir import ir
 from flydsl.compat.keywords import renamed
-from flydsl.expr._handles import behind
 from flydsl.expr._pointer import BUFFER, Pointer
-from flydsl.expr._values import as_ir_value
-from flydsl.expr.numeric import Float32, Int32, Numeric, as_dtype, literal_dtype
+from flydsl.expr.values.conversion import as_ir_value
+from flydsl.expr.values.handles import behind
+from flydsl.expr.values.numeric import Float32, Int32, Numeric, as_dtype, literal_dtype
 from flydsl.trace.builder import location
 
 # What some release of upstream calls a parameter, and what MLIR does.

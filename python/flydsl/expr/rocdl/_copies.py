@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from flydsl.expr._copy_atoms import CopyAtom, CopyOperation, lanes_of
-from flydsl.expr._entries import as_entry
 from flydsl.expr._pointer import BUFFER, Access, Pointer
 from flydsl.expr._tensor import Span
-from flydsl.expr._vector import Vector, bits_type, reinterpret
 from flydsl.expr.enum import AddressSpace, AtomicOp
 from flydsl.expr.numeric import Numeric
 from flydsl.expr.rocdl._buffers import buffer_pointer
 from flydsl.expr.rocdl._targets import require
+from flydsl.expr.values.entries import as_entry
+from flydsl.expr.values.vector import Vector, bits_type, reinterpret
 from flydsl.layout import integers, tiling
 from flydsl.targets import (
     CDNA1,

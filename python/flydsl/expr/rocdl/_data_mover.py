@@ -8,16 +8,16 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from flydsl._mlir import ir
-from flydsl.expr._handles import behind
 from flydsl.expr._pointer import Pointer, ptrtoint
 from flydsl.expr._tensor import Tensor
-from flydsl.expr._values import as_ir_value
-from flydsl.expr._vector import Vector
 from flydsl.expr.enum import AddressSpace
 from flydsl.expr.numeric import Int32, Int64, Numeric, Uint32, Uint64
 from flydsl.expr.rocdl._builders import known
 from flydsl.expr.rocdl._instructions import wave_id
 from flydsl.expr.rocdl._targets import require
+from flydsl.expr.values.conversion import as_ir_value
+from flydsl.expr.values.handles import behind
+from flydsl.expr.values.vector import Vector
 from flydsl.targets import CDNA5
 from flydsl.trace.builder import emit, i32, intrinsic
 from flydsl.trace.state import current_kernel

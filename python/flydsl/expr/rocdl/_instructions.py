@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from flydsl.expr._vector import Vector, reinterpret
 from flydsl.expr.numeric import BFloat16, Float32, Int32
 from flydsl.expr.rocdl._builders import builder, known
 from flydsl.expr.rocdl._targets import require
+from flydsl.expr.values.vector import Vector, reinterpret
 from flydsl.targets import CDNA5
 from flydsl.trace.builder import emit, i32, intrinsic
 

@@ -10,9 +10,9 @@ from typing import Any, ClassVar, NamedTuple
 from flydsl._mlir import ir
 from flydsl.compat.rocdl_attributes import keyword_attribute
 from flydsl.expr._matrix_atoms import MatrixOperation, MmaAtom
-from flydsl.expr._vector import Vector, bits_type, reinterpret, width_of
-from flydsl.expr.numeric import Float32, Int32, Int64, Numeric, as_dtype
 from flydsl.expr.rocdl._targets import UnsupportedInstruction, warn
+from flydsl.expr.values.numeric import Float32, Int32, Int64, Numeric, as_dtype
+from flydsl.expr.values.vector import Vector, bits_type, reinterpret, width_of
 from flydsl.layout import Layout, MmaAtomLayout, mma_atom_layout
 from flydsl.targets import CDNA1, CDNA2, CDNA3, CDNA4, CDNA5, RDNA3, RDNA3_5, RDNA4, RDNA4M, Family
 from flydsl.trace.builder import emit, i32, int_type, intrinsic, vector_type

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from functools import partial
 
 from flydsl.compat.rocdl_attributes import keyword_attribute
-from flydsl.expr._values import as_ir_value
 from flydsl.expr.rocdl._builders import known
+from flydsl.expr.values.conversion import as_ir_value
 
 __all__ = [
     "_blgp_attr", "_mask_to_attr", "_split_mfma_operands", "_unwrap_mfma_operand", "_wmma_fmt", "_wmma_modc",

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from flydsl.expr._vector import Vector
 from flydsl.expr.numeric import BFloat16, Boolean, Float32, Int32
 from flydsl.expr.rocdl._copies import CopyOpCDNA3BufferCopyLDSType, CopyOpCDNA4LdsReadTransposeType, _one_of, fixed
 from flydsl.expr.rocdl._matrix import MFMA_Scale
 from flydsl.expr.rocdl._operation_types import MmaOpCDNA4_MFMAScaleType as MmaOpCDNA4_MFMAScaleType
 from flydsl.expr.rocdl._targets import require
+from flydsl.expr.values.vector import Vector
 from flydsl.targets import CDNA4
 from flydsl.trace.builder import intrinsic
 

@@ -9,10 +9,7 @@ from typing import NoReturn
 from flydsl._mlir import ir
 from flydsl.compat import deferred
 from flydsl.expr._copy_atoms import CopyAtom, TileOperation, make_copy_atom
-from flydsl.expr._entries import entry_number
-from flydsl.expr._handles import expect
 from flydsl.expr._tensor import Tensor
-from flydsl.expr._values import as_ir_value
 from flydsl.expr.enum import AddressSpace
 from flydsl.expr.numeric import Boolean, Int32, Int64, Numeric
 from flydsl.expr.rocdl import _data_mover
@@ -20,6 +17,9 @@ from flydsl.expr.rocdl._builders import builder
 from flydsl.expr.rocdl._data_mover import MOST_AXES, UNBOUNDED, Integer, Move, Place, address_of
 from flydsl.expr.rocdl._matrix import WMMAScale
 from flydsl.expr.rocdl._targets import require
+from flydsl.expr.values.conversion import as_ir_value
+from flydsl.expr.values.entries import entry_number
+from flydsl.expr.values.handles import expect
 from flydsl.layout import Layout
 from flydsl.targets import CDNA5
 from flydsl.trace.builder import emit

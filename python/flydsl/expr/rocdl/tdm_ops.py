@@ -9,8 +9,6 @@ from types import ModuleType
 from typing import TypeVar
 
 from flydsl._mlir import ir
-from flydsl.expr._values import as_ir_value
-from flydsl.expr._vector import Vector
 from flydsl.expr.enum import AddressSpace
 from flydsl.expr.gpu import thread_idx
 from flydsl.expr.numeric import Int32, Int64, Uint32, Uint64
@@ -26,6 +24,8 @@ from flydsl.expr.rocdl._data_mover import (
     compute_warp_distribution,
     require_data_mover,
 )
+from flydsl.expr.values.conversion import as_ir_value
+from flydsl.expr.values.vector import Vector
 from flydsl.trace.builder import create, emit, i32, intrinsic
 
 __all__ = [

@@ -7,8 +7,17 @@ from typing import TypeAlias, cast
 
 from flydsl._mlir import ir
 from flydsl.expr._composite import Composite
-from flydsl.expr._vector import Vector, VectorAlias
-from flydsl.expr.numeric import Boolean, Int32, Integer, Numeric, as_numeric, known_integer, literal_dtype, scalar_dtype
+from flydsl.expr.values.numeric import (
+    Boolean,
+    Int32,
+    Integer,
+    Numeric,
+    as_numeric,
+    known_integer,
+    literal_dtype,
+    scalar_dtype,
+)
+from flydsl.expr.values.vector import Vector, VectorAlias
 
 Item: TypeAlias = Numeric | Vector | Composite
 Given: TypeAlias = Item | float  # an item, or a Python number that stands for one

@@ -7,11 +7,11 @@ from typing import TypeVar
 
 from flydsl._mlir import ir
 from flydsl.expr._checks import check_group
-from flydsl.expr._elementwise import select
-from flydsl.expr._skeleton import describe, is_run_time, unify
-from flydsl.expr._vector import reinterpret
 from flydsl.expr.gpu import lane_id, num_warp_threads, shuffle
 from flydsl.expr.numeric import Boolean, Float32, Int32, Numeric
+from flydsl.expr.values.elementwise import select
+from flydsl.expr.values.skeleton import describe, is_run_time, unify
+from flydsl.expr.values.vector import reinterpret
 from flydsl.extension.coop._items import Int, Item
 from flydsl.extension.coop._operators import Operator, Prefix
 from flydsl.trace.builder import i32, intrinsic

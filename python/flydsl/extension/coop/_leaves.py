@@ -6,8 +6,8 @@ import itertools
 from collections.abc import Iterator
 
 from flydsl.expr._composite import Composite, is_struct_type, unaligned
-from flydsl.expr._vector import Vector, count_lanes
-from flydsl.expr.numeric import DTYPES, Numeric, as_numeric, scalar_dtype
+from flydsl.expr.values.numeric import DTYPES, Numeric, as_numeric, scalar_dtype
+from flydsl.expr.values.vector import Vector, count_lanes
 from flydsl.extension.coop._items import Given, Item
 
 

@@ -8,9 +8,9 @@ from typing import Protocol
 from flydsl.compiler.control.convert import callee
 from flydsl.expr._pointer import BUFFER, Pointer, read, write
 from flydsl.expr._tensor import Tensor
-from flydsl.expr._vector import Vector
 from flydsl.expr.enum import AddressSpace
 from flydsl.expr.numeric import Int32, Integer
+from flydsl.expr.values.vector import Vector
 from flydsl.extension.coop._branches import either, when
 from flydsl.extension.coop._items import Given, Int, Item, integer
 from flydsl.extension.coop._leaves import converted, filled

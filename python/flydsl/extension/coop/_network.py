@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 
 from flydsl.expr import arith
-from flydsl.expr._elementwise import select
 from flydsl.expr.numeric import Boolean, Uint32
+from flydsl.expr.values.elementwise import select
 from flydsl.extension.coop._items import Item
 from flydsl.extension.coop._lanes import Lanes
 from flydsl.extension.coop._order import Entry, Order

@@ -11,9 +11,9 @@ from typing import TypeAlias, cast
 
 from flydsl.compiler.control.convert import callee
 from flydsl.expr import arith
-from flydsl.expr._elementwise import select
-from flydsl.expr._vector import ReductionOp, Vector
 from flydsl.expr.numeric import Boolean, Numeric
+from flydsl.expr.values.elementwise import select
+from flydsl.expr.values.vector import ReductionOp, Vector
 from flydsl.extension.coop._items import Flag, Given, Item, like
 
 Combine: TypeAlias = Callable[[Item, Item], Given]

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
 from flydsl.compiler.control.convert import callee
-from flydsl.expr._elementwise import select
 from flydsl.expr.numeric import (
     Boolean,
     Float32,
@@ -23,6 +22,7 @@ from flydsl.expr.numeric import (
     Uint64,
     Uint128,
 )  # fmt: skip
+from flydsl.expr.values.elementwise import select
 from flydsl.extension.coop._branches import either
 from flydsl.extension.coop._items import Flag, Item, known_flag
 from flydsl.trace.builder import i32, pure

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar, cast
 
 from flydsl.expr import arith
-from flydsl.expr._elementwise import select
 from flydsl.expr._pointer import Pointer
 from flydsl.expr._storage import Array
 from flydsl.expr.numeric import Boolean, Int32, Numeric, Uint8, Uint32
+from flydsl.expr.values.elementwise import select
 from flydsl.extension.coop._branches import when
 from flydsl.extension.coop._group import Group
 from flydsl.extension.coop._items import Flag, Int, Item, type_of

@@ -6,10 +6,10 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from flydsl.expr._elementwise import select
 from flydsl.expr.gpu import num_warp_threads
 from flydsl.expr.math import ctpop
 from flydsl.expr.numeric import Boolean, Int32, Int64, Integer, Uint16, Uint32
+from flydsl.expr.values.elementwise import select
 from flydsl.extension.coop._branches import when
 from flydsl.extension.coop._group import sync_wave
 from flydsl.extension.coop._slots import size_of

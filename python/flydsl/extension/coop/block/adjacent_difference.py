@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 
-from flydsl.expr._elementwise import select
+from flydsl.expr.values.elementwise import select
 from flydsl.extension.coop._branches import either
 from flydsl.extension.coop._items import Flag, Given, Int, Item, Items, Value, valid_count
 from flydsl.extension.coop._leaves import converted, filled

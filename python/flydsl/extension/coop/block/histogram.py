@@ -8,7 +8,7 @@ from typing import ClassVar
 from flydsl.expr._composite import Struct, round_up
 from flydsl.expr._storage import Array
 from flydsl.expr.llvm import atomic_add
-from flydsl.expr.numeric import DTYPES, Int32, Uint32
+from flydsl.expr.values.numeric import DTYPES, Int32, Uint32
 from flydsl.extension.coop._branches import when
 from flydsl.extension.coop._collective import BlockCollective
 from flydsl.extension.coop._items import Items, Value

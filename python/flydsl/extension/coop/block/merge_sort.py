@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from flydsl.expr import arith
 from flydsl.expr._composite import Struct
-from flydsl.expr._elementwise import select
 from flydsl.expr._storage import Array
 from flydsl.expr.numeric import Int32
+from flydsl.expr.values.elementwise import select
 from flydsl.extension.coop._collective import BlockTile
 from flydsl.extension.coop._group import Group
 from flydsl.extension.coop._items import Given, Int, Item, Value, packed_columns, type_of, valid_count

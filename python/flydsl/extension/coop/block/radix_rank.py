@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from typing import ClassVar, TypeAlias
 
 from flydsl.compiler.control.convert import callee
-from flydsl.expr._vector import Vector
 from flydsl.expr.numeric import Integer, Uint32
+from flydsl.expr.values.vector import Vector
 from flydsl.extension.coop._items import Int, Item, Value, integer, known_flag, known_int, pack
 from flydsl.extension.coop._order import raw_bits
 from flydsl.extension.coop._slots import exchange_all

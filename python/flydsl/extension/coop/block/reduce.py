@@ -5,9 +5,9 @@ from __future__ import annotations
 import enum
 
 from flydsl.expr import arith
-from flydsl.expr._elementwise import select
-from flydsl.expr._vector import ReductionOp
 from flydsl.expr.numeric import Int32
+from flydsl.expr.values.elementwise import select
+from flydsl.expr.values.vector import ReductionOp
 from flydsl.extension.coop._items import Given, Int, Item, Value
 from flydsl.extension.coop._operators import Op
 from flydsl.extension.coop.block._totals import ByWaveTotals

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import ClassVar, TypeAlias
 
 from flydsl.expr._composite import Struct
-from flydsl.expr._elementwise import select
 from flydsl.expr.numeric import Int32, Integer
+from flydsl.expr.values.elementwise import select
 from flydsl.extension.coop._group import Group
 from flydsl.extension.coop._items import Given, Int, Item, Value, integer, integers, known_int, pack, type_of
 from flydsl.extension.coop._leaves import filled

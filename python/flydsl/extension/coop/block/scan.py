@@ -7,10 +7,10 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from flydsl.compiler.control.convert import callee
-from flydsl.expr._elementwise import select
-from flydsl.expr._vector import ReductionOp
 from flydsl.expr.gpu import barrier
 from flydsl.expr.numeric import Int32, Uint32
+from flydsl.expr.values.elementwise import select
+from flydsl.expr.values.vector import ReductionOp
 from flydsl.extension.coop._branches import when
 from flydsl.extension.coop._items import Given, Int, Item, Items, Value, like
 from flydsl.extension.coop._operators import Op, Operator, Prefix

@@ -5,8 +5,8 @@ from __future__ import annotations
 import enum
 
 from flydsl.expr._composite import Struct
-from flydsl.expr._elementwise import select
 from flydsl.expr.numeric import Int32, Uint32
+from flydsl.expr.values.elementwise import select
 from flydsl.extension.coop._collective import BlockCollective
 from flydsl.extension.coop._group import Group
 from flydsl.extension.coop._items import Flag, Given, Int, Item, Items, Value, integer, known_flag

@@ -6,9 +6,9 @@ import enum
 from collections.abc import Sequence
 
 from flydsl.expr import arith
-from flydsl.expr._elementwise import select
 from flydsl.expr.llvm import atomic_add
 from flydsl.expr.numeric import Int32, Integer, Numeric
+from flydsl.expr.values.elementwise import select
 from flydsl.extension.coop._branches import when
 from flydsl.extension.coop._items import Int, Value, integer, known_flag, known_int, valid_count
 from flydsl.extension.coop._order import Compare, Order, all_ones, ordered_bits

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from flydsl.expr import arith
 from flydsl.expr._checks import check_group
-from flydsl.expr._elementwise import select
-from flydsl.expr._vector import ReductionOp
 from flydsl.expr.numeric import Boolean, Int32
+from flydsl.expr.values.elementwise import select
+from flydsl.expr.values.vector import ReductionOp
 from flydsl.extension.coop._collective import WarpCollective
 from flydsl.extension.coop._items import Flag, Int, Item, Value, valid_count
 from flydsl.extension.coop._lanes import Lanes

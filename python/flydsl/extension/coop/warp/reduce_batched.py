@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from flydsl.expr._elementwise import select
-from flydsl.expr._vector import ReductionOp
+from flydsl.expr.values.elementwise import select
+from flydsl.expr.values.vector import ReductionOp
 from flydsl.extension.coop._collective import WarpTile
 from flydsl.extension.coop._items import Item, Value, pack
 from flydsl.extension.coop._lanes import Lanes

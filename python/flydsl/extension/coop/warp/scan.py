@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from flydsl.expr import arith
-from flydsl.expr._elementwise import select
-from flydsl.expr._vector import ReductionOp
+from flydsl.expr.values.elementwise import select
+from flydsl.expr.values.vector import ReductionOp
 from flydsl.extension.coop._collective import WarpCollective
 from flydsl.extension.coop._items import Given, Int, Item, Value, valid_count
 from flydsl.extension.coop._lanes import Lanes

@@ -8,11 +8,11 @@ from functools import reduce
 from typing import Any
 
 from flydsl._mlir import ir
-from flydsl.expr._arith_value import as_result
-from flydsl.expr._literals import has_bits_of
-from flydsl.expr._skeleton import Mismatch, describe, unify
-from flydsl.expr._vector import Shape, Vector, as_vector, broadcast_shapes, count_lanes, flattened
-from flydsl.expr.numeric import Boolean, Numeric, as_numeric, common_type, converted, literal_dtype, scalar_dtype
+from flydsl.expr.values.arith_value import as_result
+from flydsl.expr.values.literals import has_bits_of
+from flydsl.expr.values.numeric import Boolean, Numeric, as_numeric, common_type, converted, literal_dtype, scalar_dtype
+from flydsl.expr.values.skeleton import Mismatch, describe, unify
+from flydsl.expr.values.vector import Shape, Vector, as_vector, broadcast_shapes, count_lanes, flattened
 from flydsl.trace.builder import emit
 
 

@@ -6,11 +6,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from flydsl._mlir import ir
-from flydsl.expr import numeric
-from flydsl.expr._arith_value import ArithValue
-from flydsl.expr._handles import behind
-from flydsl.expr._vector import Vector, VectorAlias
-from flydsl.expr.numeric import DTYPES, Numeric, as_dtype, as_numeric, literal_dtype, scalar_dtype
+from flydsl.expr.values import numeric
+from flydsl.expr.values.arith_value import ArithValue
+from flydsl.expr.values.handles import behind
+from flydsl.expr.values.numeric import DTYPES, Numeric, as_dtype, as_numeric, literal_dtype, scalar_dtype
+from flydsl.expr.values.vector import Vector, VectorAlias
 from flydsl.trace.protocol import construct_from_ir_values
 from flydsl.trace.state import current_target
 

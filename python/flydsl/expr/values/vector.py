@@ -11,11 +11,11 @@ from functools import cache
 from typing import Any, ClassVar
 
 from flydsl._mlir import ir
-from flydsl.expr import _semantics as semantics
-from flydsl.expr._arith_value import ArithValue, apply_raw, compare_identity
-from flydsl.expr._lanes import lane_type
-from flydsl.expr._semantics import Operator
-from flydsl.expr.numeric import (
+from flydsl.expr import values
+from flydsl.expr.values import semantics
+from flydsl.expr.values.arith_value import ArithValue, apply_raw, compare_identity
+from flydsl.expr.values.lanes import lane_type
+from flydsl.expr.values.numeric import (
     Boolean,
     Index,
     Int32,
@@ -30,6 +30,7 @@ from flydsl.expr.numeric import (
     scalar_dtype,
     screened,
 )
+from flydsl.expr.values.semantics import Operator
 from flydsl.trace.builder import create, emit, fastmath_attribute, int_type, is_building, pure, vector_type
 from flydsl.trace.state import MODULES, TRACE
 
@@ -327,9 +328,7 @@ class Vector(ArithValue):
         return Vector(shuffle_lanes(self, other, lanes), dtype=self._dtype)
 
     def select(self, true_value: Any, false_value: Any) -> Vector:
-        from flydsl.expr._elementwise import select
-
-        return select(self, true_value, false_value)
+        return values.select(self, true_value, false_value)
 
     def reduce(self, op: Any, init_val: Any = None, reduction_profile: Any = None, *, fastmath: Any = None) -> Any:
         """Combine all lanes into one scalar. A sum of Booleans counts them, and `init_val` may widen the type."""

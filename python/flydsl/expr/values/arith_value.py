@@ -5,10 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from flydsl._mlir import ir
-from flydsl.expr import _literals as literals
-from flydsl.expr import _semantics as semantics
-from flydsl.expr._semantics import OPERATORS, Operator
-from flydsl.expr.numeric import (
+from flydsl.expr import values
+from flydsl.expr.values import literals, semantics
+from flydsl.expr.values.numeric import (
     BY_MLIR_CLASS,
     NO_TRUTH_VALUE,
     Boolean,
@@ -25,6 +24,7 @@ from flydsl.expr.numeric import (
     scalar_dtype,
     screened,
 )
+from flydsl.expr.values.semantics import OPERATORS, Operator
 from flydsl.trace.builder import constant, element_of, emit, fastmath_attribute, is_building, own_fastmath, with_element
 from flydsl.trace.state import MODULES
 
@@ -132,14 +132,10 @@ class ArithValue(ir.Value):
         return self._same_kind(semantics.emit_shift("arith.shrui", dtype.width, self, self.like(amount), **exact))
 
     def shuffle_xor(self, offset: Any, width: Any) -> Any:
-        from flydsl.expr.gpu import shuffle_xor
-
-        return shuffle_xor(self, offset, width)
+        return values.shuffle(self, offset, width, "xor")
 
     def select(self, true_value: Any, false_value: Any) -> Any:
-        from flydsl.expr._elementwise import select_raw
-
-        return select_raw(self, true_value, false_value)
+        return values.select_raw(self, true_value, false_value)
 
     def _unary(self, symbol: str) -> Any:
         dtype = dtype_of_value(self)

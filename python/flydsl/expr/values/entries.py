@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from flydsl._mlir import ir
-from flydsl.expr.numeric import Int32, Int64, Numeric, as_numeric
+from flydsl.expr.values.numeric import Int32, Int64, Numeric, as_numeric
 from flydsl.layout import Dynamic
 from flydsl.trace.builder import constant, int_type, pure
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NoReturn
 
-from flydsl.expr._semantics import OPERATORS
+from flydsl.expr.values.semantics import OPERATORS
 from flydsl.trace.state import refusal
 
 _USES = (

@@ -15,14 +15,12 @@ from types import SimpleNamespace
 from typing import Any
 
 from flydsl._mlir import ir
-from flydsl.expr._arith_value import ArithValue
-from flydsl.expr._counter import Counted
-from flydsl.expr._entries import as_entry, dynamic, entry_value
-from flydsl.expr._handles import behind
-from flydsl.expr._lost import Lost
-from flydsl.expr._objects import Attributes, is_record
-from flydsl.expr._vector import Vector
-from flydsl.expr.numeric import (
+from flydsl.expr.values.arith_value import ArithValue
+from flydsl.expr.values.counter import Counted
+from flydsl.expr.values.entries import as_entry, dynamic, entry_value
+from flydsl.expr.values.handles import behind
+from flydsl.expr.values.lost import Lost
+from flydsl.expr.values.numeric import (
     DTYPES,
     Boolean,
     Int64,
@@ -33,6 +31,8 @@ from flydsl.expr.numeric import (
     dtype_of_value,
     literal_dtype,
 )
+from flydsl.expr.values.objects import Attributes, is_record
+from flydsl.expr.values.vector import Vector
 from flydsl.layout import Dynamic, integers
 from flydsl.trace.builder import int_type
 from flydsl.trace.protocol import construct_from_ir_values, extract_to_ir_values

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from flydsl._mlir import ir
-from flydsl.expr import _semantics as semantics
-from flydsl.expr._arith_value import ArithValue, compare_identity
-from flydsl.expr._semantics import OPERATORS, Operator
-from flydsl.expr.numeric import Int32, Int64, Numeric, as_numeric, scalar_dtype
+from flydsl.expr.values import semantics
+from flydsl.expr.values.arith_value import ArithValue, compare_identity
+from flydsl.expr.values.numeric import Int32, Int64, Numeric, as_numeric, scalar_dtype
+from flydsl.expr.values.semantics import OPERATORS, Operator
 from flydsl.trace.builder import is_building
 from flydsl.trace.hashing import refuse_hashing
 

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from functools import reduce
 
 from flydsl._mlir import ir
-from flydsl.expr._literals import holds
-from flydsl.expr._rounding import largest_float
-from flydsl.expr._semantics import is_signed
-from flydsl.expr.numeric import Boolean, Index, Numeric, as_numeric, common_type, known_integer, literal_dtype
+from flydsl.expr.values.literals import holds
+from flydsl.expr.values.numeric import Boolean, Index, Numeric, as_numeric, common_type, known_integer, literal_dtype
+from flydsl.expr.values.rounding import largest_float
+from flydsl.expr.values.semantics import is_signed
 
 
 def _promoted(a: type[Numeric], b: type[Numeric]) -> type[Numeric]:

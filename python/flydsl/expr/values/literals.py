@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from flydsl.expr._semantics import Kind, Operator, bounds
+from flydsl.expr.values.semantics import Kind, Operator, bounds
 
 
 def holds(kind: Kind, number: int) -> bool:
