@@ -10,6 +10,7 @@ from flydsl.expr.enum import is_generic_address_space, is_target_address_space
 from flydsl.expr.gpu import Tuple3D
 from flydsl.expr.numeric import *  # noqa: F403
 from flydsl.expr.primitive import *  # noqa: F403
+from flydsl.expr.values.aliases import BoolLike, DType, IntLike, Operand, ScalarLike, ValueT
 from flydsl.expr.values.arith_value import ArithValue as ArithValue
 from flydsl.expr.values.conversion import VECTOR_ALIASES, T, Types, as_dsl_value, as_ir_value
 from flydsl.expr.values.vector import (
@@ -24,10 +25,43 @@ from flydsl.expr.values.vector import (
 )
 
 __all__ = [
-    "Basis", "ComposedLayout", "Constexpr", "CoordSwizzle", "CopyAtom", "E", "IntTuple", "Layout", "MmaAtom", "Pointer",
-    "ReductionOp", "Stream", "Swizzle", "T", "Tensor", "Tile", "TiledCopy", "TiledMma", "Tuple3D", "Types", "Vector",
-    "VectorAlias", "as_dsl_value", "as_ir_value", "empty_like", "full", "full_like", "is_generic_address_space",
-    "is_target_address_space", "ones_like", "zeros_like",
+    "Basis",
+    "BoolLike",
+    "ComposedLayout",
+    "Constexpr",
+    "CoordSwizzle",
+    "CopyAtom",
+    "DType",
+    "E",
+    "IntLike",
+    "IntTuple",
+    "Layout",
+    "MmaAtom",
+    "Operand",
+    "Pointer",
+    "ReductionOp",
+    "ScalarLike",
+    "Stream",
+    "Swizzle",
+    "T",
+    "Tensor",
+    "Tile",
+    "TiledCopy",
+    "TiledMma",
+    "Tuple3D",
+    "Types",
+    "ValueT",
+    "Vector",
+    "VectorAlias",
+    "as_dsl_value",
+    "as_ir_value",
+    "empty_like",
+    "full",
+    "full_like",
+    "is_generic_address_space",
+    "is_target_address_space",
+    "ones_like",
+    "zeros_like",
 ]  # fmt: skip
 
 globals().update(VECTOR_ALIASES)
