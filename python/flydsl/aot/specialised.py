@@ -83,7 +83,7 @@ class Specialised:
 
     def _take(self, declared: inspect.Parameter) -> parameters.Parameter:
         name, default = declared.name, declared.default
-        annotation = self.launcher.annotations[name]
+        annotation: Any = self.launcher.annotations[name]
         implied = "stream" if _is_a(annotation, Stream) else _ANNOTATED.get(annotation)
         value = self._given.get(name, implied or default)
         if value is declared.empty:

@@ -25,20 +25,24 @@ class Config:
         self.kwargs, self.pre_hook = kwargs, pre_hook
         self.num_warps, self.waves_per_eu, self.maxnreg = num_warps, waves_per_eu, maxnreg
 
-    def _given(self, *names: str) -> dict[str, Any]:
+    def _given(self, *names: str) -> dict[str, int]:
         return {name: value for name in names if (value := getattr(self, name)) is not None}
 
     def all_kwargs(self) -> dict[str, Any]:
+        """The keyword arguments that the tuned function gets."""
         return self.kwargs | self._given("num_warps")
 
-    def compiler_opts(self) -> dict[str, Any]:
+    def compiler_opts(self) -> dict[str, int]:
+        """The compile hints."""
         return self._given("waves_per_eu", "maxnreg")
 
     def to_dict(self) -> dict[str, Any]:
+        """All of it but `pre_hook`."""
         return self.all_kwargs() | self.compiler_opts()
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Config:
+        """The reverse of `to_dict`."""
         return cls(**values)
 
     def __repr__(self) -> str:

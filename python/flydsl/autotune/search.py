@@ -9,21 +9,20 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TypeVar
 
 from flydsl.autotune import buffers, timing
 from flydsl.autotune.config import Config
+from flydsl.autotune.options import Measured, Named, Options
 from flydsl.runtime import Device
 from flydsl.runtime.timing import current_card, estimate
-
-if TYPE_CHECKING:
-    from flydsl.autotune.tuner import Autotuner
 
 _T = TypeVar("_T")
 _BAR = 24
 
 
 def say(text: str, end: str = "\n") -> None:
+    """Tell the user, on stderr."""
     if sys.stderr is not None:
         print(f"flydsl.autotune: {text}", end=end, file=sys.stderr, flush=True)
 
@@ -43,6 +42,7 @@ def _with_progress(title: str, items: Iterable[_T], total: int) -> Iterator[_T]:
 
 
 def hinted(config: Config) -> contextlib.AbstractContextManager[None]:
+    """A block in which launchers get a candidate's compile hints."""
     if not (hints := config.compiler_opts()):
         return contextlib.nullcontext()
     from flydsl.compiler.context import CompilationContext
@@ -50,7 +50,7 @@ def hinted(config: Config) -> contextlib.AbstractContextManager[None]:
     return CompilationContext.compile_hints(hints)
 
 
-def stream_among(named: Mapping[str, Any]) -> Any:
+def stream_among(named: Mapping[str, object]) -> object:
     """The stream of a call, or `...` if it names none."""
     for name, value in named.items():
         if name == "stream" or hasattr(value, "cuda_stream") or type(value).__name__ == "Stream":
@@ -59,9 +59,10 @@ def stream_among(named: Mapping[str, Any]) -> Any:
 
 
 class Search:
-    def __init__(self, tuner: Autotuner, device: Device, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self.tuner, self.device, self.args, self.kwargs = tuner, device, args, kwargs
-        self.named = tuner._named(args, kwargs)
+    """One search, for one call's arguments. `named` has all of them."""
+
+    def __init__(self, tuner: Options, device: Device, args: tuple[object, ...], kwargs: Named, named: Named) -> None:
+        self.tuner, self.device, self.args, self.kwargs, self.named = tuner, device, args, kwargs, named
         self.restorers = [buffers.restorer(name, self.named[name]) for name in tuner.restore_value]
         self.clearers = [buffers.clearer(name, self.named[name]) for name in tuner.reset_to_zero]
         is_timed = not device.emulated or tuner._do_bench is not None
@@ -69,7 +70,8 @@ class Search:
         self.is_counted = not is_timed and self.card is None
         self.failures: dict[Config, Exception] = {}
 
-    def run(self, configs: Sequence[Config]) -> Config:
+    def run(self, configs: Sequence[Config], measure: Callable[[Search, Config], float]) -> Config:
+        """The winner."""
         if not configs:
             raise ValueError(f"there is no Config to try for {self.tuner.name}.")
         say(f"tuning {self.tuner.name} on {self.device}")
@@ -78,11 +80,11 @@ class Search:
         if self.card:
             say(f"ranking by estimated time on the {self.card.name}. A GPU is tuned anew.")
         self._compile(configs)
-        results, left = [], [config for config in configs if config not in self.failures]
+        results, left = list[Measured](), [config for config in configs if config not in self.failures]
         try:
             for config in _with_progress("measuring", left, len(left)) if left else ():
                 with self._failing(config):
-                    results.append((config, self.tuner._bench_one(self, config)))
+                    results.append((config, measure(self, config)))
         finally:
             self._apply(self.restorers)
         failures = {config: self.failures[config] for config in configs if config in self.failures}  # in their order
@@ -132,6 +134,7 @@ class Search:
             self.device.synchronize()
 
     def measure(self, config: Config) -> float:
+        """A candidate's cost: milliseconds, or on the emulator a count."""
         tuner, kwargs = self.tuner, self.kwargs | config.all_kwargs()
 
         def prepare() -> None:
@@ -163,5 +166,5 @@ class Search:
             if self.is_counted:
                 prepare()
                 return timing.counted_cost(call)
-            place = {"device": self.device, "stream": stream_among(self.named)}
-            return timing.do_bench(call, tuner.warmup, tuner.rep, prepare=prepare, **place)
+            stream = stream_among(self.named)
+            return timing.do_bench(call, tuner.warmup, tuner.rep, prepare=prepare, device=self.device, stream=stream)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import overload
 
 from flydsl.runtime import Device, Event, devices
 from flydsl.runtime.handles import LAST_SPECIAL_STREAM, stream_handle
@@ -14,13 +14,13 @@ from flydsl.runtime.timing import current, estimate
 from flydsl.targets.cards import Card
 
 
-def _torchs_stream(device: Device) -> Any:
+def _torchs_stream(device: Device) -> object:
     torch = sys.modules.get("torch")
     is_used = torch is not None and not device.emulated and torch.cuda.is_initialized()
     return torch.cuda.current_stream(device.index) if torch and is_used else None
 
 
-def as_torchs_stream(device: Device, stream: Any) -> contextlib.AbstractContextManager[object]:
+def as_torchs_stream(device: Device, stream: object) -> contextlib.AbstractContextManager[object]:
     """Make `stream` torch's current one, which is where tensors are cleared and a user's timer records its events."""
     torch = sys.modules.get("torch")
     is_on_host = device.emulated and not devices.emulating()
@@ -43,6 +43,21 @@ def _quantile(ordered: Sequence[float], fraction: float) -> float:
     return ordered[below] + (place - below) * (ordered[min(below + 1, len(ordered) - 1)] - ordered[below])
 
 
+@overload
+def do_bench(
+    fn: Callable[[], object], warmup: int = 5, rep: int = 25, quantiles: None = None, *,
+    device: Device | int | None = None, stream: object = ..., prepare: Callable[[], object] = ...,
+) -> float: ...  # fmt: skip
+@overload
+def do_bench(
+    fn: Callable[[], object], warmup: int, rep: int, quantiles: Sequence[float], *,
+    device: Device | int | None = None, stream: object = ..., prepare: Callable[[], object] = ...,
+) -> list[float]: ...  # fmt: skip
+@overload
+def do_bench(
+    fn: Callable[[], object], warmup: int = 5, rep: int = 25, *, quantiles: Sequence[float],
+    device: Device | int | None = None, stream: object = ..., prepare: Callable[[], object] = ...,
+) -> list[float]: ...  # fmt: skip
 def do_bench(
     fn: Callable[[], object],
     warmup: int = 5,
@@ -50,9 +65,9 @@ def do_bench(
     quantiles: Sequence[float] | None = None,
     *,
     device: Device | int | None = None,
-    stream: Any = ...,
+    stream: object = ...,
     prepare: Callable[[], object] = lambda: None,
-) -> Any:
+) -> float | list[float]:
     """The median milliseconds between two device events around `fn()`, or a list of the `quantiles`.
 
     The events go to `stream`, by default torch's current one or else the null stream. `prepare()` is not timed.

@@ -11,84 +11,95 @@ import re
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Generic, TypeVar, cast, overload
 
 import flydsl
 from flydsl.autotune import buffers, store, timing
 from flydsl.autotune.config import Config
+from flydsl.autotune.options import Configs, Measured, Named, Options
 from flydsl.autotune.search import Search, hinted, stream_among
 from flydsl.runtime import Device, arrays, devices
 from flydsl.utils import env
 from flydsl.utils.dynamo import outside_torch_compile
 
-Hook = Callable[..., Any]
-_Arguments = tuple[Any, ...]
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+_Arguments = tuple[object, ...]
+_Result = TypeVar("_Result", covariant=True)
 
 
-def _is_array(value: Any) -> bool:
+def _is_array(value: object) -> bool:
     return hasattr(value, "shape") and hasattr(value, "dtype")
 
 
-def _key_value(value: Any) -> Any:
-    value = buffers.unwrapped(value)
-    return {"shape": list(value.shape), "dtype": str(value.dtype)} if _is_array(value) else value
+def _key_value(value: object) -> object:
+    array = buffers.unwrapped(value)
+    return {"shape": list(array.shape), "dtype": str(array.dtype)} if _is_array(array) else array
 
 
-def _stride_kinds(array: Any) -> str:
+def _stride_kinds(array: object) -> str:
     """For each axis, whether its stride is 0, 1, or something else."""
     if arrays.is_array(array):
         strides = arrays.describe(array, "array").strides
     else:
-        strides = array.stride() if hasattr(array, "stride") else ()
+        strides = getattr(array, "stride", tuple)()
     return "".join(str(stride) if stride in (0, 1) else "n" for stride in strides)
 
 
-def _device_of(named: dict[str, Any]) -> Device:
+def _device_of(named: Named) -> Device:
     found = ((name, buffers.unwrapped(value)) for name, value in named.items())
     views = [arrays.describe(value, name) for name, value in found if arrays.is_array(value)]
     stream = stream_among(named)
     return devices.choose([view for view in views if view.gpu is not None] or views, None if stream is ... else stream)
 
 
-class Autotuner:
-    """What `autotune` returns. `cache` holds the winners of searches."""
+class Autotuner(Options, Generic[_Result]):
+    """What `autotune` makes of a function. It is called like that, without the arguments that a `Config` gives."""
+
+    cache: dict[tuple[str, ...], Config]
+    """The winners of searches."""
 
     def __init__(
         self,
-        fn: Hook,
-        configs: Sequence[Config] | Hook,
+        fn: Callable[..., _Result],
+        configs: Configs,
         key: Sequence[str] | None,
         warmup: int,
         rep: int,
-        prune_configs_by: Hook | None = None,
+        prune_configs_by: Callable[[list[Config], Named], Iterable[Config]] | None = None,
         reset_to_zero: Sequence[str] | None = None,
         restore_value: Sequence[str] | None = None,
-        pre_hook: Hook | None = None,
-        post_hook: Hook | None = None,
-        do_bench_fn: Hook | None = None,
-        default: Hook | None = None,
+        pre_hook: Callable[[Named], object] | None = None,
+        post_hook: Callable[[Named], object] | None = None,
+        do_bench_fn: Callable[..., float] | None = None,
+        default: Callable[..., Config] | None = None,
         artifact_name: str | None = None,
-        validate_hook: Hook | None = None,
-        select_config: Hook | None = None,
+        validate_hook: Callable[[Named], AbstractContextManager[object]] | None = None,
+        select_config: Callable[[list[Measured]], Measured] | None = None,
     ) -> None:
         functools.update_wrapper(self, fn, updated=())
-        self.fn, self.warmup, self.rep, self.default, self.artifact_name = fn, warmup, rep, default, artifact_name
-        self.configs = configs if callable(configs) else list(configs)
-        self.key, self.reset_to_zero, self.restore_value = (
-            list(each or ()) for each in (key, reset_to_zero, restore_value)
+        name, written = (
+            getattr(fn, "__name__", type(fn).__name__),
+            (list(reset_to_zero or ()), list(restore_value or ())),
         )
-        self.pre_hook, self.post_hook, self.validate_hook = pre_hook, post_hook, validate_hook
-        self.prune_configs_by, self.select_config, self._do_bench = prune_configs_by, select_config, do_bench_fn
+        super().__init__(
+            fn, name, warmup, rep, *written, pre_hook, post_hook, validate_hook, select_config, do_bench_fn
+        )
+        self.configs = configs if callable(configs) else list(configs)
+        self.key, self.prune_configs_by = list(key or ()), prune_configs_by
+        self.default, self.artifact_name = default, artifact_name
         self._signature = inspect.signature(fn)
-        self.name, self.arg_names = getattr(fn, "__name__", type(fn).__name__), list(self._signature.parameters)
+        self.arg_names = list(self._signature.parameters)
         self._check()
         self._cache_file = (
             Path(env.autotune.cache_dir) / f"{re.sub(r'[^A-Za-z0-9_]', '_', self.name)}-{self._origin()}.json"
         )
         self._artifact_cache: dict[Path, Config | None] = {}
         self._warned: set[str] = set()
-        self.cache: dict[tuple[str, ...], Config] = dict(self._stored_winners())
+        self.cache = dict(self._stored_winners())
 
     def _check(self) -> None:
         name = self.artifact_name
@@ -137,12 +148,12 @@ class Autotuner:
             with contextlib.suppress(OSError):  # then the next process searches again
                 store.add_winner(self._cache_file, json.dumps(key), stored)
 
-    def _named(self, args: _Arguments, kwargs: dict[str, Any]) -> dict[str, Any]:
+    def _named(self, args: _Arguments, kwargs: Named) -> Named:
         defaults = {name: each.default for name, each in self._signature.parameters.items()}
         named = {name: value for name, value in defaults.items() if value is not inspect.Parameter.empty}
         return named | dict(zip(self.arg_names, args, strict=False)) | kwargs
 
-    def _make_key(self, args: _Arguments, kwargs: dict[str, Any]) -> tuple[str, ...]:
+    def _make_key(self, args: _Arguments, kwargs: Named) -> tuple[str, ...]:
         named = self._named(args, kwargs)
         if missing := [name for name in self.key if name not in named]:
             raise TypeError(f"{self.name} is tuned by `{missing[0]}`, but this call does not pass it.")
@@ -157,16 +168,14 @@ class Autotuner:
             f"flydsl={flydsl.__version__}",
         )
 
-    def _artifact_ref(
-        self, args: _Arguments, kwargs: dict[str, Any], *, required: bool = False
-    ) -> store.Shipped | None:
+    def _artifact_ref(self, args: _Arguments, kwargs: Named, *, required: bool = False) -> store.Shipped | None:
         if not (self.artifact_name and (folder := env.autotune.config_dir)):
             return None
         named = self._named(args, kwargs)
         key = {name: _key_value(named[name]) for name in self.key}
         return store.Shipped.of(folder, self.artifact_name, key, _device_of(named))
 
-    def _load_artifact(self, place: store.Shipped | None, args: _Arguments, kwargs: dict[str, Any]) -> Config | None:
+    def _load_artifact(self, place: store.Shipped | None, args: _Arguments, kwargs: Named) -> Config | None:
         """A shipped configuration that cannot be used is passed over, with one warning."""
         if place is None:
             return None
@@ -184,7 +193,7 @@ class Autotuner:
             return None
         return config
 
-    def _check_against_call(self, config: Config, args: _Arguments, kwargs: dict[str, Any]) -> None:
+    def _check_against_call(self, config: Config, args: _Arguments, kwargs: Named) -> None:
         """Between them, a shipped configuration and the call must give each argument once."""
         shipped = config.all_kwargs().keys()
         if given := shipped & {*self.arg_names[: len(args)], *kwargs, *self.key}:
@@ -215,18 +224,21 @@ class Autotuner:
                 raise ValueError(f'"{name}" is {json.dumps(value)}, which its parameter refuses ({error})') from None
         return config
 
-    def _candidates(self, args: _Arguments, kwargs: dict[str, Any]) -> list[Config]:
+    def _candidates(self, args: _Arguments, kwargs: Named) -> list[Config]:
         configs = list(self.configs(*args, **kwargs) if callable(self.configs) else self.configs)
         return list(self.prune_configs_by(configs, self._named(args, kwargs))) if self.prune_configs_by else configs
 
-    def resolve_config(self, /, *args: Any, **kwargs: Any) -> Config:
+    def resolve_config(self, /, *args: object, **kwargs: object) -> Config:
         """The configuration that a call with these arguments would take. Finding it may need a search."""
         key, is_forced = self._make_key(args, kwargs), env.autotune.force
         if not is_forced:
             known = self.cache.get(key) or self._load_artifact(self._artifact_ref(args, kwargs), args, kwargs)
-            if known or self.default is not None:
-                return known or self.default(*args, **kwargs)  # type: ignore[misc]
-        best = Search(self, _device_of(self._named(args, kwargs)), args, kwargs).run(self._candidates(args, kwargs))
+            if known:
+                return known
+            if self.default is not None:
+                return self.default(*args, **kwargs)
+        named = self._named(args, kwargs)
+        best = Search(self, _device_of(named), args, kwargs, named).run(self._candidates(args, kwargs), self._bench_one)
         if is_forced and (place := self._artifact_ref(args, kwargs)):
             place.save(best)
             self._artifact_cache.pop(place.path, None)
@@ -237,13 +249,13 @@ class Autotuner:
         """Test suites replace a method of this name to see whether a search takes place."""
         return search.measure(config)
 
-    def _run_config(self, config: Config, args: _Arguments, kwargs: dict[str, Any]) -> Any:
+    def _run_config(self, config: Config, args: _Arguments, kwargs: Named) -> _Result:
         if self.reset_to_zero:
             self._clear(self._named(args, kwargs))
         with hinted(config):
-            return self.fn(*args, **kwargs | config.all_kwargs())
+            return cast("_Result", self.fn(*args, **kwargs | config.all_kwargs()))
 
-    def _clear(self, named: dict[str, Any]) -> None:
+    def _clear(self, named: Named) -> None:
         """On the call's stream, or the zeros would race with the kernel. Only to a launcher is None the null stream."""
         stream = stream_among(named)
         is_unknown = stream is None and not hasattr(self.fn, "build_for")
@@ -252,10 +264,15 @@ class Autotuner:
                 buffers.clearer(name, named[name])()
 
     @outside_torch_compile
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> _Result:
+        """Call the function with the `Config` that `resolve_config` gives."""
         return self._run_config(self.resolve_config(*args, **kwargs), args, kwargs)
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., _Result]: ...
+    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., _Result]:
         return self if instance is None else functools.partial(self, instance)
 
     def __set_name__(self, owner: type, name: str) -> None:

@@ -7,18 +7,25 @@ import inspect
 import sys
 from collections.abc import Callable, Mapping
 from operator import is_
-from types import FunctionType
-from typing import Any, NamedTuple
+from types import FrameType, FunctionType
+from typing import TYPE_CHECKING, NamedTuple, TypeVar, overload
 
 from flydsl._mlir import ir
 from flydsl.compiler.control import texts
 from flydsl.compiler.control.convert import convert
 from flydsl.compiler.control.losses import explained
 from flydsl.compiler.control.paths import following
+from flydsl.compiler.counted import Counted
 from flydsl.expr._annotations import Constexpr, resolve
 from flydsl.expr._matrix_atoms import check_refused_atoms
 from flydsl.trace.builder import create, place_prologue
 from flydsl.trace.state import FUNCTION, Function, current_trace, setting
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+_Function = TypeVar("_Function", covariant=True)
+_Result = TypeVar("_Result", covariant=True)
 
 
 class _Header(NamedTuple):
@@ -29,19 +36,22 @@ class _Header(NamedTuple):
     annotations: dict[str, object]
 
 
-class Decorated:
-    func: Any  # the plain function
+class Decorated(Counted[_Function, _Result]):
+    """A Python function that is traced."""
 
-    def __init__(self, func: Callable[..., Any]) -> None:
+    __name__: str
+
+    def __init__(self, func: Callable[..., object]) -> None:
         if isinstance(func, Decorated):
             func = func.func
         if not isinstance(func, FunctionType):
             raise TypeError(f"@flyc.jit and @flyc.kernel decorate a Python function, not {func!r}.")
         functools.update_wrapper(self, func)
-        self.func = func
+        self.func: FunctionType = func
+        """The function as it was written."""
         texts.remember(func)  # an editor may change the file before the first call
         # The text of an annotation captures nothing, so the variables that it names are looked up now.
-        frame: Any = sys._getframe(1)
+        frame: FrameType | None = sys._getframe(1)
         while frame is not None and frame.f_globals is not func.__globals__:
             frame = frame.f_back
         is_text = sys.version_info < (3, 14) and any(isinstance(each, str) for each in func.__annotations__.values())
@@ -51,16 +61,17 @@ class Decorated:
         self._is_method = False
         self._header: _Header | None = None
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        raise NotImplementedError
-
     def __set_name__(self, owner: type, name: str) -> None:
         self._is_method = True
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., _Result]: ...
+    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., object]:
         return self if instance is None else functools.partial(self, instance)
 
-    def __traced__(self) -> Any:
+    def __traced__(self) -> FunctionType | None:
         """What control flow has to follow to see all that a call may assign."""
         return self.func
 
@@ -82,17 +93,21 @@ class Decorated:
 
     @property
     def signature(self) -> inspect.Signature:
+        """The function's parameters."""
         return self._current_header().signature
 
     @property
-    def annotations(self) -> dict[str, Any]:
+    def annotations(self) -> dict[str, object]:
+        """Each parameter's annotation, evaluated if it was text."""
         return self._current_header().annotations
 
     @property
-    def twin(self) -> Callable[..., Any]:
+    def twin(self) -> Callable[..., object]:
+        """The function with its branches and loops rewritten, so that they take run-time values."""
         return convert(self.func)
 
-    def bind(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> inspect.BoundArguments:
+    def bind(self, args: tuple[object, ...], kwargs: Mapping[str, object]) -> inspect.BoundArguments:
+        """A call's arguments by name, with the defaults filled in."""
         try:
             bound = self.signature.bind(*args, **kwargs)
         except TypeError as error:
@@ -101,6 +116,7 @@ class Decorated:
         return bound
 
     def trace_body(self, function: Function, bound: inspect.BoundArguments, terminator: str) -> None:
+        """Run the twin, which writes its operations into `function`, and end that with `terminator`."""
         function.outside = frozenset(map(id, self.func.__closure__ or ()))
         reading = current_trace().readings.of(self.func.__code__)
         with reading as function.attempt, setting(FUNCTION, function), ir.InsertionPoint(function.entry):

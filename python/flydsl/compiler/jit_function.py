@@ -10,18 +10,20 @@ import operator
 import os
 from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
 
 from flydsl.compiler import dependencies, head_start, hints, shortcuts
 from flydsl.compiler.artifact import SETTINGS, Artifact, build
 from flydsl.compiler.binding import Call, signature_of
 from flydsl.compiler.bitcode import Bitcode
+from flydsl.compiler.counted import Counted
 from flydsl.compiler.decorated import Decorated
 from flydsl.compiler.frontend import Traced, trace_launcher
 from flydsl.compiler.guards import Guards, Unguardable
 from flydsl.compiler.jit_argument import JitArgumentRegistry, PointerArgument
 from flydsl.compiler.parameters import Address
 from flydsl.errors import located
+from flydsl.expr._pointer import PointerType
 from flydsl.runtime import devices, early_answers
 from flydsl.runtime.dispatch import Dispatcher, Pattern
 from flydsl.targets import Target, get_target
@@ -33,7 +35,13 @@ from flydsl.utils.dynamo import outside_torch_compile
 MOST_VARIANTS = 1024  # that one launcher keeps in memory
 MOST_STATES = 4  # of the globals, for one kind of arguments
 
-_Arguments = tuple[Any, ...]
+_Arguments = tuple[object, ...]
+_Key = TypeVar("_Key", bound=Hashable)
+_Value = TypeVar("_Value")
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
+_Launcher = TypeVar("_Launcher", bound=Callable[..., object])
+_Hints = TypeVar("_Hints", bound=Mapping[str, object] | None)
 
 
 class _Variant(NamedTuple):
@@ -41,7 +49,7 @@ class _Variant(NamedTuple):
     guards: Guards | None  # None if it may serve only the call that it was traced for
 
 
-def _keep(known: dict[Any, Any], key: Hashable, value: Any) -> Any:
+def _keep(known: dict[_Key, _Value], key: _Key, value: _Value) -> _Value:
     known[key] = value
     for oldest in list(known)[:-MOST_VARIANTS] if len(known) > MOST_VARIANTS else ():
         known.pop(oldest, None)
@@ -51,37 +59,45 @@ def _keep(known: dict[Any, Any], key: Hashable, value: Any) -> Any:
 class _Dispatching:
     """A call goes straight to `_entry`, which is the runtime library's own function once a GPU has run one."""
 
-    _entry: Callable[..., Any]
+    _entry: Callable[..., object]
     _dispatcher: Dispatcher | None = None
 
-    __call__: Any = property(operator.attrgetter("_entry"))
+    if not TYPE_CHECKING:
+        __call__ = property(operator.attrgetter("_entry"))
 
-    def _add(self, pattern: Pattern, long_way: Callable[..., Any]) -> Callable[..., Any]:
+    def _add(self, pattern: Pattern, long_way: Callable[..., object]) -> Callable[..., object]:
         self._dispatcher = self._dispatcher or Dispatcher(long_way)
         self._dispatcher.add(pattern)
         return self._dispatcher.call
 
 
-class JitFunction(_Dispatching, Decorated):
-    """Called from Python, it compiles and runs. Called from traced code, it is part of its caller."""
+class JitFunction(_Dispatching, Decorated[Callable[_Parameters, _Result], _Result], Generic[_Parameters, _Result]):
+    """What `@flyc.jit` makes. Called from Python, it compiles and runs. From traced code, it is part of its caller."""
 
-    def __init__(self, func: Callable[..., Any]) -> None:
+    compile_hints: dict[str, object]
+    """Settings that change its code, such as `waves_per_eu`."""
+    trace_count: int
+    """How often it has been traced."""
+    retrace_reason: str | None
+    """Why the last trace cannot be reused, if that is so."""
+
+    def __init__(self, func: Callable[_Parameters, _Result]) -> None:
         super().__init__(func)
-        self.compile_hints: dict[str, Any] = {}
+        self.compile_hints = {}
         self.trace_count = 0
-        self.retrace_reason: str | None = None  # why the last trace cannot be reused
+        self.retrace_reason = None
         self._variants: dict[Hashable, tuple[_Variant, ...]] = {}
         self._artifacts: dict[tuple[Traced, Hashable], Artifact] = {}
         self._last_compiled: tuple[Call, Artifact] | None = None
         self._entry, self._dispatcher = self._long_way, None
 
-    def __copy__(self) -> JitFunction:
+    def __copy__(self) -> JitFunction[_Parameters, _Result]:
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), _entry=twin._long_way, _dispatcher=None, compile_hints=dict(self.compile_hints))
         return twin
 
     @outside_torch_compile
-    def _long_way(self, /, *args: Any, **kwargs: Any) -> Any:
+    def _long_way(self, /, *args: object, **kwargs: object) -> object:
         if FUNCTION.get() is not None:
             return self.twin(*args, **kwargs)
         with located(f"launcher {self.func.__name__}"):
@@ -102,18 +118,24 @@ class JitFunction(_Dispatching, Decorated):
             given.equal()
 
     @outside_torch_compile
-    def build(self, /, *args: Any, arch: str | Target | None = None, **kwargs: Any) -> Artifact:
+    def build(self, /, *args: object, arch: str | Target | None = None, **kwargs: object) -> Artifact:
         """Compile for arguments like these, and run nothing. No GPU is needed."""
         with located(f"launcher {self.func.__name__}"):
             target = devices.default_target() if arch is None else get_target(arch) if isinstance(arch, str) else arch
         return self.build_for(target, args, kwargs)
 
-    def build_for(self, target: Target, args: _Arguments, kwargs: Mapping[str, Any]) -> Artifact:
+    def build_for(self, target: Target, args: _Arguments, kwargs: Mapping[str, object]) -> Artifact:
+        """`build`, for a launcher that has a parameter named `arch`."""
         with located(f"launcher {self.func.__name__}"):
             return self._variant(self._take(args, kwargs, is_run=False), target).artifact
 
     def _take(
-        self, args: _Arguments, kwargs: Mapping[str, Any], pointers: Mapping[str, Any] | None = None, *, is_run: bool
+        self,
+        args: _Arguments,
+        kwargs: Mapping[str, object],
+        pointers: Mapping[str, PointerType] | None = None,
+        *,
+        is_run: bool,
     ) -> Call:
         """`pointers` has the types of the parameters that may be given as bare addresses."""
         call, annotations = Call(is_run=is_run), self.annotations
@@ -169,13 +191,30 @@ class JitFunction(_Dispatching, Decorated):
         return variant, device
 
 
-def jit(func: Callable[..., Any] | None = None) -> Any:
-    """Make a function a launcher."""
+@overload
+def jit(func: Callable[_Parameters, _Result]) -> JitFunction[_Parameters, _Result]: ...
+@overload
+def jit(func: None = None) -> Callable[[Callable[_Parameters, _Result]], JitFunction[_Parameters, _Result]]: ...
+def jit(func: Callable[..., object] | None = None) -> Callable[..., object]:
+    """Make a function a launcher, which runs on the host and launches kernels.
+
+    Its first call with some kinds of arguments compiles it. Arrays arrive as `fx.Tensor` and numbers as run-time
+    values, unless their parameter is an `fx.Constexpr`. The arrays choose the device: a GPU, or for host memory the
+    emulator. Called inside a kernel or another launcher, it is a helper, and gives what it returns.
+    """
     return JitFunction if func is None else JitFunction(func)
 
 
 class CompiledFunction(_Dispatching):
     """A launcher that is bound to its code. A call neither traces nor looks for changes in the source."""
+
+    artifact: Artifact
+    """The code of the first call."""
+
+    if TYPE_CHECKING:
+
+        def __call__(self, /, *args: object, **kwargs: object) -> None:
+            """Run it, with the launcher's arguments."""
 
     def __init__(self, launcher: JitFunction, call: Call, artifact: Artifact, leading: _Arguments) -> None:
         self._launcher, self._leading, self.artifact = launcher, leading, artifact
@@ -185,11 +224,11 @@ class CompiledFunction(_Dispatching):
         self._pointers = {name: each.type for name, each in call.parameters.items() if isinstance(each, Address)}
         self._enter_by(self._long_way)
 
-    def _enter_by(self, entry: Callable[..., Any]) -> None:
+    def _enter_by(self, entry: Callable[..., object]) -> None:
         self._entry = functools.partial(entry, *self._leading) if self._leading else entry
 
     @outside_torch_compile
-    def _long_way(self, /, *args: Any, **kwargs: Any) -> None:
+    def _long_way(self, /, *args: object, **kwargs: object) -> None:
         launcher = self._launcher
         with located(f"launcher {launcher.func.__name__}"):
             call = launcher._take(args, kwargs, self._pointers, is_run=True)
@@ -205,7 +244,7 @@ class CompiledFunction(_Dispatching):
                     pattern = shortcuts.describe(launcher, call, artifact.executable, device, args, kwargs)
                     self._enter_by(self._add(pattern, self._long_way))
 
-    def export_to_c(self, file_path: str, file_name: str, function_prefix: str = "") -> None:
+    def export_to_c(self, file_path: str | os.PathLike[str], file_name: str, function_prefix: str = "") -> None:
         """Write a C header and an object file that launch this code through HIP alone."""
         from flydsl.aot import c
 
@@ -227,23 +266,25 @@ def _suffice(launcher: JitFunction, args: _Arguments) -> bool:
     return True
 
 
-class _Compile:
-    """`flyc.compile(launcher, *arguments)` compiles, runs once, and returns a `CompiledFunction`.
+class _Compile(Generic[_Hints]):
+    """`flyc.compile(launcher, *arguments)`, and with hints `flyc.compile[hints](launcher, *arguments)`."""
 
-    `flyc.compile[hints]` does the same with compile hints. With no arguments it returns the launcher, with the hints.
-    So does `flyc.compile(launcher)`, unless the launcher needs none.
-    """
-
-    def __init__(self, compile_hints: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, compile_hints: _Hints) -> None:
         self._compile_hints = compile_hints
 
-    def __getitem__(self, compile_hints: Mapping[str, Any]) -> _Compile:
+    def __getitem__(self, compile_hints: Mapping[str, object]) -> _Compile[Mapping[str, object]]:
         if not isinstance(compile_hints, Mapping):
             raise TypeError(f"flyc.compile[...] expects a dict of compile hints, not {compile_hints!r}.")
         return _Compile(compile_hints)
 
+    @overload
+    def __call__(self: _Compile[None], func: Counted[Callable[[], object], object], /) -> CompiledFunction: ...
+    @overload
+    def __call__(self, func: _Launcher, /) -> _Launcher: ...  # pyright: ignore[reportOverlappingOverload]
+    @overload
+    def __call__(self, func: Callable[..., object], /, *args: object, **kwargs: object) -> CompiledFunction: ...
     @outside_torch_compile
-    def __call__(self, func: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, func: Any, /, *args: object, **kwargs: object) -> object:
         leading = getattr(func, "args", ()) if isinstance(getattr(func, "func", None), JitFunction) else ()
         launcher = func.func if leading else func
         if not isinstance(launcher, JitFunction):
@@ -260,4 +301,10 @@ class _Compile:
         return None if env.compile.compile_only else CompiledFunction(pinned, call, artifact, leading)
 
 
-compile = _Compile()
+compile = _Compile(None)
+"""`flyc.compile(launcher, *arguments)` compiles, runs once, and returns a `CompiledFunction`.
+
+`flyc.compile[hints]` does the same with compile hints. With no arguments it returns the launcher, with the hints.
+So does `flyc.compile(launcher)`, unless the launcher needs none.
+Under `COMPILE_ONLY=1` nothing runs, and the result is None.
+"""

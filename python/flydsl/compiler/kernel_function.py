@@ -6,7 +6,7 @@ import inspect
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, SupportsIndex, TypeAlias, TypeVar, cast, overload
 
 from flydsl._mlir import ir
 from flydsl.compiler.context import CompilationContext
@@ -19,6 +19,7 @@ from flydsl.expr._annotations import Constexpr, Stream
 from flydsl.expr._layouts import IntTuple
 from flydsl.expr.values.numeric import Int32, Int64, Numeric, as_numeric, literal_dtype
 from flydsl.expr.values.skeleton import Node, Skeleton, describe, is_run_time, unify
+from flydsl.runtime.handles import StreamLike
 from flydsl.trace.builder import location, new_kernel
 from flydsl.trace.state import FUNCTION, BlockSizeNeeded, Function, current_target, current_trace
 
@@ -27,8 +28,15 @@ __all__ = ["CompilationContext", "KernelFunction", "KernelLauncher", "kernel"]
 MOST_THREADS = 1024
 _UNFIXED_CLUSTERS = ("0,0,0", "1024,1024,1024")  # to LLVM, no clusters and clusters of any size
 
+_Body = TypeVar("_Body", bound=Callable[..., object])
+_Function = TypeVar("_Function", covariant=True)
+Size: TypeAlias = SupportsIndex | Numeric | IntTuple
+"""An integer that is known, or that the launcher computes."""
+Sizes: TypeAlias = Size | Sequence[Size]
+"""Those along x, y and z. An axis that is left out has the size 1."""
 
-def _checked_block_size(size: Any) -> tuple[int, ...]:
+
+def _checked_block_size(size: object) -> tuple[int, ...]:
     if not isinstance(size, (tuple, list)):
         raise TypeError(f"known_block_size must be a sequence of 3 positive integers, not {size!r}.")
     if len(size) != 3:
@@ -41,8 +49,15 @@ def _checked_block_size(size: Any) -> tuple[int, ...]:
     return tuple(size)
 
 
-class KernelFunction(Decorated):
-    def __init__(self, func: Callable[..., Any], name: str | None = None, known_block_size: Any = None) -> None:
+class KernelFunction(Decorated[_Function, "KernelLauncher"]):
+    """What `@flyc.kernel` makes. A launcher calls it with its arguments, and calls `launch` on the result.
+
+    That call also takes `value_attrs` and `unit_attrs`, as `KernelLauncher.launch` does.
+    """
+
+    def __init__(
+        self, func: Callable[..., object], name: str | None = None, known_block_size: Sequence[Size] | None = None
+    ) -> None:
         super().__init__(func)
         self._name = name
         self._known_block_size = None if known_block_size is None else _checked_block_size(known_block_size)
@@ -52,7 +67,14 @@ class KernelFunction(Decorated):
     def __traced__(self) -> None:
         return None
 
-    def __call__(self, /, *args: Any, value_attrs: Any = None, unit_attrs: Any = None, **kwargs: Any) -> KernelLauncher:
+    def _call(
+        self,
+        /,
+        *args: object,
+        value_attrs: Mapping[str, object] | None = None,
+        unit_attrs: Sequence[str] | None = None,
+        **kwargs: object,
+    ) -> KernelLauncher:
         caller = FUNCTION.get()
         with located(f"kernel {self.func.__name__}"):
             if caller is None or caller.is_kernel:
@@ -62,15 +84,33 @@ class KernelFunction(Decorated):
                 )
             return KernelLauncher(self, self.bind(args, kwargs), _attributes(value_attrs, unit_attrs))
 
+    if not TYPE_CHECKING:  # which see `Counted`
+        __call__ = _call
 
-def kernel(func: Callable[..., Any] | None = None, *, name: str | None = None, known_block_size: Any = None) -> Any:
-    """Make a function a GPU kernel. A `@flyc.jit` function runs it with `kernel(arguments).launch(grid=, block=)`."""
+
+@overload
+def kernel(
+    func: _Body, *, name: str | None = None, known_block_size: Sequence[Size] | None = None
+) -> KernelFunction[_Body]: ...
+@overload
+def kernel(
+    func: None = None, *, name: str | None = None, known_block_size: Sequence[Size] | None = None
+) -> Callable[[_Body], KernelFunction[_Body]]: ...
+def kernel(
+    func: _Body | None = None, *, name: str | None = None, known_block_size: Sequence[Size] | None = None
+) -> KernelFunction[_Body] | Callable[[_Body], KernelFunction[_Body]]:
+    """Make a function a GPU kernel. A `@flyc.jit` function runs it with `kernel(arguments).launch(grid=, block=)`.
+
+    Each thread runs the body once. It returns nothing, and stores its results in tensors. `name` is its symbol, which
+    profilers show. `known_block_size` promises the three sizes of every launch's `block`, which matters where the
+    launcher computes them at run time.
+    """
     if func is None:
         return lambda func: KernelFunction(func, name, known_block_size)
     return KernelFunction(func, name, known_block_size)
 
 
-def _attribute(value: Any) -> ir.Attribute:
+def _attribute(value: object) -> ir.Attribute:
     if isinstance(value, ir.Attribute):
         return value
     if isinstance(value, (list, tuple)):
@@ -82,12 +122,12 @@ def _attribute(value: Any) -> ir.Attribute:
     raise TypeError(f"an attribute is an int, a string, a list of those or an ir.Attribute, not {value!r}.")
 
 
-def _attributes(values: Mapping[str, Any] | None, units: Sequence[str] | None) -> dict[str, ir.Attribute]:
+def _attributes(values: Mapping[str, object] | None, units: Sequence[str] | None) -> dict[str, ir.Attribute]:
     found = {name: _attribute(value) for name, value in (values or {}).items() if value is not None}
     return found | {name: ir.UnitAttr.get() for name in units or ()}
 
 
-def _passed(name: str, value: Any, annotation: Any) -> tuple[Skeleton, Node] | None:
+def _passed(name: str, value: object, annotation: object) -> tuple[Skeleton, Node] | None:
     """How an argument reaches the kernel. None if it is compiled in as it is."""
     if Constexpr.is_constexpr_annotation(annotation):
         if isinstance(value, (Numeric, ir.Value, tuple, list)) and describe(value).is_run_time:
@@ -96,7 +136,7 @@ def _passed(name: str, value: Any, annotation: Any) -> tuple[Skeleton, Node] | N
             )
         return None
     if literal_dtype(value):
-        value = known_argument(name, value, annotation)
+        value = known_argument(name, cast("float", value), annotation)
     elif isinstance(value, ir.Value) and hasattr(value, "signed") and not isinstance(value.type, ir.VectorType):
         value = as_numeric(value)
     node = describe(value)
@@ -115,7 +155,7 @@ def _received(value: object, annotation: object) -> object:
     return value if wanted is given else wanted(number)
 
 
-def _three(role: str, size: Any) -> list[Any]:
+def _three(role: str, size: object) -> list[Numeric]:
     given = list(size) if isinstance(size, (tuple, list)) else [size]
     if not 1 <= len(given) <= 3:
         raise ValueError(f"`{role}` has 1 to 3 sizes, not {len(given)}.")
@@ -132,7 +172,9 @@ def _known(sizes: Sequence[Numeric]) -> list[int | None]:
 class KernelLauncher:
     """A kernel with its arguments. It is traced at once, since programs edit its `gpu.func` before the launch."""
 
-    def __init__(self, kernel: KernelFunction, bound: inspect.BoundArguments, attributes: dict[str, Any]) -> None:
+    def __init__(
+        self, kernel: KernelFunction, bound: inspect.BoundArguments, attributes: dict[str, ir.Attribute]
+    ) -> None:
         self._kernel, self._bound, self._attributes = kernel, bound, attributes
         passed = {name: _passed(name, value, kernel.annotations[name]) for name, value in bound.arguments.items()}
         self._passed = {name: each for name, each in passed.items() if each is not None}
@@ -181,25 +223,32 @@ class KernelLauncher:
     def launch(
         self,
         *,
-        grid: Any = (1, 1, 1),
-        block: Any = (1, 1, 1),
-        smem: Any = None,
-        stream: Any = None,
-        cluster: Any = None,
-        value_attrs: Any = None,
-        unit_attrs: Any = None,
+        grid: Sizes = (1, 1, 1),
+        block: Sizes = (1, 1, 1),
+        smem: Size | None = None,
+        stream: Stream | StreamLike = None,
+        cluster: Sizes | None = None,
+        value_attrs: Mapping[str, object] | None = None,
+        unit_attrs: Sequence[str] | None = None,
     ) -> None:
-        """Run `grid` blocks of `block` threads, with `smem` bytes of dynamic LDS, in clusters of `cluster` blocks."""
+        """Run `grid` blocks of `block` threads on `stream`, which by default is the null stream.
+
+        `smem` is the bytes of dynamic LDS, by default what the kernel's `SharedAllocator` needs. `cluster` groups the
+        blocks, on a target that has clusters. `value_attrs` and `unit_attrs` become attributes of the kernel's
+        `gpu.func`, such as `{"rocdl.waves_per_eu": 2}`.
+        """
         with located(f"kernel {self._kernel.func.__name__}"):
-            grid, block = _three("grid", grid), _three("block", block)
-            self._settle(self._block_size_of(block))
+            blocks, threads = _three("grid", grid), _three("block", block)
+            self._settle(self._block_size_of(threads))
             for name, value in _attributes(value_attrs, unit_attrs).items():
                 self._operation.attributes[name] = value
-            cluster = self._cluster_of(cluster)
-            grid, block, cluster = ([Int64(each).ir_value() for each in group] for group in (grid, block, cluster))
+            groups = (blocks, threads, self._cluster_of(cluster))
+            grid_sizes, block_sizes, cluster_sizes = ([Int64(each).ir_value() for each in group] for group in groups)
             queue = None if stream is None else Stream(stream).ir_value()
             dynamic_lds = self._dynamic_lds(smem).ir_value()
-            emit_launch(self._symbol, grid, block, dynamic_lds, queue, self._operands, location(), cluster)
+            emit_launch(
+                self._symbol, grid_sizes, block_sizes, dynamic_lds, queue, self._operands, location(), cluster_sizes
+            )
 
     def _cluster_of(self, given: object) -> list[Numeric]:
         """Its sizes, or none if the launch has no clusters. The driver learns them only from the launch."""
@@ -243,7 +292,7 @@ class KernelLauncher:
         if block_size is not None:
             self._operation.attributes["known_block_size"] = ir.DenseI32ArrayAttr.get(list(block_size))
 
-    def _dynamic_lds(self, smem: Any) -> Int32:
+    def _dynamic_lds(self, smem: Size | None) -> Int32:
         allocator = self._function and self._function.shared_allocator
         needed = allocator.allocated_bytes if allocator and not allocator.is_static else 0
         size = Int32(needed if smem is None else smem)
@@ -252,4 +301,5 @@ class KernelLauncher:
         return size
 
     def unlaunched(self) -> tuple[str, ir.Location] | None:
+        """The kernel's name and the place of its call, if `launch` was forgotten."""
         return None if self.is_launched else (self._kernel.func.__name__, self._location)

@@ -4,12 +4,25 @@ from __future__ import annotations
 
 import ctypes
 import operator
-from typing import Any
+from typing import Protocol, SupportsIndex, TypeAlias, cast
 
 LAST_SPECIAL_STREAM = 2  # the null, legacy and per-thread streams belong to whichever device is current
 
 
-def stream_handle(stream: Any) -> int:
+class HasHandle(Protocol):
+    """A torch stream or a `flydsl.runtime.Stream`."""
+
+    @property
+    def cuda_stream(self) -> int:
+        """HIP's handle."""
+        ...
+
+
+StreamLike: TypeAlias = HasHandle | SupportsIndex | ctypes.c_void_p | None
+"""A stream, its handle, or None for the null stream."""
+
+
+def stream_handle(stream: object) -> int:
     """HIP's handle for `None` (the null stream), an integer, a torch stream or a `flydsl.runtime.Stream`.
 
     >>> stream_handle(None), stream_handle(0x7F00)
@@ -26,7 +39,7 @@ def stream_handle(stream: Any) -> int:
                 f"a stream must be None, an integer handle, a torch.cuda.Stream or a flydsl.runtime.Stream, "
                 f"not {type(stream).__name__}"
             )
-        handle = operator.index(handle)
+        handle = operator.index(cast("SupportsIndex", handle))
     if not 0 <= handle < 1 << 64:
         raise ValueError(f"a stream's handle must be from 0 to 2**64 - 1, not {handle}")
     return handle
