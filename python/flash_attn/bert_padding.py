@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 import torch
 from torch import Tensor
 
@@ -9,10 +11,12 @@ from flash_attn._calls import require_tensor
 
 
 def index_first_axis(input: Tensor, indices: Tensor) -> Tensor:
+    """The rows `indices` of a tensor."""
     return input.index_select(0, indices)
 
 
 def index_first_axis_residual(input: Tensor, indices: Tensor) -> tuple[Tensor, Tensor]:
+    """The rows `indices` of a tensor, and the tensor itself."""
     return index_first_axis(input, indices), input
 
 
@@ -48,7 +52,7 @@ def _packed(hidden_states: Tensor, is_kept: Tensor, lengths: Tensor) -> tuple[Te
     (indices,) = is_kept.flatten().nonzero(as_tuple=True)
     lengths = torch.cat([lengths.new_zeros(1), lengths])
     offsets = lengths.cumsum(0, dtype=torch.int32)
-    return index_first_axis(hidden_states.flatten(0, 1), indices), indices, offsets, lengths.max().item()
+    return index_first_axis(hidden_states.flatten(0, 1), indices), indices, offsets, cast(int, lengths.max().item())
 
 
 def unpad_input(
@@ -66,7 +70,10 @@ def unpad_input(
 def unpad_input_for_concatenated_sequences(
     hidden_states: Tensor, attention_mask_in_length: Tensor
 ) -> tuple[Tensor, Tensor, Tensor, int]:
-    """Each row of the batch starts with several sequences, whose lengths are the row's entries that are not zero."""
+    """The tokens of a batch whose rows each start with several sequences; their indices, `cu_seqlens` and `max_seqlen`.
+
+    The lengths of a row's sequences are its entries in `attention_mask_in_length` that are not zero.
+    """
     _check_mask(hidden_states, "attention_mask_in_length", attention_mask_in_length)
     lengths = attention_mask_in_length
     is_kept = torch.arange(lengths.shape[-1], device=lengths.device) < lengths.sum(-1, keepdim=True)

@@ -29,6 +29,7 @@ def metadata():
     assert Path(distribution.locate_file("")).is_relative_to(sys.prefix)
     assert distribution.version == "2.8.3+flydsl"
     assert distribution.read_text("top_level.txt").split() == ["flash_attn"]
+    assert Path(distribution.locate_file("flash_attn/py.typed")).is_file()
     assert not [name for name in distribution.requires or () if name.lower().startswith(("flydsl", "torch"))]
 
 

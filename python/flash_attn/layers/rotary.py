@@ -5,7 +5,7 @@ A function whose name ends in an underscore overwrites its first argument. For g
 
 from __future__ import annotations
 
-from typing import TypeAlias
+from typing import TypeAlias, overload
 
 import torch
 from torch import Tensor
@@ -23,7 +23,7 @@ def rotate_half(x: Tensor, interleaved: bool = False) -> Tensor:
 
 
 def apply_rotary_emb_torch(x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool = False) -> Tensor:
-    """With torch's operators, on any device. `cos` and `sin` have just the rows of `x`, and may have its batch."""
+    """Rotate `x` with torch's operators, on any device. `cos` and `sin` have just its rows, and may have its batch."""
     width = 2 * cos.shape[-1]
     cos, sin = (torch.stack([each, each], -1 if interleaved else -2).flatten(-2).unsqueeze(-2) for each in (cos, sin))
     part, rest = x.split([width, x.shape[-1] - width], -1)
@@ -40,11 +40,15 @@ def apply_rotary_emb(
     cu_seqlens: Tensor | None = None,
     max_seqlen: int | None = None,
 ) -> Tensor:
-    """`x` is (batch, length, heads, dim), or with `cu_seqlens` (tokens, heads, dim). Positions start at the offsets."""
+    """Turn the first pairs of each head by the angles of its token's position, which starts at `seqlen_offsets`.
+
+    `x` is (batch, length, heads, dim), or with `cu_seqlens` (tokens, heads, dim).
+    """
     return apply_rotary(x, cos, sin, seqlen_offsets, cu_seqlens, max_seqlen, interleaved, inplace)
 
 
 apply_rotary_emb_func = apply_rotary_emb
+"""Another name of `apply_rotary_emb`."""
 
 
 def apply_rotary_emb_qkv_(
@@ -57,10 +61,13 @@ def apply_rotary_emb_qkv_(
     seqlen_offsets: int | Tensor = 0,
     num_heads_q: int | None = None,
 ) -> Tensor:
-    """`qkv` is (batch, length, 3, heads, dim), or has all heads in one axis, starting with `num_heads_q` queries."""
+    """Rotate the queries and the keys in place. The keys take `cos_k` and `sin_k`, if those are given.
+
+    `qkv` is (batch, length, 3, heads, dim), or has all heads in one axis, starting with `num_heads_q` queries.
+    """
     if qkv.ndim == 5 and qkv.shape[2] == 3 and num_heads_q in (None, qkv.shape[3]):
         (q, k, v), join = qkv.unbind(2), torch.stack
-    elif qkv.ndim == 4 and 0 < (num_heads_q or 0) < qkv.shape[2] and (qkv.shape[2] - num_heads_q) % 2 == 0:
+    elif qkv.ndim == 4 and num_heads_q and 0 < num_heads_q < qkv.shape[2] and (qkv.shape[2] - num_heads_q) % 2 == 0:
         (q, k, v), join = qkv.split([num_heads_q, *[(qkv.shape[2] - num_heads_q) // 2] * 2], 2), torch.cat
     else:
         raise ValueError(
@@ -76,7 +83,7 @@ def apply_rotary_emb_qkv_(
 def apply_rotary_emb_kv_(
     kv: Tensor, cos: Tensor, sin: Tensor, interleaved: bool = False, seqlen_offsets: int | Tensor = 0
 ) -> Tensor:
-    """`kv` is (batch, length, 2, heads, dim)."""
+    """Rotate the keys in place. `kv` is (batch, length, 2, heads, dim)."""
     if kv.ndim != 5 or kv.shape[2] != 2:
         raise ValueError(f"argument `kv` has the shape {tuple(kv.shape)}, not (batch, length, 2, heads, dim).")
     k = apply_rotary_emb(kv[:, :, 0], cos, sin, interleaved, True, seqlen_offsets)
@@ -84,10 +91,14 @@ def apply_rotary_emb_kv_(
 
 
 class RotaryEmbedding(torch.nn.Module):
-    """Keeps the tables, and makes them again when they are too short. With `scale_base`, it is XPos.
+    """A layer that rotates the first `dim` elements of each head of queries and keys. With `scale_base`, it is XPos.
 
-    Subclasses in other libraries read `_cos_cached` and `_sin_cached`, and call `_update_cos_sin_cache`.
+    It keeps its tables, and makes them again when they are too short. Subclasses in other libraries read `_cos_cached`
+    and `_sin_cached`, and call `_update_cos_sin_cache`.
     """
+
+    inv_freq: Tensor
+    """Each pair's angle for one position."""
 
     def __init__(
         self,
@@ -124,6 +135,16 @@ class RotaryEmbedding(torch.nn.Module):
                 cos, sin = cos * decay, sin * decay
             self._seq_len_cached, self._cos_cached, self._sin_cached = seqlen, cos.to(dtype), sin.to(dtype)
 
+    @overload
+    def forward(
+        self, qkv: Tensor, kv: None = ..., seqlen_offset: int | Tensor = ..., max_seqlen: int | None = ...,
+        num_heads_q: int | None = ...,
+    ) -> Tensor: ...  # fmt: skip
+    @overload
+    def forward(
+        self, qkv: Tensor, kv: Tensor, seqlen_offset: int | Tensor = ..., max_seqlen: int | None = ...,
+        num_heads_q: int | None = ...,
+    ) -> tuple[Tensor, Tensor]: ...  # fmt: skip
     def forward(
         self,
         qkv: Tensor,
@@ -137,10 +158,11 @@ class RotaryEmbedding(torch.nn.Module):
             max_seqlen = seqlen_offset + max(qkv.shape[1], 0 if kv is None else kv.shape[1])
         if max_seqlen is not None:
             self._update_cos_sin_cache(max_seqlen, qkv.device, qkv.dtype)
-        elif self._cos_cached is None:
+        cos, sin, cos_k, sin_k = self._cos_cached, self._sin_cached, self._cos_k_cached, self._sin_k_cached
+        if cos is None or sin is None:
             raise ValueError("argument `seqlen_offset` is a tensor, so `max_seqlen` must say how long the tables are.")
-        tables = self._cos_cached, self._sin_cached
-        of_keys = tables if self.scale_base is None else (self._cos_k_cached, self._sin_k_cached)
+        tables = cos, sin
+        of_keys = tables if self.scale_base is None or cos_k is None or sin_k is None else (cos_k, sin_k)
         if kv is None:
             return apply_rotary_emb_qkv_(qkv, *tables, *of_keys, self.interleaved, seqlen_offset, num_heads_q)
         q = apply_rotary_emb(qkv, *tables, self.interleaved, True, seqlen_offset)

@@ -1,6 +1,7 @@
 """Kernels that are ready to use. With a kernel pack for the device they need no compiler.
 
-Each takes NumPy arrays, torch tensors or DLPack objects, and returns the same kind.
+Each takes NumPy arrays, torch tensors or DLPack objects, and returns the kind of its first argument. With `out`, it
+writes the result there. `stream` is by default torch's current stream for torch tensors, and else the null stream.
 """
 
 from flydsl.kernels.calling.describe import Facts, describe

@@ -28,8 +28,10 @@ class Override:
     """What `override_sdpa` returns. It counts the calls with GPU tensors, on any thread, until it is removed."""
 
     def __init__(self) -> None:
-        self.ours = 0
-        self.reasons: collections.Counter[str] = collections.Counter()  # of the calls that went to torch
+        self.ours: int = 0
+        """How many calls ran on our kernels."""
+        self.reasons: collections.Counter[str] = collections.Counter()
+        """Why calls went to torch's own attention, and how many for each reason."""
 
     @property
     def torchs(self) -> int:

@@ -64,7 +64,7 @@ def _register_as_part(operation: Operation, whole: Operation) -> None:
 
 
 def call(
-    operation: Operation, arguments: Mapping[str, object], out: torch.Tensor, stream: object
+    operation: Operation, arguments: Mapping[str, object], out: torch.Tensor | None, stream: object
 ) -> list[torch.Tensor]:
     if stream is not None:
         raise ValueError(

@@ -24,12 +24,19 @@ class Facts:
     """What a call runs on one target."""
 
     variant: str
+    """The name of the compiled launcher that does the main work, such as `attention_f16_64`."""
     target: Target = field(repr=False)
-    kernel: KernelInfo  # its registers, LDS and scratch
+    """The architecture that it was compiled for."""
+    kernel: KernelInfo
+    """Its kernel's registers, LDS and scratch."""
     grid: tuple[int, ...]
+    """The blocks of its first launch."""
     block: tuple[int, ...]
-    launches: int  # in all; `grid` is that of the first one of `variant`
-    pack: Path | None  # None if it was compiled here
+    """The threads of a block."""
+    launches: int
+    """How many launches the call makes in all."""
+    pack: Path | None
+    """The kernel pack that has its code, or None if it was compiled here."""
 
     @functools.cached_property
     def artifact(self) -> Artifact:

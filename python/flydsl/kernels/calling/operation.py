@@ -7,7 +7,7 @@ import typing
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Generic, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Generic, Literal, NamedTuple, Protocol, TypeVar
 
 from flydsl.aot.building import specialise
 from flydsl.aot.signature import DTYPES
@@ -16,7 +16,14 @@ from flydsl.kernels.calling.operands import Operand, Shape
 if TYPE_CHECKING:
     from flydsl.aot.specialised import Specialised
 
-Array = TypeVar("Array")  # a NumPy array, a torch tensor or a DLPack object
+
+class AnyArray(Protocol):
+    """A NumPy array, a torch tensor, a `DeviceArray`, or another object that speaks DLPack."""
+
+    def __dlpack__(self) -> object: ...
+
+
+Array = TypeVar("Array", bound=AnyArray)  # a function's first argument, of whose kind its results are
 Arguments = TypeVar("Arguments", bound=tuple)
 Sizes = TypeVar("Sizes")
 HALVES, FLOATS = ("f16", "bf16"), ("f32", "f16", "bf16")
@@ -85,7 +92,7 @@ class Operation(Generic[Arguments]):
 
     @cached_property
     def parameters(self) -> tuple[Parameter, ...]:
-        defaults = self.arguments._field_defaults  # type: ignore[attr-defined]
+        defaults = vars(self.arguments)["_field_defaults"]
         found = []
         for name, annotation in typing.get_type_hints(self.arguments).items():
             kind, *rest = typing.get_args(annotation) or [annotation]

@@ -51,7 +51,7 @@ def same_kind(result: object, example: object) -> object:
     if not isinstance(result, DeviceArray) or isinstance(example, DeviceArray):
         return result
     home = sys.modules.get(type(example).__module__.partition(".")[0])
-    library = example.__array_namespace__() if hasattr(example, "__array_namespace__") else home
+    library = getattr(example, "__array_namespace__", lambda: home)()
     return getattr(library, "from_dlpack", lambda array: array)(result)
 
 

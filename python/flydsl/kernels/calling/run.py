@@ -8,9 +8,9 @@ from __future__ import annotations
 import functools
 import numbers
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from flydsl import runtime
 from flydsl.aot.signature import item_size, scalar_bits
@@ -24,6 +24,9 @@ from flydsl.runtime.arrays import ArrayView
 from flydsl.runtime.handles import stream_handle
 from flydsl.runtime.tape import Traced
 from flydsl.targets import TARGETS
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _REMEMBERED = 1024  # sets of layouts
 Key = tuple[object, ...]  # for each argument, its value or the fields of its `Layout`
@@ -106,7 +109,8 @@ def compute_units(device: Device) -> int:
 
 def option(parameter: Parameter, value: object) -> object:
     """An option's value, as the plain type that it is declared with."""
-    name, kind = parameter.name, parameter.kind
+    name = parameter.name
+    kind: Callable[..., object] = parameter.kind
     if type(value) is kind or (value is None and parameter.is_optional):
         return value
     if kind is str or not (isinstance(value, numbers.Real) or type(value).__name__ in ("bool", "bool_")):
@@ -212,5 +216,6 @@ def call(
         if torch_calls.wants_operator(arguments):
             from flydsl.kernels import torch_ops
 
-            return torch_ops.call(operation, arguments, out, stream.stream if isinstance(stream, Witness) else stream)
+            stream = stream.stream if isinstance(stream, Witness) else stream
+            return cast("list[Array]", torch_ops.call(operation, arguments, cast("Tensor | None", out), stream))
     return cast("list[Array]", run(operation, arguments, out, stream))

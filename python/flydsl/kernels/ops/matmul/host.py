@@ -16,7 +16,7 @@ from flydsl.kernels.calling.operands import (
     require_one_dtype,
     require_shape,
 )
-from flydsl.kernels.calling.operation import HALVES, Array, Operation, Result, Variant
+from flydsl.kernels.calling.operation import HALVES, AnyArray, Array, Operation, Result, Variant
 from flydsl.kernels.calling.plan import Plan
 from flydsl.kernels.calling.run import call
 from flydsl.kernels.calling.shortcuts import with_shortcuts
@@ -32,8 +32,13 @@ from flydsl.kernels.ops.matmul.tiles import (
 
 
 @with_shortcuts()
-def matmul(a: Array, b: Array, bias: Array | None = None, *, out: Array | None = None, stream: object = None) -> Array:
-    """`a @ b + bias` in float16 or bfloat16, summed in float32. To transpose an operand, pass its transposed view."""
+def matmul(
+    a: Array, b: AnyArray, bias: AnyArray | None = None, *, out: Array | None = None, stream: object = None
+) -> Array:
+    """`a @ b + bias` in float16 or bfloat16, summed in float32, with NumPy's rules for batches and vectors.
+
+    `bias` has one entry for each column of `b`. To transpose an operand, pass its transposed view.
+    """
     return call(MATMUL, a, {"a": a, "b": b, "bias": bias}, out, stream)[0]
 
 

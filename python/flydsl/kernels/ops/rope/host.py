@@ -15,7 +15,7 @@ from flydsl.kernels.calling.operands import (
     require_dtype,
     require_shape,
 )
-from flydsl.kernels.calling.operation import FLOATS, Array, Operation, Result, Variant
+from flydsl.kernels.calling.operation import FLOATS, AnyArray, Array, Operation, Result, Variant
 from flydsl.kernels.calling.plan import Plan
 from flydsl.kernels.calling.run import call
 from flydsl.kernels.calling.shortcuts import with_shortcuts
@@ -23,7 +23,13 @@ from flydsl.kernels.calling.shortcuts import with_shortcuts
 
 @with_shortcuts()
 def rope(
-    x: Array, cos: Array, sin: Array, interleaved: bool = False, *, out: Array | None = None, stream: object = None
+    x: Array,
+    cos: AnyArray,
+    sin: AnyArray,
+    interleaved: bool = False,
+    *,
+    out: Array | None = None,
+    stream: object = None,
 ) -> Array:
     """Rotary position embedding: each pair (a, b) of the last axis becomes (a * cos - b * sin, b * cos + a * sin).
 

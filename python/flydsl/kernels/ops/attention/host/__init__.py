@@ -7,9 +7,9 @@ import numbers
 import secrets
 import sys
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, overload
 
-from flydsl.kernels.calling.operation import Array, Operation
+from flydsl.kernels.calling.operation import AnyArray, Array, Operation
 from flydsl.kernels.calling.results import is_torch
 from flydsl.kernels.calling.run import call
 from flydsl.kernels.calling.shortcuts import with_shortcuts
@@ -59,11 +59,47 @@ def _seed(seed: object, q: object) -> dict[str, object]:
     return {"seed_value": (int(seed) + 2**63) % 2**64 - 2**63} if isinstance(seed, numbers.Integral) else {"seed": seed}
 
 
+@overload
+def attention(
+    q: Array, k: AnyArray, v: AnyArray, causal: bool = ..., scale: float | None = ..., *,
+    layout: Literal["bhld", "blhd"] = ..., align: Literal["top_left", "bottom_right"] = ...,
+    window: Sequence[int | None] | None = ..., softcap: float | None = ..., alibi_slopes: AnyArray | None = ...,
+    mask: AnyArray | None = ..., dropout: float = ..., seed: int | AnyArray | None = ...,
+    offsets_q: AnyArray | None = ..., offsets_k: AnyArray | None = ..., longest_q: int | None = ...,
+    longest_k: int | None = ..., lengths: int | AnyArray | None = ..., starts: AnyArray | None = ...,
+    slots: AnyArray | None = ..., pages: AnyArray | None = ..., new_k: AnyArray | None = ...,
+    new_v: AnyArray | None = ..., cos: AnyArray | None = ..., sin: AnyArray | None = ..., interleaved: bool = ...,
+    splits: int | None = ..., return_lse: Literal[False] = ..., out: Array | None = ..., stream: object = ...,
+) -> Array: ...  # fmt: skip
+@overload
+def attention(
+    q: Array, k: AnyArray, v: AnyArray, causal: bool = ..., scale: float | None = ..., *,
+    layout: Literal["bhld", "blhd"] = ..., align: Literal["top_left", "bottom_right"] = ...,
+    window: Sequence[int | None] | None = ..., softcap: float | None = ..., alibi_slopes: AnyArray | None = ...,
+    mask: AnyArray | None = ..., dropout: float = ..., seed: int | AnyArray | None = ...,
+    offsets_q: AnyArray | None = ..., offsets_k: AnyArray | None = ..., longest_q: int | None = ...,
+    longest_k: int | None = ..., lengths: int | AnyArray | None = ..., starts: AnyArray | None = ...,
+    slots: AnyArray | None = ..., pages: AnyArray | None = ..., new_k: AnyArray | None = ...,
+    new_v: AnyArray | None = ..., cos: AnyArray | None = ..., sin: AnyArray | None = ..., interleaved: bool = ...,
+    splits: int | None = ..., return_lse: Literal[True], out: Array | None = ..., stream: object = ...,
+) -> tuple[Array, Array]: ...  # fmt: skip
+@overload
+def attention(
+    q: Array, k: AnyArray, v: AnyArray, causal: bool = ..., scale: float | None = ..., *,
+    layout: Literal["bhld", "blhd"] = ..., align: Literal["top_left", "bottom_right"] = ...,
+    window: Sequence[int | None] | None = ..., softcap: float | None = ..., alibi_slopes: AnyArray | None = ...,
+    mask: AnyArray | None = ..., dropout: float = ..., seed: int | AnyArray | None = ...,
+    offsets_q: AnyArray | None = ..., offsets_k: AnyArray | None = ..., longest_q: int | None = ...,
+    longest_k: int | None = ..., lengths: int | AnyArray | None = ..., starts: AnyArray | None = ...,
+    slots: AnyArray | None = ..., pages: AnyArray | None = ..., new_k: AnyArray | None = ...,
+    new_v: AnyArray | None = ..., cos: AnyArray | None = ..., sin: AnyArray | None = ..., interleaved: bool = ...,
+    splits: int | None = ..., return_lse: bool, out: Array | None = ..., stream: object = ...,
+) -> Array | tuple[Array, Array]: ...  # fmt: skip
 @with_shortcuts(lengths="length", longest_q="longest_q", longest_k="longest_k")
 def attention(
     q: Array,
-    k: Array,
-    v: Array,
+    k: AnyArray,
+    v: AnyArray,
     causal: bool = False,
     scale: float | None = None,
     *,
@@ -71,22 +107,22 @@ def attention(
     align: Literal["top_left", "bottom_right"] = "top_left",
     window: Sequence[int | None] | None = None,
     softcap: float | None = None,
-    alibi_slopes: Array | None = None,
-    mask: Array | None = None,
+    alibi_slopes: AnyArray | None = None,
+    mask: AnyArray | None = None,
     dropout: float = 0.0,
-    seed: int | Array | None = None,
-    offsets_q: Array | None = None,
-    offsets_k: Array | None = None,
+    seed: int | AnyArray | None = None,
+    offsets_q: AnyArray | None = None,
+    offsets_k: AnyArray | None = None,
     longest_q: int | None = None,
     longest_k: int | None = None,
-    lengths: int | Array | None = None,
-    starts: Array | None = None,
-    slots: Array | None = None,
-    pages: Array | None = None,
-    new_k: Array | None = None,
-    new_v: Array | None = None,
-    cos: Array | None = None,
-    sin: Array | None = None,
+    lengths: int | AnyArray | None = None,
+    starts: AnyArray | None = None,
+    slots: AnyArray | None = None,
+    pages: AnyArray | None = None,
+    new_k: AnyArray | None = None,
+    new_v: AnyArray | None = None,
+    cos: AnyArray | None = None,
+    sin: AnyArray | None = None,
     interleaved: bool = False,
     splits: int | None = None,
     return_lse: bool = False,
@@ -95,8 +131,17 @@ def attention(
 ) -> Array | tuple[Array, Array]:
     """`softmax(q @ k.T * scale) @ v` on (batch, heads, length, dim), as torch's `scaled_dot_product_attention`.
 
-    `k` and `v` may have fewer heads than `q`, and another length. With `causal`, query i sees the keys 0 to i.
-    A query that sees no key gives zeros. docs/attention.md describes each option.
+    The operands are float16 or bfloat16. `k` and `v` may have fewer heads than `q`, and another length. A query that
+    sees no key gives zeros. The manual's page on attention has the details of each option.
+
+    - `causal`, `window` and `align` hide keys by their position. With `causal` alone, query `i` sees the keys 0 to `i`.
+    - `scale`, `softcap`, `alibi_slopes` and `mask` change the scores, and `dropout` and `seed` the weights.
+    - `layout="blhd"` takes and gives (batch, length, heads, dim).
+    - `offsets_q` and `offsets_k` cut operands of (tokens, heads, dim) into sequences. `longest_q`, `longest_k` and
+      `splits` tune the launch.
+    - `lengths`, `starts`, `slots` and `pages` tell where each sequence lies in a cache. `new_k` and `new_v` are first
+      written there, and `cos`, `sin` and `interleaved` rotate the new keys and the queries.
+    - `return_lse` gives the result and the log-sum-exp of the scores, in float32, as (batch, heads, length).
     """
     is_number = isinstance(lengths, numbers.Number) or _is_integer(lengths)
     if is_number and not _is_integer(lengths) and not (isinstance(lengths, float) and lengths.is_integer()):
