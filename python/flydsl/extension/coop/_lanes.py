@@ -137,6 +137,15 @@ class DataParallelLanes(Lanes):
         raw, off = value.ir_value(), Boolean(False).ir_value()
         return self._call("permlanex16", value, raw, raw, i32(-1), i32(-1), off, off)
 
+    def other_half(self, value: Numeric, distance: int, otherwise: Numeric) -> Numeric:
+        """A step of a reduction: what the other half of `2 * distance` lanes holds, once each half agrees.
+
+        Within a row, a lane that has no thread gives `otherwise`.
+        """
+        if distance < _ROW:
+            return self._read(value, _FLIPS[2 * distance - 1], otherwise)
+        return self._other_row(value) if distance == _ROW else self.flipped(value, distance)
+
     def last(self, value: Item) -> Item:
         if self.width < num_warp_threads():
             return super().last(value)
@@ -145,12 +154,8 @@ class DataParallelLanes(Lanes):
     def reduce(self, value: Item, op: Operator) -> Item:
         if self.width > 2 * _ROW:
             return self.last(self.scan(value, op))
-        # All the lanes of a half agree by now, so any lane of the other half will do.
         for distance in self.distances():
-            other = (
-                self._read(value, _FLIPS[2 * distance - 1], op.identity) if distance < _ROW else self._other_row(value)
-            )
-            value = op(other, value)
+            value = op(self.other_half(value, distance, op.identity), value)
         return value
 
     def scan(self, value: Item, op: Operator) -> Item:

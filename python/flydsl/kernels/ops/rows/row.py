@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 
 import flydsl.compiler as flyc
 import flydsl.expr as fx
+from flydsl.extension.coop._lanes import DataParallelLanes
 from flydsl.kernels.blocks import lanes
 from flydsl.kernels.blocks.lanes import Int, joined, larger
 from flydsl.kernels.blocks.window import Window, address, is_given, masked, own_batch, steps_of
@@ -20,9 +21,6 @@ from flydsl.runtime.devices import default_target
 Values = fx.Float32 | fx.Vector
 Elements = Callable[[Int], Values]  # the values at one of a thread's places, which only the `Row` can make sense of
 Combine = Callable[[Values, Values], Values]
-
-# The DPP controls that bring a lane the value of the other half of its 2, 4, 8 and 16.
-NEIGHBOURS = (0xB1, 0x4E, 0x141, 0x140)
 
 
 def lanes_of(values: fx.Vector, combine: Combine) -> fx.Float32:
@@ -60,16 +58,11 @@ class Row:
         raise NotImplementedError
 
     def in_wave(self, values: list[fx.Float32], combine: Combine) -> list[fx.Float32]:
-        def partner(value: fx.Float32, step: int) -> fx.Float32:
-            if step >= len(NEIGHBOURS):
-                return lanes.other_half(value) if 2 << step == wave else fx.shuffle_xor(value, 1 << step, wave)
-            controls = (fx.Int32(NEIGHBOURS[step]), fx.Int32(15), fx.Int32(15), fx.Boolean(True))
-            return lanes.intrinsic("update.dpp", fx.Float32, fx.Float32(0.0), value, *controls)
-
-        wave = fx.num_warp_threads()
-        for step in fx.range_constexpr(wave.bit_length() - 1):
-            if 1 << step < FEWEST_THREADS or 1 << step < self.threads:
-                values = [combine(each, partner(each, step)) for each in values]
+        """Unlike `fx.coop.warp_reduce`, this takes its width at run time."""
+        wave = DataParallelLanes(None)
+        for distance in wave.distances():
+            if distance < FEWEST_THREADS or distance < self.threads:
+                values = [combine(each, wave.other_half(each, distance, fx.Float32(0.0))) for each in values]
         return values
 
     def reduce(self, terms: Sequence[Elements], combine: Combine, neutral: float | None) -> list[fx.Float32]:
