@@ -12,6 +12,7 @@ from flydsl.utils.collector import collector_paused as _collector_paused
 with _collector_paused():
     from flydsl.compat import rocdl_attributes as _rocdl_attributes
     from flydsl.expr import arith, derived, enum, gpu, llvm, math, numeric, primitive, typing
+    from flydsl.expr._composed import *
     from flydsl.expr.arith import *
     from flydsl.expr.derived import *
     from flydsl.expr.enum import *

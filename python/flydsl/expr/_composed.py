@@ -1,0 +1,48 @@
+"""Functions of numbers and vectors that no single instruction or operation of MLIR computes."""
+
+from __future__ import annotations
+
+from flydsl._mlir import ir
+from flydsl.expr.math import absf, exp, floats
+from flydsl.expr.values.arith_value import ArithValue
+from flydsl.expr.values.elementwise import Common, common, select
+from flydsl.expr.values.numeric import Boolean, Float32, Numeric, common_type, converted
+from flydsl.expr.values.vector import Vector, as_vector
+from flydsl.trace.builder import fastmath_text
+from flydsl.trace.state import FASTMATH, setting
+
+__all__ = ["sigmoid", "where"]
+
+Operand = Numeric | ir.Value | float
+
+
+def where(condition: Operand, x: Operand, y: Operand) -> Numeric | Vector:
+    """`x` where `condition` is not zero, and `y` elsewhere, as `numpy.where` has it.
+
+    Each of the three may be a number, a vector or a literal, and vectors broadcast. The result has the type of `x + y`,
+    except that two Booleans give a Boolean. Both sides are computed, so guard a load or a division with `if` instead.
+
+    >>> where(True, 1, 2.5)
+    Float32(1.0)
+    """
+    is_raw = any(isinstance(each, ArithValue) and not isinstance(each, Vector) for each in (x, y))
+    dtype = common((x, y), "fx.where", literals_adapt=is_raw, broadcasts=True).dtype
+    shape = common((condition, x, y), "fx.where", broadcasts=True).shape
+    sides = [converted(each, dtype) if shape is None else Common(dtype, shape).convert(each) for each in (x, y)]
+    mask = as_vector(condition)
+    return select(Boolean(condition) if mask is None else mask, *sides)
+
+
+def sigmoid(x: Operand, *, fastmath: object = None) -> Numeric | ArithValue:
+    """The logistic function, `1 / (1 + exp(-x))`, of a number or of each lane of a vector.
+
+    The result has the type of `x`, and an integer counts as a float. Nothing overflows on the way: the infinities give
+    0 and 1, and results near 0 keep their precision. Floats of 16 bits are computed in `Float32`.
+    """
+    both, (value,) = floats("sigmoid", x)
+    wide = Common(common_type(both.dtype, Float32), both.shape)
+    number = wide.wrap(wide.convert(both.wrap(value)))
+    with setting(FASTMATH, FASTMATH.get() if fastmath is None else fastmath_text(fastmath)):
+        small = exp(-absf(number))
+        result = select(number < 0, small, 1) / (1 + small)
+    return both.wrap(both.convert(result))
