@@ -132,6 +132,11 @@ void Hostcall::serve() {
   }
 }
 
+std::string Hostcall::complaint() {
+  const std::lock_guard lock(mutex_);
+  return complaint_;
+}
+
 // The first slot describes the rest: it begins or ends a message, and has a length and the message's number.
 void Hostcall::receive(std::span<u64, 8> slots) {
   const u64 descriptor = slots[0], number = bit(descriptor, 0) ? next_message_++ : descriptor >> 8;
@@ -141,6 +146,7 @@ void Hostcall::receive(std::span<u64, 8> slots) {
   if (!bit(descriptor, 1) || message.empty()) return;
   const std::string line = format_message(std::span(message).subspan(1));
   std::FILE* stream = bit(message[0], 0) ? stderr : stdout;
+  if (stream == stderr && complaint_.empty()) complaint_ = line;
   std::fwrite(line.data(), 1, line.size(), stream);
   std::fflush(stream);
   slots[0] = line.size();

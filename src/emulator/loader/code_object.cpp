@@ -48,6 +48,12 @@ Kernel::Kernel(const CodeObject& owner, const Packed& metadata)
     code_begin_ = u32(segment.address);
     code_ = {reinterpret_cast<const u32*>(owner.memory.get() + segment.address), segment.contents.size() / 4};
   }
+  if (const auto function = owner.elf.symbols.find(name);
+      code_.empty() && function != owner.elf.symbols.end() && function->second.size == 0) {
+    fail(Status::NoBinaryForGpu, "kernel `", name,
+         "` has no instructions. A compiler leaves none of a kernel that always does something undefined, such as "
+         "dividing by zero");
+  }
   prepare_code(start);
   if (const auto& sizes = metadata[".cluster_dims"].items; sizes.size() == 3) {
     for (u32 axis = 0; axis < 3; ++axis) cluster[axis] = u32(std::clamp<u64>(sizes[axis].number, 1, 1024));

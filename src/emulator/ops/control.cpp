@@ -56,9 +56,13 @@ void define_flow(Table& t) {
       .with(kNoImmediate);
   define(t, "s_endpgm", [](Wave& wave, const Instruction&) { wave.state = Wave::Ended; });
   define(t, "s_sleep s_sleep_var s_monitor_sleep", [](Wave& wave, const Instruction&) { wave.state = Wave::Polling; });
-  define(t, "s_trap", [](Wave&, const Instruction& i) {
+  define(t, "s_trap", [](Wave& wave, const Instruction& i) {
     constexpr i64 kDebugTrap = 3;
-    if (i.immediate != kDebugTrap) fail(Status::LaunchFailure, "the kernel trapped, as a failed assertion does");
+    if (i.immediate == kDebugTrap) return;
+    Hostcall* hostcall = wave.group->dispatch.hostcall;
+    throw Fault(Status::LaunchFailure, "fault", u32(std::countr_zero(wave.exec())) % 64,
+                "the kernel trapped, as it does after a failed assertion or in place of a division by a certain zero",
+                Json().add("complaint", hostcall ? hostcall->complaint() : ""));
   });
   define(t, "s_code_end v_illegal",
          [](Wave&, const Instruction&) { fail(Status::LaunchFailure, "an illegal instruction"); });
