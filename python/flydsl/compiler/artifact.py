@@ -24,7 +24,7 @@ from flydsl.utils import env
 # The environment variables with which `build` gives other code, or leaves other files.
 SETTINGS = (
     "FLYDSL_COMPILE_BACKEND", "FLYDSL_SANITIZE", "FLYDSL_DEBUG_ENABLE_DEBUG_INFO", "FLYDSL_DEBUG_PRINT_ORIGIN_IR",
-    "FLYDSL_SANITIZE_MARKS",
+    "FLYDSL_SANITIZE_MARKS", "FLYDSL_ASSERTS",
     "FLYDSL_DUMP_IR", "FLYDSL_DEBUG_DUMP_ASM", "FLYDSL_DUMP_DIR",
 )  # fmt: skip
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from flydsl._mlir import ir
@@ -16,6 +17,7 @@ from flydsl.expr.values.semantics import is_signed
 from flydsl.expr.values.vector import as_vector
 from flydsl.layout import Dynamic
 from flydsl.trace.builder import create
+from flydsl.trace.placeholders import warn_of_placeholders
 from flydsl.trace.state import current_function
 
 # A doubled brace, or a place: the value's number, what else `str.format` would take, and the format.
@@ -73,11 +75,8 @@ def _positions(text: str, places: list[re.Match[str]], count: int) -> list[int]:
     return positions
 
 
-def printf(*args: Any, format_str: str = "") -> None:
-    """Print a line when the code runs. A leading string shows values as `str.format` does; the rest follow it."""
-    current_function("fx.printf")
-    if args and isinstance(args[0], str) and not format_str:
-        format_str, args = args[0], args[1:]
+def c_format(format_str: str, args: Sequence[object]) -> tuple[str, list[ir.Value]]:
+    """The format and the operands with which C's `printf` shows what `fx.printf` is given."""
     marks = list(_PLACE.finditer(format_str))
     positions = _positions(format_str, [mark for mark in marks if mark["number"] is not None], len(args))
     operands: list[ir.Value] = []
@@ -90,4 +89,14 @@ def printf(*args: Any, format_str: str = "") -> None:
     line = " ".join(filter(None, (text, *(_format(each, operands) for each in args[max(positions, default=-1) + 1 :]))))
     if "\0" in line:
         raise ValueError(f"printf cannot print a NUL, which would end the line {line!r}. Leave it out.")
+    return line, operands
+
+
+def printf(*args: Any, format_str: str = "") -> None:
+    """Print a line when the code runs. A leading string shows values as `str.format` does; the rest follow it."""
+    current_function("fx.printf")
+    if args and isinstance(args[0], str) and not format_str:
+        format_str, args = args[0], args[1:]
+    warn_of_placeholders((format_str, *args))
+    line, operands = c_format(format_str, args)
     create("gpu.printf", operands, format=ir.StringAttr.get(line + "\n"))

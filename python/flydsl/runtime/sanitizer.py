@@ -6,6 +6,7 @@ import ctypes
 import json
 import linecache
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -13,12 +14,18 @@ from typing import Any
 from flydsl.runtime import line_table, native
 from flydsl.runtime.arrays import ArrayView
 from flydsl.runtime.errors import DeviceError
+from flydsl.utils import env
 
 __all__ = ["KernelFault", "sanitize"]
 
 Place = tuple[str, int]
 
 _VARIABLE = "FLYDSL_SANITIZE"
+# How a kernel starts the line that it writes when an `assert` fails. The message follows.
+FAILED_ASSERT = "{file}:{line}: an `assert` failed in block {block}, thread {thread}: "
+_FAILURE = re.compile(
+    FAILED_ASSERT.format(file="(.*?)", line=r"(\d+)", block=r"\((.*?)\)", thread=r"\((.*?)\)") + "(.*)"
+)
 # By kind of finding: what the second line of the report shows, and the cure.
 _ADVICE = {
     "global-out-of-bounds": ("", "Guard the access, or pass a tensor that is large enough."),
@@ -71,6 +78,12 @@ def sanitize(enabled: bool = True) -> Iterator[None]:
             os.environ.pop(_VARIABLE, None)
         else:
             os.environ[_VARIABLE] = before
+
+
+def checks_asserts() -> bool:
+    """Whether run-time asserts are compiled: as FLYDSL_ASSERTS says, or else along with the sanitizer's marks."""
+    asked = env.debug.asserts
+    return env.runtime.sanitize and env.runtime.sanitize_marks if asked is None else asked
 
 
 def ask_emulator(function: str, *arguments: object) -> str:
@@ -131,6 +144,10 @@ def explain(error: DeviceError, code_object: bytes, lines: Sequence[Place], arra
     fault.kind, fault.kernel = finding["kind"], finding["kernel"]
     fault.block, fault.thread = tuple(finding["block"]), tuple(finding["thread"])
     fault.place, fault.other_place = place_of("code_address"), place_of("other_code_address")
+    if failure := _FAILURE.match(finding.get("complaint", "")):  # which may come from another wave than the trap
+        fault.kind, fault.place = "assertion", (failure[1], int(failure[2]))
+        fault.block, fault.thread = (tuple(map(int, failure[group].split(","))) for group in (3, 4))
+        finding["problem"] = f"the assertion failed: {failure[5].rstrip(' .')}"
     fault.tensor = finding.get("allocation")
     view = None
     if fault.tensor:
@@ -143,7 +160,11 @@ def explain(error: DeviceError, code_object: bytes, lines: Sequence[Place], arra
         straddles = finding["offset"] < view.nbytes_spanned < end - start
         fault.tensor = view.name
         fault.index = _index_at(view, start + view.nbytes_spanned if straddles else finding["address"])
-    hint = "" if lines or fault.kind == "stopped" else f"\nWith {_VARIABLE}=1 this names the line of Python."
+    hint = (
+        ""
+        if lines or fault.kind in ("stopped", "assertion")
+        else f"\nWith {_VARIABLE}=1 this names the line of Python."
+    )
     fault.args = (_describe(fault, finding, view) + hint,)
     fault.flydsl_place = fault.place  # type: ignore[attr-defined]
     return fault

@@ -49,6 +49,7 @@ class Trace:
     escaped: Exception | None = None  # one that left a run-time branch or loop
     refusal: Exception | None = None  # one that holds even if the program catches it
     memo_keys: set[int] = field(default_factory=set)  # the hashes of the run-time values that may be hashed
+    placeholders: set[str] = field(default_factory=set)  # the texts that have stood for run-time values
     externals: dict[str, str] = field(default_factory=dict)  # the signature of each external function, by its symbol
     bitcode: dict[str, Bitcode] = field(default_factory=dict)  # what defines them, by its path
     definers: dict[str, Bitcode] = field(default_factory=dict)  # the file that `link_extern` gave each, by its symbol

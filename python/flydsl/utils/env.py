@@ -190,6 +190,13 @@ class _Positive(EnvOption[float | None]):
         return float(raw)
 
 
+class _SwitchOrUnset(EnvOption[bool | None]):
+    wanted = "1 or 0"
+
+    def parse_value(self, raw: str) -> bool:
+        return OptBool().parse_value(raw)
+
+
 class _SwitchOrReport(OptStr):
     wanted = "1, 0 or report"
 
@@ -245,6 +252,7 @@ class DebugEnvManager(EnvManager):
     """What the compiler shows of its work."""
 
     env_prefix = "DEBUG"
+    asserts = _SwitchOrUnset(None, "FLYDSL_ASSERTS", "Compile run-time asserts; if unset, the sanitizer decides")
     ast_diff = OptBool(description="Has no effect")
     dump_asm = OptBool(description="Write the assembly")
     dump_dir = OptPath("~/.flydsl/debug", "FLYDSL_DUMP_DIR", "Where dumps go")

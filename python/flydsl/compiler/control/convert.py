@@ -10,6 +10,7 @@ from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodTyp
 from typing import Any
 
 from flydsl.compiler.control import source, texts
+from flydsl.compiler.control.advice import advised, library_of
 from flydsl.compiler.control.flow import Flow, look_up
 from flydsl.compiler.control.kinds import is_global_class, is_ours
 from flydsl.compiler.control.losses import needs_known_value
@@ -156,6 +157,8 @@ def callee(function: Any) -> Any:
     chosen = _stand_in(function)
     if chosen is function and _is_own(function):
         _OWN[id(subject)] = subject
+    elif library := library_of(function):
+        return functools.partial(advised, library, getattr(function, "__name__", kind.__name__), chosen)
     return chosen
 
 

@@ -9,6 +9,8 @@ from typing import Any
 
 from flydsl._mlir import ir
 from flydsl.compiler.control import tables, writes
+from flydsl.compiler.control.advice import known_range
+from flydsl.compiler.control.assertions import holds, holds_or_vanishes
 from flydsl.compiler.control.branches import Arm, trace_branch
 from flydsl.compiler.control.carried import Names
 from flydsl.compiler.control.iterators import guarded_items
@@ -222,6 +224,8 @@ class Flow:
     table, into_table = staticmethod(tables.table), staticmethod(tables.into_table)
     on_the_way, before_handler = staticmethod(tables.on_the_way), staticmethod(before_handler)
     yield_values, close_loop = staticmethod(yield_values), staticmethod(close_loop)
+    holds, holds_or_vanishes = staticmethod(holds), staticmethod(holds_or_vanishes)
+    known_range = staticmethod(known_range)
     known_true, known_false = _Singleton(True), _Singleton(False)
 
     def augment(self, target: object, name: str, value: object) -> object:

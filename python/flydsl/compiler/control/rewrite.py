@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from flydsl.compiler.control import syntax
+from flydsl.compiler.control.advice import backwards
 from flydsl.compiler.control.jumps import can_lower, is_range, lower_jumps
 from flydsl.compiler.control.memos import mark_memos
 from flydsl.compiler.control.patterns import KnownSingletons, lower_match
@@ -71,6 +72,7 @@ class _Rewriter:
         self.visitors = _VISITORS
         self.shared: set[str] = set()
         self.on_the_way: set[ast.AST] = set()
+        self.reversed: set[ast.AST] = set()
         positional = [*function.args.posonlyargs, *function.args.args]
         self.first_parameter = positional[0].arg if positional else None
 
@@ -157,6 +159,8 @@ class _Rewriter:
     def visit_Attribute(self, node: ast.Attribute | ast.Subscript) -> ast.AST:
         way = _way_to(node)
         self.on_the_way.update(way)
+        if isinstance(node, ast.Subscript) and is_range(node.value) and ast.unparse(node.slice) == "::-1":
+            self.reversed.add(node.value)
         self.generic_visit(node)
         may_look_up = isinstance(node, ast.Subscript) and not isinstance(node.slice, _NO_NUMBERS)
         if type(node.ctx) is ast.Load:
@@ -180,6 +184,15 @@ class _Rewriter:
             return node
         operands = (name_at(node, node.target.id), literal(node, _IN_PLACE[type(node.op)]), self.visit(node.value))
         return assign(node, node.target, flow_call(node, "augment", *operands))
+
+    def visit_Assert(self, node: ast.Assert) -> ast.AST:
+        """It stays an `assert`, so a known condition raises what Python raises, and `python -O` removes it."""
+        source, binds = literal(node, ast.unparse(node.test)), _binds(node.test)
+        test, node.msg = self.test(node.test), node.msg and self.visit(node.msg)
+        message = _thunk(node.msg if node.msg and not _binds(node.msg) else source)
+        method, subject = ("holds", test) if binds else ("holds_or_vanishes", _thunk(test))
+        node.test = flow_call(node, method, subject, message)
+        return node
 
     def visit_Try(self, node: ast.Try | ast.With) -> ast.AST:
         """A handler must not take what only some paths lack for something that is missing."""
@@ -306,8 +319,14 @@ class _Rewriter:
         if syntax.is_flow_call(node):
             node.args = self.block(node.args)
             return node
+        if called_name(node) == "reversed":
+            self.reversed.update(node.args)
+        is_counted = node in self.reversed and 1 <= len(node.args) <= 3 and is_range(node)
+        reverse = backwards(node.args) if is_counted else None
         self.generic_visit(node)
         self.is_constant = was_constant
+        if is_range(node) and not node.keywords:
+            return flow_call(node, "known_range", node.func, literal(node, reverse), *node.args)
         name = node.func.id if isinstance(node.func, ast.Name) else None
         if name == "super" and not node.args and self.first_parameter:
             node.args = [name_at(node, "__class__"), name_at(node, self.first_parameter)]
@@ -323,7 +342,7 @@ _IN_GENERATORS = {
     kind: _VISITORS[kind]
     for kind in (
         *(ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Attribute, ast.Subscript, ast.AugAssign, ast.Call),
-        *(ast.Compare, ast.Set, ast.Starred, ast.comprehension, ast.match_case),
+        *(ast.Compare, ast.Set, ast.Starred, ast.comprehension, ast.match_case, ast.Assert),
     )
 }
 

@@ -26,6 +26,7 @@ from flydsl.expr.values.numeric import (
 )
 from flydsl.expr.values.semantics import OPERATORS, Operator
 from flydsl.trace.builder import constant, element_of, emit, fastmath_attribute, is_building, own_fastmath, with_element
+from flydsl.trace.placeholders import placeholder
 from flydsl.trace.state import MODULES
 
 
@@ -169,7 +170,10 @@ class ArithValue(ir.Value):
         return ir.Value.__hash__(self)
 
     def __str__(self) -> str:
-        return "?"
+        return placeholder(self)
+
+    def __format__(self, spec: str) -> str:
+        return placeholder(self, spec=spec) if spec else str(self)
 
     def __repr__(self) -> str:
         return f"ArithValue({self.type})"

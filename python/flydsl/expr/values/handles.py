@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from flydsl._mlir import ir
 from flydsl.errors import CompileError, locate
 from flydsl.trace.builder import emit, place_of
+from flydsl.trace.placeholders import placeholder
 from flydsl.trace.state import TRACE, Trace, current_trace
 
 _T = TypeVar("_T")
@@ -79,6 +80,10 @@ class Handled(_LikeMlir):
 
     def ir_value(self) -> Any:
         return self.__extract_to_ir_values__()[0]
+
+    def __str__(self) -> str:
+        text = repr(self)
+        return placeholder(self, text) if "?" in text else text
 
 
 def behind(value: Any) -> Any:

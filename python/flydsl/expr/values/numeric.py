@@ -16,6 +16,7 @@ from flydsl.expr.values.rounding import float_bits, round_float, round_integer
 from flydsl.expr.values.semantics import OPERATORS, Operator
 from flydsl.trace.builder import constant, emit
 from flydsl.trace.hashing import refuse_hashing
+from flydsl.trace.placeholders import placeholder
 from flydsl.trace.protocol import Slot
 
 _BY_MLIR_NAME: dict[str, type[Numeric]] = {}
@@ -238,7 +239,8 @@ class Numeric(metaclass=NumericMeta):
         if not self.is_static():
             raise RuntimeError(
                 f"this {type(self)} is known only at run time, but Python needs a number here. Use fx.range_constexpr "
-                "for a loop whose variable must be known, or declare the argument as fx.Constexpr."
+                "for a loop whose variable must be known, or declare the argument as fx.Constexpr. For a function of "
+                '`math`, use its like, such as fx.exp; to print the value, fx.printf("x = {}", x).'
             )
         return self.value
 
@@ -255,7 +257,10 @@ class Numeric(metaclass=NumericMeta):
         return hash((type(self), hash(self.value)))
 
     def __str__(self) -> str:
-        return str(self.value) if self.is_static() else "?"
+        return str(self.value) if self.is_static() else placeholder(self)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.value, spec) if self.is_static() else placeholder(self, spec=spec)
 
     def __repr__(self) -> str:
         return f"{type(self)}({self})"
@@ -339,7 +344,7 @@ NO_TRUTH_VALUE = (
     "this value is known only at run time, but Python needs its truth here. `if`, `while`, `and`, `or` and `not` take "
     "run-time values in kernels, launchers and the functions that they call, if Python has their source. "
     "Decorate any other function (a property, an operator, a callback) with @flyc.jit; use fx.min and fx.max for "
-    "min and max; and keep the conditions of `assert`, comprehensions and fx.const_expr known at compile time."
+    "min and max; and keep the conditions of comprehensions and fx.const_expr known at compile time."
 )
 
 

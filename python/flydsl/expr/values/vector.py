@@ -32,6 +32,7 @@ from flydsl.expr.values.numeric import (
 )
 from flydsl.expr.values.semantics import Operator
 from flydsl.trace.builder import create, emit, fastmath_attribute, int_type, is_building, pure, vector_type
+from flydsl.trace.placeholders import placeholder
 from flydsl.trace.state import MODULES, TRACE
 
 Shape = tuple[Any, ...]
@@ -412,7 +413,8 @@ class Vector(ArithValue):
     def __repr__(self) -> str:
         return f"Vector({self.type} o {self._shape}, {self._dtype})"
 
-    __str__ = __repr__
+    def __str__(self) -> str:
+        return placeholder(self, repr(self))
 
     @classmethod
     def __construct_from_ir_values__(cls, values: list[ir.Value], example: Any = None) -> Vector:
