@@ -37,6 +37,8 @@ TORCH_PACKAGES = "torch-packages"
 SEARCH_PATH = ("", "Library/bin", "Scripts", "Lib/site-packages/cmake/data/bin", "Lib/site-packages/bin")
 OUR_DISTRIBUTIONS = ("flydsl", "flash_attn")
 WITHOUT_TORCH = "FLYDSL_TEST_WITHOUT_TORCH"  # if set, the environment has no torch, for child processes too
+# Without the preloader, a process cannot start if Linux happens to put its heap at an address that Windows fixes.
+DEBIAN_PACKAGES = "wine wine64 wine64-preloader"
 DEFAULT_TIMEOUT = 1800.0
 # Wine has imitations of these, but a clean Windows lacks them: they come with Visual C++'s redistributables.
 NOT_IN_WINDOWS = (
@@ -44,10 +46,12 @@ NOT_IN_WINDOWS = (
     "vcruntime140", "vcruntime140_1",
     *(f"{name}{release}" for name in ("atl", "msvcp", "msvcr", "vcomp") for release in (70, 71, 80, 90, 100, 110, 120)),
 )  # fmt: skip
-DLL_OVERRIDES = (
+QUIET_OVERRIDES = (
     "winedbg.exe=d",  # a crash ends the program instead of waiting in a debugger
     "mscoree,mshtml,winemenubuilder.exe=d",  # no offer to download .NET or a browser, no desktop entries
     "wbemprox=d",  # Python's `platform` module can stall in Wine's WMI
+)
+RUNTIME_OVERRIDES = (
     "ucrtbase=n,b",  # Microsoft's own where a program brings it; Windows has one too
     f"{','.join(NOT_IN_WINDOWS)}=n",
 )
@@ -141,7 +145,7 @@ def _wine_environment(wine_prefix: Path) -> dict[str, str]:
         "OPENBLAS_CORETYPE": "Sandybridge",  # on Zen 5, the Haswell kernel of NumPy's Windows wheel crashes here
         "WINEPREFIX": str(wine_prefix),
         "WINEARCH": "win64",
-        "WINEDLLOVERRIDES": ";".join(DLL_OVERRIDES),
+        "WINEDLLOVERRIDES": ";".join((*QUIET_OVERRIDES, *RUNTIME_OVERRIDES)),
         **activation(PREFIX),
         # pytest's bytecode holds absolute paths, so the two systems must not share it.
         "PYTHONPYCACHEPREFIX": windows_path(HOME / "pyc"),
@@ -185,11 +189,13 @@ def _run_and_stop(command: Sequence[str], env: Mapping[str, str], timeout: float
 
 def install_windows() -> None:
     if not (shutil.which("wine") and shutil.which("wineserver")):
-        raise TaskError("Wine was not found. Install it, for instance with `apt-get install wine wine64`.")
+        raise TaskError(f"Wine was not found. Install it, for instance with `apt-get install {DEBIAN_PACKAGES}`.")
     version = subprocess.run(["wine", "--version"], capture_output=True, text=True, timeout=60, check=False).stdout
-    with _once(TEMPLATE, version) as stale:
+    # Wine's setup needs its own imitations. Without them it silently leaves most of the registry out.
+    setup = {"WINEDLLOVERRIDES": ";".join(QUIET_OVERRIDES)}
+    with _once(TEMPLATE, f"{version}{setup}") as stale:
         # The first command in an empty prefix creates it.
-        if stale and _run_and_stop(["winecfg", "-v", "win10"], _wine_environment(TEMPLATE), 600):
+        if stale and _run_and_stop(["winecfg", "-v", "win10"], _wine_environment(TEMPLATE) | setup, 600):
             raise TaskError(f"Wine could not create {TEMPLATE}. Set WINEDEBUG=err+all to see why.")
     for name in NOT_IN_WINDOWS:  # else a search would end at the imitation, and never come to PATH
         (TEMPLATE / "drive_c/windows/system32" / f"{name}.dll").unlink(missing_ok=True)

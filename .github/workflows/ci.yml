@@ -41,7 +41,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.13"
-      - run: sudo apt-get update && sudo apt-get install -y --no-install-recommends wine wine64
+      - run: sudo apt-get update && sudo apt-get install -y --no-install-recommends wine wine64 wine64-preloader
       - run: python tasks/bootstrap.py run test-windows
       - run: python tasks/bootstrap.py run test-package --quick
 

@@ -60,6 +60,12 @@ def test_only_microsofts_own_cpp_runtime_loads(mark):
     assert said == "False\n" and "Could not find module 'msvcr120.dll'" in complaint
 
 
+def test_windows_is_installed_whole(mark):
+    """The user's own temporary folder is among the last things that Wine's setup registers."""
+    said, _ = start("import os; print(os.environ['TEMP'].startswith(os.environ['USERPROFILE']))", mark).communicate()
+    assert said == "True\n"
+
+
 def test_a_command_that_hangs_is_stopped_with_its_children(mark):
     process = start(f"{LEAVE_A_CHILD}; time.sleep(600)", mark, "--timeout", "5")
     assert "was stopped after 5 s" in process.communicate(timeout=120)[1]
