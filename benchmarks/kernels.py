@@ -19,9 +19,9 @@ from typing import NamedTuple
 import numpy as np
 
 from flydsl import codeobject, kernels, runtime
-from flydsl.aot.signature import scalar_bits
 from flydsl.cli.text import table
 from flydsl.runtime import arrays, bytecode, devices
+from flydsl.runtime.abi import DTYPES
 from flydsl.runtime.profile import profile
 
 HERE = Path(__file__).resolve().parent
@@ -121,7 +121,7 @@ def triton_runner(ask, case, setting, device):
     sizes = (*grid, 1, setting[-1] * family.wave_size, 1, 1, answer["lds_bytes"], 0)
     program.launch(kernel.name, [(64, program.constant(n)) for n in sizes], [(w, [at]) for at, w in enumerate(widths)])
     executable = runtime.Executable(code_object, program.to_bytes(), device.target)
-    scalars = [scalar_bits("f32" if isinstance(each, float) else "i32", each, "") for each in case.scalars]
+    scalars = [DTYPES["f32" if isinstance(each, float) else "i32"].encode(each, "") for each in case.scalars]
 
     def run(*operands):
         views = [arrays.describe(each, f"operand {at}") for at, each in enumerate(operands)]

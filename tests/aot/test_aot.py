@@ -11,7 +11,7 @@ import pytest
 import flydsl.compiler as flyc
 import flydsl.expr as fx
 from flydsl import aot, cli, codeobject, runtime
-from flydsl.aot import container, signature
+from flydsl.aot import container
 from flydsl.targets import TARGETS
 from support import no_compiler
 
@@ -157,7 +157,7 @@ def test_scalars_are_rounded_as_numpy_rounds(name, dtype):
     values = np.append(values[~np.isnan(values)], np.float32([0, -0.0, np.inf, 3.4e38, 1.00390625, 65520]))
     with np.errstate(over="ignore"):
         wanted = values.astype(dtype).view(f"u{np.dtype(dtype).itemsize}")
-    assert [signature.scalar_bits(name, float(each), "x") for each in values] == wanted.tolist()
+    assert [runtime.abi.DTYPES[name].encode(float(each), "x") for each in values] == wanted.tolist()
 
 
 def command(*words):

@@ -5,7 +5,7 @@ import pytest
 
 import flydsl.compiler as flyc
 import flydsl.expr as fx
-from flydsl.aot.signature import scalar_bits
+from flydsl.runtime.abi import DTYPES
 
 INTEGERS = {"i8": fx.Int8, "u8": fx.Uint8, "i32": fx.Int32, "u32": fx.Uint32, "i64": fx.Int64, "u64": fx.Uint64}
 EDGES = sorted({sign * 2**bits + step for sign in (1, -1) for bits in (0, 7, 8, 31, 32, 63, 64) for step in (-1, 0)})
@@ -40,10 +40,10 @@ def test_an_integer_arrives_as_itself_or_is_refused(run, name):
                 run(launch, out, number)
     for number in EDGES if name else ():
         if number in fitting:
-            assert scalar_bits(name, number, "n") == number % 2**annotation.width
+            assert DTYPES[name].encode(number, "n") == number % 2**annotation.width
         else:
             with pytest.raises(ValueError, match=f"`n` is {number}, which is no {name}"):
-                scalar_bits(name, number, "n")
+                DTYPES[name].encode(number, "n")
 
 
 def test_bits_are_passed_as_the_error_says(run):

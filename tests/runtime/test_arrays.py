@@ -103,7 +103,7 @@ def test_a_gpu_array_is_asked_not_to_synchronise():
         (np.zeros(2, ">f4"), TypeError, r"is big-endian .* Pass `weights.astype\('float32'\)`"),
         (np.zeros(2, "i1,f4")["f1"], ValueError, "not whole elements of 4 bytes"),
         (Producer(BASE, lambda t: setattr(t, "device_type", dlpack.CUDA)), ValueError, "DLPack type 2"),
-        (Producer(BASE, lambda t: setattr(t, "lanes", 4)), TypeError, "Use one of: int8"),
+        (Producer(BASE, lambda t: setattr(t, "lanes", 4)), TypeError, "Use one of: bool, int8"),
         (Producer(np.zeros(2, ">f4")), ValueError, "cannot be read through DLPack"),
     ],
 )

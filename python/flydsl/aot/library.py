@@ -13,7 +13,7 @@ from typing import Any
 from flydsl.aot import container, signature
 from flydsl.aot.container import Code, Entry, PackError
 from flydsl.codeobject import KernelInfo, read_kernels
-from flydsl.runtime import devices
+from flydsl.runtime import abi, calls, devices
 from flydsl.runtime.executable import Executable
 from flydsl.utils.dynamo import outside_torch_compile
 
@@ -36,7 +36,8 @@ class Function:
         return tuple(self.entry.codes)
 
     @cached_property
-    def types(self) -> dict[str, signature.Type]:
+    def types(self) -> dict[str, abi.Parameter]:
+        """The parameter of each argument that a call passes."""
         return {name: signature.parse_type(text) for name, text in self.entry.arguments}
 
     @cached_property
@@ -69,16 +70,13 @@ class Function:
         except TypeError as error:
             fixed = f" These were compiled in: {', '.join(self.entry.constants)}." if self.entry.constants else ""
             raise TypeError(f"{self.name}({', '.join(self.types)}): {error}.{fixed}") from None
-        slots, views, stream = [], [], None
-        for name, kind in self.types.items():
+        call = calls.Call()
+        for name, text in self.entry.arguments:
             if name not in given:
                 raise TypeError(f"{self.name}({', '.join(self.types)}): the argument `{name}` is missing.")
-            own, view = signature.to_slots(kind, given[name], name)
-            slots += own
-            views += [view] if view else []
-            stream = given[name] if kind.kind == "stream" else stream
-        device = devices.choose(views, stream)
-        self.executable(device.arch).run(device, slots, views)
+            call.add_checked(self.types[name], given[name], name, text)
+        device = devices.choose(call.arrays, call.stream)
+        self.executable(device.arch).run(device, call.slots, call.arrays)
 
 
 class Library(Mapping[str, Function]):

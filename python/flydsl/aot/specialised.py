@@ -5,29 +5,28 @@ from __future__ import annotations
 import ast
 import inspect
 from collections.abc import Mapping
-from typing import Any
 
 from flydsl.aot import signature
 from flydsl.aot.container import Code, Entry
-from flydsl.aot.signature import Open, SignatureError
-from flydsl.compiler import hints, parameters
+from flydsl.aot.signature import SignatureError
+from flydsl.compiler import hints
 from flydsl.compiler.artifact import Artifact, build
-from flydsl.compiler.binding import ARRAY_DTYPES, signature_of
+from flydsl.compiler.binding import is_a, signature_of
 from flydsl.compiler.frontend import Traced, trace_launcher
 from flydsl.compiler.jit_function import JitFunction
-from flydsl.expr import Constexpr, Numeric, Pointer, PointerType, Stream, Tensor
+from flydsl.compiler.parameters import LANGUAGE_DTYPES
+from flydsl.expr import Constexpr, Numeric, Pointer, Stream, Tensor
+from flydsl.runtime import abi
 from flydsl.targets import Target
 
-_DTYPES = {short: ARRAY_DTYPES[name] for short, name in signature.DTYPES.items()}
-_ANNOTATED = {dtype: short for short, dtype in _DTYPES.items()} | {int: "i32", float: "f32", bool: "bool"}
-_KINDS = {Tensor: "array", Pointer: "pointer", Stream: "stream", Numeric: "scalar"}
+_DTYPES = {short: LANGUAGE_DTYPES[dtype] for short, dtype in abi.DTYPES.items()}
+_ANNOTATED: dict[object, str] = {int: "i32", float: "f32", bool: "bool"}
+_ANNOTATED |= {dtype: short for short, dtype in _DTYPES.items()}
+_KINDS = {Tensor: abi.Array, Pointer: abi.Address, Stream: abi.Queue, Numeric: abi.Scalar}
+_SLOT_NAMES = {"shape": "{}.shape[{}]", "stride": "{}.strides[{}]"}
 
 
-def _is_a(annotation: Any, kind: type) -> bool:
-    return isinstance(annotation, type) and issubclass(annotation, kind)
-
-
-def _literal(text: str, name: str) -> Any:
+def _literal(text: str, name: str) -> object:
     try:
         return _DTYPES[text] if text in _DTYPES else ast.literal_eval(text)
     except (ValueError, SyntaxError):
@@ -36,39 +35,24 @@ def _literal(text: str, name: str) -> Any:
         ) from None
 
 
-def _named(launcher: JitFunction, text: str) -> dict[str, Any]:
+def _named(launcher: JitFunction, text: str) -> dict[str, object]:
     """The signature's text as a mapping, in which a constant has its value and anything else its type's text."""
-    names, given = list(launcher.annotations), dict[str, Any]()
+    names, given = list(launcher.annotations), dict[str, object]()
     for position, (name, item) in enumerate(signature.split(text)):
         if name is None and position >= len(names):
             raise SignatureError(f"the signature has more items than the {len(names)} parameters: {', '.join(names)}.")
         name = name or names[position]
         if name in given:
             raise SignatureError(f"the signature gives `{name}` twice.")
-        is_constant = _is_a(launcher.annotations.get(name), Constexpr) or item == "None"
+        is_constant = is_a(launcher.annotations.get(name), Constexpr) or item == "None"
         given[name] = _literal(item, name) if is_constant else item
     return given
-
-
-def _parameter(name: str, kind: signature.Type) -> parameters.Parameter:
-    if kind.kind == "stream":
-        return parameters.Queue()
-    dtype = _DTYPES[kind.dtype]
-    if kind.kind == "scalar":
-        return parameters.Scalar(dtype)
-    if kind.kind == "pointer":
-        return parameters.Address(PointerType.get(dtype, None, kind.alignment))
-    shape, strides = (
-        tuple(parameters.Unknown(width, each.divisor) if isinstance(each, Open) else each for each in entries)
-        for entries, width in ((kind.shape, 64 if kind.is_long else 32), (kind.strides, 64))
-    )
-    return parameters.Array(name, dtype, shape, strides, kind.alignment, False, kind.is_long)
 
 
 class Specialised:
     """A launcher with a signature. Parameters that it leaves out get their annotated type, or their default."""
 
-    def __init__(self, launcher: Any, given: str | Mapping[str, Any]) -> None:
+    def __init__(self, launcher: object, given: str | Mapping[str, object]) -> None:
         if not isinstance(launcher, JitFunction):
             raise TypeError(f"only a @flyc.jit function can be compiled ahead of time, not {launcher!r}.")
         self.launcher, self.name = launcher, launcher.func.__name__
@@ -76,43 +60,49 @@ class Specialised:
         if unknown := sorted(self._given.keys() - launcher.annotations.keys()):
             raise SignatureError(f"{self.name} has no `{unknown[0]}`. It takes: {', '.join(launcher.annotations)}.")
         self._hints = hints.merged(launcher.compile_hints, hints.AMBIENT.get())
-        self._types: dict[str, signature.Type] = {}
-        self._defaults: dict[str, Any] = {}
+        self._types: dict[str, str] = {}
+        self._defaults: dict[str, object] = {}
         self._constants: dict[str, str] = {}
         self._parameters = {name: self._take(each) for name, each in launcher.signature.parameters.items()}
 
-    def _take(self, declared: inspect.Parameter) -> parameters.Parameter:
+    def _take(self, declared: inspect.Parameter) -> abi.Parameter:
         name, default = declared.name, declared.default
-        annotation: Any = self.launcher.annotations[name]
-        implied = "stream" if _is_a(annotation, Stream) else _ANNOTATED.get(annotation)
+        annotation = self.launcher.annotations[name]
+        implied = "stream" if is_a(annotation, Stream) else _ANNOTATED.get(annotation)
         value = self._given.get(name, implied or default)
         if value is declared.empty:
-            example = "128" if _is_a(annotation, Constexpr) else "*f32" if _is_a(annotation, Pointer) else "f32[?,?]"
+            example = "128" if is_a(annotation, Constexpr) else "*f32" if is_a(annotation, Pointer) else "f32[?,?]"
             raise SignatureError(f"the signature lacks `{name}` of {self.name}. Add it, as in `{name}={example}`.")
-        if _is_a(annotation, Constexpr) or value is None:
+        if is_a(annotation, Constexpr) or value is None:
             self._constants[name] = value.__name__ if inspect.isroutine(value) else repr(value)
-            return parameters.Static(signature_of(value), value)
+            return abi.Static(signature_of(value), value)
         if not isinstance(value, str):
             raise SignatureError(f"`{name}` is no Constexpr, so it needs a type such as `i32`, not {value!r}.")
-        kind = self._types[name] = signature.parse_type(value)
-        wanted = next((each for base, each in _KINDS.items() if _is_a(annotation, base)), kind.kind)
-        if wanted != kind.kind or (_is_a(annotation, Numeric) and implied not in (None, kind.dtype)):
-            raise SignatureError(f"`{name}` is annotated fx.{annotation.__name__}, so it cannot be `{kind.text}`.")
+        text = self._types[name] = signature.compact(value)
+        parameter = signature.parse_type(text)
+        for base, wanted in _KINDS.items():
+            is_other_number = base is Numeric and implied not in (None, text)
+            if is_a(annotation, base) and (type(parameter) is not wanted or is_other_number):
+                raise SignatureError(f"`{name}` is annotated fx.{annotation.__name__}, so it cannot be `{text}`.")
         default = default.value if isinstance(default, (Numeric, Stream)) else default
-        if kind.kind == "stream" or isinstance(default, (int, float)):
-            self._defaults[name] = None if kind.kind == "stream" else default
-        return _parameter(name, kind)
+        if isinstance(parameter, abi.Queue) or isinstance(default, (int, float)):
+            self._defaults[name] = None if isinstance(parameter, abi.Queue) else default
+        return parameter
 
     @property
     def slot_names(self) -> list[str]:
-        return [slot for name, kind in self._types.items() for slot in kind.slot_names(name)]
+        """What each of the launcher's slots holds."""
+        slots = ((name, slot) for name, parameter in self._parameters.items() for slot in parameter.slots)
+        return [_SLOT_NAMES.get(slot.role, "{}").format(name, slot.axis) for name, slot in slots]
 
     def trace(self, target: Target) -> Traced:
+        """Its MLIR and its host program, for a target."""
         return trace_launcher(self.launcher, self._parameters, target, self._hints)
 
     def build(self, target: Target) -> Artifact:
+        """Its code for a target."""
         return build(self.trace(target))
 
     def entry(self, codes: Mapping[str, Code]) -> Entry:
-        arguments = tuple((name, kind.text) for name, kind in self._types.items())
-        return Entry(arguments, codes, self._defaults, self._constants)
+        """What a pack stores, with the code for each architecture."""
+        return Entry(tuple(self._types.items()), codes, self._defaults, self._constants)

@@ -9,10 +9,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from flydsl._mlir import ir
-from flydsl.compiler.binding import ARRAY_DTYPES
 from flydsl.compiler.context import CompilationContext
 from flydsl.compiler.frontend import Traced
+from flydsl.compiler.parameters import LANGUAGE_DTYPES
 from flydsl.errors import CompileError as DSLCompileError  # noqa: F401
+from flydsl.runtime.abi import ELEMENTS
 from flydsl.toolchain import Compiled
 
 # Upstream hashes the files in these folders. Here the key is the traced code itself, so the list is never read.
@@ -63,6 +64,6 @@ def resolve_signature(func: Callable[..., object]) -> inspect.Signature:
 
 def torch_dtype_to_mlir_type(dtype: object) -> ir.Type:
     """The type of the elements that a launcher sees in a tensor of this dtype."""
-    if (name := str(dtype).removeprefix("torch.")) not in ARRAY_DTYPES:
-        raise TypeError(f"the dtype {dtype} is not supported. Use one of: {', '.join(ARRAY_DTYPES)}.")
-    return ARRAY_DTYPES[name].ir_type
+    if (name := str(dtype).removeprefix("torch.")) not in ELEMENTS:
+        raise TypeError(f"the dtype {dtype} is not supported. Use one of: {', '.join(ELEMENTS)}.")
+    return LANGUAGE_DTYPES[ELEMENTS[name]].ir_type

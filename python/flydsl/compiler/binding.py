@@ -1,34 +1,35 @@
-"""Takes a call's arguments apart: into parameters, which choose the code, and slots, which the code receives."""
+"""Finds the parameter for each argument of a call, by its annotation and the language's wrappers around it."""
 
 from __future__ import annotations
 
 import ctypes
 import inspect
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field, is_dataclass
+from dataclasses import is_dataclass
 from numbers import Number
 from types import FunctionType, MethodType
-from typing import Any
+from typing import TypeGuard, TypeVar, cast
 
-from flydsl.compiler import parameters
-from flydsl.compiler.jit_argument import JitArgumentRegistry, PointerArgument, TensorArgument, unit_axis
-from flydsl.compiler.parameters import Parameter, Unknown
+from flydsl.compiler.jit_argument import JitArgumentRegistry, PointerArgument, TensorArgument
+from flydsl.compiler.parameters import LANGUAGE_DTYPES, abi_dtype, address_of
 from flydsl.compiler.scalars import known_argument
 from flydsl.expr._annotations import Constexpr, Stream
 from flydsl.expr._composite import Composite
-from flydsl.expr._pointer import Pointer, PointerType, natural_alignment
+from flydsl.expr._pointer import Pointer, PointerType
 from flydsl.expr._tensor import Tensor
-from flydsl.expr.values.numeric import DTYPES, Int32, Numeric, Uint8, literal_dtype
-from flydsl.runtime import arrays
-from flydsl.runtime.handles import stream_handle
+from flydsl.expr.values.numeric import Numeric, literal_dtype
+from flydsl.runtime import abi, arrays, calls
 from flydsl.trace.protocol import c_abi_spec
 
-ARRAY_DTYPES = {dtype.array_name: dtype for dtype in DTYPES if dtype.array_name} | {"float4_e2m1fn_x2": Uint8}
-_SLOT = (1 << 64) - 1
+_T = TypeVar("_T")
+_C_TYPES: dict[type, abi.DType] = {
+    ctypes.c_float: abi.DTYPES["f32"],
+    ctypes.c_double: abi.DTYPES["f64"],
+    ctypes.c_void_p: abi.POINTER,
+}
 
 
-def _is_a(annotation: Any, kind: type) -> bool:
+def is_a(annotation: object, kind: type[_T]) -> TypeGuard[type[_T]]:
+    """Whether an annotation is this class, or one derived from it."""
     return isinstance(annotation, type) and issubclass(annotation, kind)
 
 
@@ -36,13 +37,13 @@ def _speaks_for_itself(value: object) -> bool:
     return hasattr(value, "__c_abi_spec__") and arrays.is_tensor_like(value)
 
 
-def signature_of(value: Any) -> Any:
+def signature_of(value: object) -> tuple[object, ...]:
     """Equal for two static values only if they are alike in type as well: 1, 1.0 and True differ."""
     if isinstance(value, (tuple, list, int, float, str, bytes)) and getattr(value, "__dict__", None):
         return (type(value), id(value))  # it is more than its value
     if isinstance(value, (tuple, list)):
         return (type(value), *map(signature_of, value))
-    if type(value) in (set, frozenset):
+    if type(value) is set or type(value) is frozenset:
         return (type(value), frozenset(map(signature_of, value)))
     if type(value) is dict:
         return (dict, *map(signature_of, value.items()))
@@ -60,132 +61,96 @@ def signature_of(value: Any) -> Any:
     return (type(value), id(value))
 
 
-def extent_classes(shape: Sequence[int], strides: Sequence[int], size: int) -> tuple[bool, bool, bool]:
-    """Whether an array of elements of `size` bytes needs 64-bit extents, needs 64-bit strides, and spans 4 GiB."""
-    span = 0 if 0 in shape else 1 + sum((extent - 1) * abs(step) for extent, step in zip(shape, strides, strict=True))
-    return max(math.prod(shape), *shape, 0) >= 2**31, span >= 2**31, span * size >= 2**32
+class Call(calls.Call):
+    """A call that is taken apart into parameters, which choose the code, and slots, which the code receives."""
 
+    def __init__(self, *, is_run: bool) -> None:
+        super().__init__()
+        self.is_run = is_run  # if not, it is only compiled for, and its tensors need no memory
+        self.parameters: dict[str, abi.Parameter] = {}
+        # The objects that a trace is handed, by the argument's name. It may read their attributes.
+        self.compiled_in: list[tuple[str, object]] = []
+        self.is_described = True  # whether equal parameters mean equal code
 
-@dataclass
-class Call:
-    """One call's arguments, as the runtime takes them."""
-
-    parameters: dict[str, Parameter] = field(default_factory=dict)
-    slots: list[int] = field(default_factory=list)
-    arrays: list[arrays.ArrayView] = field(default_factory=list)
-    stream: Any = None
-    # The objects that a trace is handed, by the argument's name. It may read their attributes.
-    compiled_in: list[tuple[str, Any]] = field(default_factory=list)
-    is_described: bool = True  # whether equal parameters mean equal code
-    is_run: bool = True  # if not, it is only compiled for, and its tensors need no memory
-
-    def add(self, name: str, value: Any, annotation: Any) -> None:
+    def add(self, name: str, value: object, annotation: object) -> None:
+        """Take the next argument."""
         self.parameters[name] = self._bind(name, value, annotation)
 
-    def _bind(self, name: str, value: Any, annotation: Any) -> Parameter:
-        if _is_a(annotation, Constexpr):
+    def _bind(self, name: str, value: object, annotation: object) -> abi.Parameter:
+        if is_a(annotation, Constexpr):
             return self._static(name, value)
         if entry := JitArgumentRegistry.registered(type(value)):
             value = entry[0](value)
-        if _is_a(annotation, Stream) or isinstance(value, Stream) or hasattr(value, "cuda_stream"):
-            self.stream = value.value if isinstance(value, Stream) else value
-            self.slots.append(stream_handle(self.stream))
-            return parameters.Queue()
+        if is_a(annotation, Stream) or isinstance(value, Stream) or hasattr(value, "cuda_stream"):
+            self.add_stream(value.value if isinstance(value, Stream) else value)
+            return abi.Queue()
         if isinstance(value, PointerArgument):
             self.slots.append(value.pointer.value or 0)
-            return parameters.Address(value.type)
+            return address_of(value.type)
         if isinstance(value, Numeric) or literal_dtype(value) or type(value).__name__ in ("bool", "bool_"):
-            if not (_is_a(annotation, Tensor) or _is_a(annotation, Pointer)):
-                return self._scalar(name, value, annotation)
+            if not (is_a(annotation, Tensor) or is_a(annotation, Pointer)):
+                return self._scalar(name, cast("float", value), annotation)
         elif isinstance(value, TensorArgument) or (arrays.is_array(value) and not _speaks_for_itself(value)):
-            if not _is_a(annotation, Numeric):
+            if not is_a(annotation, Numeric):
                 return self._array(name, value, annotation)
-        elif value is None or not any(_is_a(annotation, kind) for kind in (Numeric, Tensor, Pointer)):
+        elif value is None or not any(is_a(annotation, kind) for kind in (Numeric, Tensor, Pointer)):
             return self._other(name, value)
-        cure = "flyc.from_c_void_p(dtype, address)" if _is_a(annotation, Pointer) else "a number"
-        cure = "a NumPy array, a torch tensor or a DLPack object" if _is_a(annotation, Tensor) else cure
-        raise TypeError(
-            f"argument `{name}` is annotated fx.{annotation.__name__}, but is a {type(value).__name__}. Pass {cure}."
-        )
+        cure = "flyc.from_c_void_p(dtype, address)" if is_a(annotation, Pointer) else "a number"
+        cure = "a NumPy array, a torch tensor or a DLPack object" if is_a(annotation, Tensor) else cure
+        wanted = cast("type", annotation).__name__
+        raise TypeError(f"argument `{name}` is annotated fx.{wanted}, but is a {type(value).__name__}. Pass {cure}.")
 
-    def _static(self, name: str, value: Any) -> Parameter:
+    def _static(self, name: str, value: object) -> abi.Static:
         self.compiled_in.append((name, value))
-        return parameters.Static(signature_of(value), value)
+        return abi.Static(signature_of(value), value)
 
-    def _scalar(self, name: str, value: Any, annotation: Any) -> Parameter:
+    def _scalar(self, name: str, value: float | Numeric, annotation: object) -> abi.Scalar:
         number = known_argument(name, value, annotation)
-        dtype = type(number)
-        if dtype.width > 64:
-            raise TypeError(f"argument `{name}` is a {dtype}, but a launcher takes 64 bits at most. Pass two halves.")
+        kind = type(number)
+        if kind.width > 64:
+            raise TypeError(f"argument `{name}` is a {kind}, but a launcher takes 64 bits at most. Pass two halves.")
         self.slots.append(number.bits())
-        return parameters.Scalar(dtype)
+        return abi.Scalar(abi_dtype(kind), kind)
 
-    def _array(self, name: str, value: Any, annotation: Any) -> Parameter:
-        marked = value if isinstance(value, TensorArgument) else None
-        view = (arrays.describe if self.is_run else arrays.outline)(marked.tensor if marked else value, name)
-        dtype = ARRAY_DTYPES.get(view.dtype)
-        if dtype is None:
-            raise TypeError(
-                f"argument `{name}` has the unsupported dtype {view.dtype}. Use one of: {', '.join(ARRAY_DTYPES)}."
-            )
-        alignment = (marked and marked.assumed_align) or natural_alignment(dtype)
-        if view.address % alignment and view.nbytes_spanned:
-            raise ValueError(
-                f"argument `{name}` is at {view.address:#x}, which is no multiple of {alignment}. Pass a copy."
-            )
-        self.arrays.append(view)
-        self.slots.append(view.address)
-        if _is_a(annotation, Pointer):
-            return parameters.Address(PointerType.get(dtype, None, alignment))
-        if marked:
-            unknown_shape, unknown_strides = marked.dynamic_shape, marked.dynamic_strides
+    def _array(self, name: str, value: object, annotation: object) -> abi.Array | abi.Address:
+        marks = value if isinstance(value, TensorArgument) else None
+        view = (arrays.describe if self.is_run else arrays.outline)(marks.tensor if marks else value, name)
+        parameter: abi.Array | abi.Address
+        if is_a(annotation, Pointer):
+            dtype, alignment = calls.elements_of(view, marks)
+            parameter = address_of(PointerType.get(LANGUAGE_DTYPES[dtype], None, alignment))
         else:
-            unknown_shape = dict.fromkeys(range(len(view.shape)), 1)
-            unknown_strides = {axis: 1 for axis in unknown_shape if axis != unit_axis(view.shape, view.strides)}
-        is_long, is_wide, is_huge = extent_classes(view.shape, view.strides, natural_alignment(dtype))
-        narrow = bool(marked and marked.use_32bit_stride)
-        if narrow and is_wide:
-            raise ValueError(f"argument `{name}` spans 2^31 elements or more. Pass use_32bit_stride=False.")
-        shape = self._entries(f"`{name}` has the shape", view.shape, unknown_shape, 64 if is_long else Int32.width)
-        strides = self._entries(
-            f"`{name}` has the strides", view.strides, unknown_strides, 32 if narrow else 64, view.shape
-        )
-        is_reversed = any(stride < 0 and extent > 1 for extent, stride in zip(view.shape, view.strides, strict=True))
-        return parameters.Array(name, dtype, shape, strides, alignment, view.read_only, is_huge, is_reversed)
+            parameter = calls.array_parameter(view, marks)
+        self.add_array(parameter, view)
+        return parameter
 
-    def _entries(
-        self, what: str, values: tuple[int, ...], unknown: dict[int, int], width: int, extents: tuple[int, ...] = ()
-    ) -> tuple[int | Unknown, ...]:
-        for axis in sorted(unknown):
-            if values[axis] % unknown[axis] and not (extents and extents[axis] <= 1):
-                raise ValueError(f"argument {what} {values}, but axis {axis} was marked divisible by {unknown[axis]}.")
-            self.slots.append(values[axis] & _SLOT)
-        return tuple(Unknown(width, unknown[axis]) if axis in unknown else each for axis, each in enumerate(values))
+    def _custom(self, name: str, value: object) -> abi.Custom:
+        slots = []
+        for c_type, fill in c_abi_spec(value):
+            if (size := ctypes.sizeof(storage := c_type())) > 8:
+                raise TypeError(f"argument `{name}` has a slot of {size} bytes. Use slots of 8 at most.")
+            fill(value, storage)
+            self.slots.append(int.from_bytes(bytes(storage), "little"))
+            slots.append(abi.Slot("scalar", _C_TYPES.get(c_type) or abi.DType("", "", "uint", 8 * size)))
+        dsl_type = JitArgumentRegistry.jit_arg2dsl_type.get(type(value), type(value))
+        self.compiled_in.append((name, dsl_type))
+        describe = getattr(value, "__cache_signature__", None)
+        self.is_described &= describe is not None
+        return abi.Custom(dsl_type, describe and (describe(),), value, tuple(slots))
 
-    def _other(self, name: str, value: Any) -> Parameter:
+    def _other(self, name: str, value: object) -> abi.Parameter:
         kind = type(value)
         self.compiled_in.append((name, kind))
         if isinstance(value, Composite):
             members = tuple(
                 self._bind(f"{name}.{each.name}", getattr(value, each.name), None) for each in value._stored_fields()
             )
-            return parameters.Group(kind, members, value.__assemble__)
+            return abi.Group(kind, members, value.__assemble__)
         if isinstance(value, (tuple, list)):
             members = tuple(self._bind(f"{name}[{index}]", each, None) for index, each in enumerate(value))
-            return parameters.Group(kind, members, getattr(kind, "_make", kind))
+            return abi.Group(kind, members, getattr(kind, "_make", kind))
         if hasattr(kind, "__c_abi_spec__") and not isinstance(value, type):
-            for slot_type, fill in c_abi_spec(value):
-                if ctypes.sizeof(storage := slot_type()) > 8:
-                    raise TypeError(
-                        f"argument `{name}` has a slot of {ctypes.sizeof(storage)} bytes. Use slots of 8 at most."
-                    )
-                fill(value, storage)
-                self.slots.append(int.from_bytes(bytes(storage), "little"))
-            dsl_type = JitArgumentRegistry.jit_arg2dsl_type.get(kind, kind)
-            self.compiled_in.append((name, dsl_type))
-            signature = (value.__cache_signature__(),) if hasattr(value, "__cache_signature__") else None
-            self.is_described &= signature is not None
-            return parameters.Custom(dsl_type, signature, value)
+            return self._custom(name, value)
         if value is None or isinstance(value, (str, type)) or inspect.isroutine(value) or name == "self":
             return self._static(name, value)
         raise TypeError(

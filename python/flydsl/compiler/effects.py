@@ -6,8 +6,8 @@ import warnings
 from collections.abc import Iterator
 
 from flydsl._mlir import ir
-from flydsl.compiler.parameters import Array
 from flydsl.errors import locate
+from flydsl.runtime.abi import Array
 from flydsl.trace.builder import place_of
 from flydsl.trace.state import Trace
 
@@ -53,9 +53,9 @@ def _warn(message: str, operation: ir.Operation) -> None:
     warnings.warn_explicit(message, RuntimeWarning, *(place_of(operation.location) or ("<kernel>", 0)))
 
 
-def _check_reversed(array: Array, address: ir.Value, trace: Trace) -> None:
+def _check_reversed(name: str, address: ir.Value, trace: Trace) -> None:
     """A buffer over a part of the array is right if that part runs forwards, which only the call will tell."""
-    problem = f"argument `{array.name}` has a negative stride, but a buffer reaches nothing before its first element."
+    problem = f"argument `{name}` has a negative stride, but a buffer reaches nothing before its first element."
     for operation in _descriptors(address, trace, moves=False):
         error = ValueError(f"{problem} Pass a copy, or index the tensor without a buffer.")
         locate(error, place_of(operation.location))
@@ -64,17 +64,18 @@ def _check_reversed(array: Array, address: ir.Value, trace: Trace) -> None:
         _warn(f"{problem} Pass a copy, unless this buffer leaves out the reversed axis.", operation)
 
 
-def check(array: Array, address: ir.Value, trace: Trace) -> None:
+def check(name: str, array: Array, address: ir.Value, trace: Trace) -> None:
+    """Raise or warn if the traced code does to the argument `name` what its parameter does not allow."""
     if array.is_reversed:
-        _check_reversed(array, address, trace)
+        _check_reversed(name, address, trace)
     for operation, position in _uses(address, trace, moves=True) if array.read_only else ():
         if _writes(operation, position):
-            error = ValueError(f"argument `{array.name}` is read-only, but this writes to it. Pass a writable array.")
+            error = ValueError(f"argument `{name}` is read-only, but this writes to it. Pass a writable array.")
             locate(error, place_of(operation.location))
             raise error
     for operation in _descriptors(address, trace, moves=False) if array.is_huge else ():
         message = (
-            f"argument `{array.name}` spans 4 GiB or more, but a buffer reaches only the first 4 GiB, and offsets "
+            f"argument `{name}` spans 4 GiB or more, but a buffer reaches only the first 4 GiB, and offsets "
             "past that wrap. Make the buffer from a block's own tile."
         )
         _warn(message, operation)

@@ -20,6 +20,7 @@ from flydsl.compiler.host_printing import move_prints_to_kernels
 from flydsl.errors import CompileError, locate, located
 from flydsl.expr._checks import mark_kernels
 from flydsl.expr.values.handles import remove_handles
+from flydsl.runtime import abi
 from flydsl.runtime.devices import compiling_for
 from flydsl.runtime.executable import ModuleHook
 from flydsl.targets import Target
@@ -124,14 +125,14 @@ def _translate(launcher: ir.Operation) -> bytes:
 
 
 def trace_launcher(
-    launcher: Decorated, given: Mapping[str, parameters.Parameter], target: Target, compile_hints: Mapping[str, Any]
+    launcher: Decorated, given: Mapping[str, abi.Parameter], target: Target, compile_hints: Mapping[str, Any]
 ) -> Traced:
     return Readings().first_that_compiles(functools.partial(_trace, launcher, given, target, compile_hints))
 
 
 def _trace(
     launcher: Decorated,
-    given: Mapping[str, parameters.Parameter],
+    given: Mapping[str, abi.Parameter],
     target: Target,
     compile_hints: Mapping[str, object],
     readings: Readings,
@@ -155,8 +156,8 @@ def _trace(
             with ir.InsertionPoint(entry):
                 for key, parameter in given.items():
                     starts[key] = len(entry.arguments)
-                    values[key] = parameter.receive(
-                        lambda kind: entry.add_argument(kind, function.location).maybe_downcast()
+                    values[key] = parameters.receive(
+                        parameter, lambda kind: entry.add_argument(kind, function.location).maybe_downcast()
                     )
             types = [argument.type for argument in entry.arguments]
             function.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(types, []))
@@ -166,8 +167,8 @@ def _trace(
             move_prints_to_kernels(function, trace)
             mark_kernels(trace)
         for key, parameter in given.items():
-            if isinstance(parameter, parameters.Array):
-                effects.check(parameter, entry.arguments[starts[key]], trace)
+            if isinstance(parameter, abi.Array):
+                effects.check(key, parameter, entry.arguments[starts[key]], trace)
         kernels = io.BytesIO()
         is_launching = any(each.name == "gpu.func" for each in (op.operation for op in trace.gpu_module_body))
         if is_launching:

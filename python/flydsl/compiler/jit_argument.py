@@ -13,7 +13,7 @@ from flydsl.expr._pointer import Pointer, PointerType
 from flydsl.expr._tensor import Tensor
 from flydsl.expr.enum import AddressSpace
 from flydsl.expr.numeric import Boolean, Float32, Int32
-from flydsl.runtime import arrays
+from flydsl.runtime import arrays, calls
 from flydsl.trace.protocol import Slot
 from flydsl.utils.dynamo import outside_torch_compile
 
@@ -32,11 +32,7 @@ class TensorArgument:
 
     def __cache_signature__(self) -> Hashable:
         """Equal for two arguments if the same code serves both."""
-        from flydsl.compiler.binding import Call
-
-        call = Call(is_run=False)
-        call.add("tensor", self, None)
-        return call.parameters["tensor"]
+        return calls.array_parameter(arrays.outline(self.tensor, "tensor"), self)
 
     def _axes(self, dims: Any, divisibility: Any) -> dict[int, int]:
         axes = list(dims) if isinstance(dims, (tuple, list, range)) else [dims]
@@ -57,9 +53,7 @@ class TensorArgument:
 
     def mark_layout_dynamic(self, leading_dim: int | None = None, divisibility: int = 1) -> TensorArgument:
         """Make all dynamic but `leading_dim`'s stride of 1. The other strides are multiples of `divisibility`."""
-        leading = (
-            unit_axis(self.shape, self.strides) if leading_dim in (None, -1) else next(iter(self._axes(leading_dim, 1)))
-        )
+        leading = calls.unit_axis(self.strides) if leading_dim in (None, -1) else next(iter(self._axes(leading_dim, 1)))
         if leading is not None and self.strides[leading] != 1 and self.shape[leading] > 1:
             raise ValueError(f"leading_dim={leading_dim} needs a stride of 1, but the strides are {self.strides}.")
         self.dynamic_strides = self._axes([axis for axis in range(self.rank) if axis != leading], divisibility)
@@ -75,11 +69,6 @@ class DynamicTensorArgument(TensorArgument):
         super().__init__(tensor, assumed_align, use_32bit_stride)
         if dynamic_layout:
             self.mark_layout_dynamic()
-
-
-def unit_axis(shape: tuple[int, ...], strides: tuple[int, ...]) -> int | None:
-    """The axis along which elements are neighbours."""
-    return strides.index(1) if 1 in strides else None
 
 
 def from_dlpack(tensor: Any, *, assumed_align: int | None = None, use_32bit_stride: bool = False) -> TensorArgument:

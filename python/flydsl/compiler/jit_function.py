@@ -10,7 +10,7 @@ import operator
 import os
 from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar, cast, overload
 
 from flydsl.compiler import dependencies, head_start, hints, shortcuts
 from flydsl.compiler.artifact import SETTINGS, Artifact, build
@@ -21,10 +21,9 @@ from flydsl.compiler.decorated import Decorated
 from flydsl.compiler.frontend import Traced, trace_launcher
 from flydsl.compiler.guards import Guards, Unguardable
 from flydsl.compiler.jit_argument import JitArgumentRegistry, PointerArgument
-from flydsl.compiler.parameters import Address
 from flydsl.errors import located
 from flydsl.expr._pointer import PointerType
-from flydsl.runtime import devices, early_answers
+from flydsl.runtime import abi, calls, devices, early_answers
 from flydsl.runtime.dispatch import Dispatcher, Pattern
 from flydsl.targets import Target, get_target
 from flydsl.trace.lock import tracing_alone
@@ -88,7 +87,7 @@ class JitFunction(_Dispatching, Decorated[Callable[_Parameters, _Result], _Resul
         self.retrace_reason = None
         self._variants: dict[Hashable, tuple[_Variant, ...]] = {}
         self._artifacts: dict[tuple[Traced, Hashable], Artifact] = {}
-        self._last_compiled: tuple[Call, Artifact] | None = None
+        self._last_compiled: tuple[Mapping[str, abi.Parameter], Artifact] | None = None
         self._entry, self._dispatcher = self._long_way, None
 
     def __copy__(self) -> JitFunction[_Parameters, _Result]:
@@ -104,7 +103,7 @@ class JitFunction(_Dispatching, Decorated[Callable[_Parameters, _Result], _Resul
             call = self._take(args, kwargs, is_run=not env.compile.compile_only)
             (artifact, guards), device = self._compile_and_run(call)
             if device and not device.emulated and guards is not None and guards.hold():
-                with contextlib.suppress(shortcuts.NoShortcut):
+                with contextlib.suppress(calls.NoShortcut):
                     pattern = shortcuts.describe(self, call, artifact.executable, device, args, kwargs)
                     self._watch_context(pattern)
                     guards.add_to(pattern)
@@ -177,7 +176,7 @@ class JitFunction(_Dispatching, Decorated[Callable[_Parameters, _Result], _Resul
             variant = _Variant(self._artifacts.get(built) or _keep(self._artifacts, built, build(traced)), guards)
             if guards:
                 _keep(self._variants, key, (variant, *known[: MOST_STATES - 1]))
-        self._last_compiled = (Call(call.parameters), variant.artifact)
+        self._last_compiled = (call.parameters, variant.artifact)
         return variant
 
     def _compile_and_run(self, call: Call) -> tuple[_Variant, devices.Device | None]:
@@ -221,7 +220,11 @@ class CompiledFunction(_Dispatching):
         self._parameters, self._slots = call.parameters, call.slots
         self._device = devices.choose(call.arrays, call.stream)
         self._artifacts = {(artifact.target, *call.parameters.values()): artifact}
-        self._pointers = {name: each.type for name, each in call.parameters.items() if isinstance(each, Address)}
+        self._pointers = {
+            name: cast("PointerType", each.received)
+            for name, each in call.parameters.items()
+            if isinstance(each, abi.Address)
+        }
         self._enter_by(self._long_way)
 
     def _enter_by(self, entry: Callable[..., object]) -> None:
@@ -240,7 +243,7 @@ class CompiledFunction(_Dispatching):
             artifact.executable.run(device, call.slots, call.arrays)
             if not device.emulated:
                 early_answers.check(device)
-                with contextlib.suppress(shortcuts.NoShortcut):
+                with contextlib.suppress(calls.NoShortcut):
                     pattern = shortcuts.describe(launcher, call, artifact.executable, device, args, kwargs)
                     self._enter_by(self._add(pattern, self._long_way))
 

@@ -1,123 +1,75 @@
-"""What a launcher is compiled for: one parameter for each argument, holding what the code may depend on.
-
-While tracing, each makes the language's value out of the launcher's MLIR arguments, one for each of its slots.
-"""
+"""The language's side of `runtime.abi`: its types as parameters, and the values that a traced launcher receives."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+import functools
+from collections.abc import Callable, Sequence
+from typing import cast
 
 from flydsl._mlir import ir
 from flydsl.expr._annotations import Stream
 from flydsl.expr._pointer import Pointer, PointerType, llvm_pointer_type
 from flydsl.expr._tensor import make_view
 from flydsl.expr.enum import AddressSpace
-from flydsl.expr.numeric import Numeric
 from flydsl.expr.values.entries import dynamic
-from flydsl.layout import Layout
+from flydsl.expr.values.numeric import DTYPES, Index, Numeric
+from flydsl.layout import Dynamic, Layout
+from flydsl.runtime import abi
 from flydsl.trace.builder import int_type
 from flydsl.trace.protocol import construct_from_ir_values, get_ir_types
 
-Supply = Callable[[ir.Type], Any]  # adds an argument to the launcher
+Supply = Callable[[ir.Type], ir.Value]  # adds an argument to the launcher
 
 
-class Parameter:
-    def receive(self, supply: Supply) -> Any:
-        raise NotImplementedError
+@functools.lru_cache(maxsize=256)
+def abi_dtype(dtype: type[Numeric]) -> abi.DType:
+    """A type of the language as the runtime knows it. One that no array has gets a row of its own."""
+    if dtype.array_name or issubclass(dtype, Index):
+        return abi.ARRAY_DTYPES[dtype.array_name] if dtype.array_name else abi.INDEX
+    return abi.DType(dtype.mlir_name, "", "float" if dtype.is_float else "int" if dtype.signed else "uint", dtype.width)
 
 
-@dataclass(frozen=True)
-class Static(Parameter):
-    """A Python value that is compiled in."""
-
-    signature: Any  # hashable
-    value: Any = field(compare=False)
-
-    def receive(self, supply: Supply) -> Any:
-        return self.value
+LANGUAGE_DTYPES = {abi_dtype(dtype): dtype for dtype in DTYPES if dtype.array_name}
+"""The reverse, for what an array or a signature may hold."""
 
 
-@dataclass(frozen=True)
-class Scalar(Parameter):
-    dtype: type[Numeric]
-
-    def receive(self, supply: Supply) -> Any:
-        return self.dtype._holding(supply(self.dtype.ir_type))
+def address_of(kind: PointerType) -> abi.Address:
+    """The parameter that arrives as a pointer of this type."""
+    return abi.Address(abi_dtype(kind.dtype), kind.alignment, kind)
 
 
-@dataclass(frozen=True)
-class Queue(Parameter):
-    def receive(self, supply: Supply) -> Any:
-        return Stream(supply(int_type(64)))
+def _pointer(kind: PointerType, supply: Supply) -> Pointer:
+    return Pointer.at(supply(llvm_pointer_type(kind.address_space)), kind.dtype, kind.address_space, kind.alignment)
 
 
-@dataclass(frozen=True)
-class Address(Parameter):
-    type: PointerType
-
-    def receive(self, supply: Supply) -> Any:
-        kind = self.type
-        return Pointer.at(supply(llvm_pointer_type(kind.address_space)), kind.dtype, kind.address_space, kind.alignment)
+def _modes(entries: Sequence[int | Dynamic]) -> int | Dynamic | tuple[int | Dynamic, ...]:
+    return entries[0] if len(entries) == 1 else tuple(entries) or 1
 
 
-class Unknown(NamedTuple):
-    """An extent or a stride that each call gives."""
-
-    width: int
-    divisor: int = 1
-
-
-@dataclass(frozen=True)
-class Array(Parameter):
-    """Its slots are the address, the unknown extents, and the unknown strides."""
-
-    name: str
-    dtype: type[Numeric]
-    shape: tuple[int | Unknown, ...]
-    strides: tuple[int | Unknown, ...]
-    alignment: int
-    read_only: bool
-    is_huge: bool  # it spans more than a buffer descriptor can
-    is_reversed: bool = False  # some elements lie before its first
-
-    def receive(self, supply: Supply) -> Any:
-        pointer = Address(PointerType.get(self.dtype, AddressSpace.Global, self.alignment)).receive(supply)
-
-        def entries(modes: tuple[int | Unknown, ...]) -> Any:
-            given = [
-                dynamic(supply(int_type(each.width)), each.divisor) if isinstance(each, Unknown) else each
-                for each in modes
+def receive(parameter: abi.Parameter, supply: Supply) -> object:
+    """The language's value for a parameter, made of one MLIR argument for each of its slots."""
+    match parameter:
+        case abi.Static():
+            return parameter.value
+        case abi.Scalar():
+            dtype = cast("type[Numeric]", parameter.received or LANGUAGE_DTYPES[parameter.dtype])
+            return dtype._holding(supply(dtype.ir_type))
+        case abi.Queue():
+            return Stream(supply(int_type(abi.POINTER.bits)))
+        case abi.Address(received=PointerType() as kind):
+            return _pointer(kind, supply)
+        case abi.Address() | abi.Array():
+            kind = PointerType.get(LANGUAGE_DTYPES[parameter.dtype], AddressSpace.Global, parameter.alignment)
+            pointer = _pointer(kind, supply)
+            if isinstance(parameter, abi.Address):
+                return pointer
+            rest = [dynamic(supply(int_type(each.dtype.bits)), each.divisor) for each in parameter.slots[1:]]
+            return make_view(pointer, Layout(*map(_modes, parameter.gather(rest))))
+        case abi.Group():
+            return parameter.assemble([receive(member, supply) for member in parameter.members])
+        case abi.Custom():
+            values = [
+                _pointer(PointerType(each), supply).ir_value() if PointerType.isinstance(each) else supply(each)
+                for each in get_ir_types(parameter.example)
             ]
-            return given[0] if len(given) == 1 else tuple(given) or 1
-
-        return make_view(pointer, Layout(entries(self.shape), entries(self.strides)))
-
-
-@dataclass(frozen=True)
-class Group(Parameter):
-    """A tuple, a list or a struct of arguments."""
-
-    kind: type
-    members: tuple[Parameter, ...]
-    assemble: Callable[[list[Any]], Any] = field(compare=False)
-
-    def receive(self, supply: Supply) -> Any:
-        return self.assemble([member.receive(supply) for member in self.members])
-
-
-@dataclass(frozen=True)
-class Custom(Parameter):
-    """An object with the `JitArgument` protocol."""
-
-    dsl_type: type
-    signature: Hashable
-    example: Any = field(compare=False)
-
-    def receive(self, supply: Supply) -> Any:
-        values = [
-            Address(PointerType(kind)).receive(supply).ir_value() if PointerType.isinstance(kind) else supply(kind)
-            for kind in get_ir_types(self.example)
-        ]
-        return construct_from_ir_values(self.dsl_type, self.example, values)
+            return construct_from_ir_values(parameter.dsl_type, parameter.example, values)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from flydsl.expr.values.numeric import Boolean, Float32, Index, Int64, Numeric, Uint64, common_type, literal_dtype
+from flydsl.compiler.parameters import abi_dtype
+from flydsl.expr.values.numeric import Boolean, Float32, Int64, Numeric, Uint64, common_type, literal_dtype
 from flydsl.expr.values.semantics import bounds
 
 
@@ -12,18 +13,13 @@ def annotated_dtype(annotation: object) -> type[Numeric] | None:
     return Float32 if annotation is float else None
 
 
-def argument_range(dtype: type[Numeric]) -> tuple[int, int]:
-    """The least and the greatest integer that arrive as themselves. An Index also serves as a negative offset."""
-    return (bounds(Int64)[0], bounds(Index)[1]) if dtype is Index else bounds(dtype)
-
-
 def known_argument(name: str, value: float | Numeric, annotation: object) -> Numeric:
     """A number that is known at the call, in its annotated type or else in one that holds it."""
     own = type(value) if isinstance(value, Numeric) else literal_dtype(value) or Boolean
     number = value.value if isinstance(value, Numeric) else value
     dtype = annotated_dtype(annotation) or (Uint64 if own is Int64 and int(number) > bounds(Int64)[1] else own)
     if dtype.is_integer and dtype is not Boolean:
-        low, high = argument_range(dtype)
+        low, high = abi_dtype(dtype).bounds
         exact = float(number) if own.is_float else int(number)
         if not low <= exact <= high or exact != int(exact):
             bits = "" if own.is_float else f" To pass its lowest {dtype.width} bits, write fx.{dtype}({number})."

@@ -7,31 +7,16 @@ from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint8, c_uint16, c_uin
 from types import SimpleNamespace
 from typing import Any
 
+from flydsl.runtime import abi
+
 CPU, CUDA, ROCM, ROCM_HOST = 1, 2, 10, 11
 VERSION = (1, 0)
 NO_SYNCHRONISATION = -1  # as a consumer's stream
 _READ_ONLY = 1
 _LIKE_THE_NULL_STREAM = (1, 2)  # DLPack refuses the legacy and per-thread streams, which wait for the null one
 
-# (code, bits, lanes)
-DTYPES: dict[tuple[int, int, int], str] = {
-    **{(0, bits, 1): f"int{bits}" for bits in (8, 16, 32, 64)},
-    **{(1, bits, 1): f"uint{bits}" for bits in (8, 16, 32, 64)},
-    **{(2, bits, 1): f"float{bits}" for bits in (16, 32, 64)},
-    **{(5, bits, 1): f"complex{bits}" for bits in (32, 64, 128)},
-    (4, 16, 1): "bfloat16",
-    (6, 8, 1): "bool",
-    (7, 8, 1): "float8_e3m4",
-    (8, 8, 1): "float8_e4m3",
-    (9, 8, 1): "float8_e4m3b11fnuz",
-    (10, 8, 1): "float8_e4m3fn",
-    (11, 8, 1): "float8_e4m3fnuz",
-    (12, 8, 1): "float8_e5m2",
-    (13, 8, 1): "float8_e5m2fnuz",
-    (14, 8, 1): "float8_e8m0fnu",
-    (17, 4, 2): "float4_e2m1fn_x2",
-}
-CODES = {name: code for code, name in DTYPES.items()}
+CODES = {name: dtype.dlpack for name, dtype in abi.ARRAY_DTYPES.items() if dtype.dlpack}
+DTYPES = {code: name for name, code in CODES.items()}
 
 
 class Tensor(ctypes.Structure):

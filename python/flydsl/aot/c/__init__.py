@@ -16,9 +16,9 @@ from string import Template
 import flydsl
 from flydsl.aot.c import arguments, statements
 from flydsl.compiler.artifact import Artifact
-from flydsl.compiler.parameters import Parameter
 from flydsl.errors import CompileError
 from flydsl.runtime import bytecode
+from flydsl.runtime.abi import Parameter
 from flydsl.utils import env
 
 SCHEMA_VERSION = 2  # of the metadata, as upstream numbers it

@@ -2,82 +2,83 @@
 
 from __future__ import annotations
 
-import ctypes
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
-from flydsl.compiler import parameters
-from flydsl.expr.numeric import Boolean, Float32, Float64, Index
-from flydsl.trace.protocol import c_abi_spec
+from flydsl.runtime import abi
 
-_SPECIAL = {Boolean: "bool", Float32: "float", Float64: "double", Index: "int64"}
-_SLOTS: dict[type, str] = {ctypes.c_float: "float", ctypes.c_double: "double", ctypes.c_void_p: "pointer"}
+_FLOATS = {32: "float", 64: "double"}
 
 
 @dataclass(frozen=True)
 class Argument:
+    """One argument of the C function."""
+
     name: str
     c_type: str
     slot_bytes: Sequence[int]  # it holds these slots, with no gaps
-    facts: dict[str, Any] = field(default_factory=dict)  # for the metadata
+    facts: dict[str, object] = field(default_factory=dict)  # for the metadata
     typedef: str = ""  # of a struct, which is passed by its address
 
     @property
     def declaration(self) -> str:
+        """As it stands in the function's head."""
         return f"const {self.c_type} *{self.name}" if self.typedef else f"{self.c_type} {self.name}"
 
     @property
     def address(self) -> str:
+        """An expression for where its bytes are."""
         return f"(void *){'' if self.typedef else '&'}{self.name}"
 
 
-def _plain(name: str, kind: str, ctype: str = "pointer", size: int = 8) -> Argument:
-    c_type = "void *" if ctype == "pointer" else f"{ctype}_t" if "int" in ctype else ctype
-    return Argument(name, c_type, [size], _facts(kind, ctype, size, size))
+def _c_type(dtype: abi.DType) -> str:
+    """As the metadata calls it. A float that C lacks is passed as its bits."""
+    if dtype.kind in ("bool", "pointer"):
+        return dtype.kind
+    bits = f"{'int' if dtype.kind == 'int' else 'uint'}{8 * dtype.size}"
+    return _FLOATS.get(dtype.bits, bits) if dtype.kind == "float" else bits
 
 
-def _facts(kind: str, ctype: str, size: int, alignment: int) -> dict[str, Any]:
+def _plain(name: str, slot: abi.Slot) -> Argument:
+    ctype, size = _c_type(slot.dtype), slot.dtype.size
+    declared = "void *" if ctype == "pointer" else f"{ctype}_t" if "int" in ctype else ctype
+    return Argument(name, declared, [size], _facts(slot.role, ctype, size, size))
+
+
+def _facts(kind: str, ctype: str, size: int, alignment: int) -> dict[str, object]:
     return {"kind": kind, "ctype": ctype, "size": size, "alignment": alignment}
 
 
-def _layout(function: str, name: str, array: parameters.Array) -> Iterator[Argument]:
-    fields, sizes, facts = "", list[int](), dict[str, Any]()
-    for role, entries in (("shape", array.shape), ("stride", array.strides)):
-        widths = {axis: each.width for axis, each in enumerate(entries) if isinstance(each, parameters.Unknown)}
-        facts[f"{role}_dims"] = list(widths)
-        if widths:
-            facts[f"{role}_bits"] = width = max(widths.values())
-            fields += f"  int{width}_t {role}[{len(widths)}]; /* of the axes {list(widths)} */\n"
-            sizes += [width // 8] * len(widths)
-    if sizes:
-        c_type = f"{function}_{name}_layout_t"
-        facts |= _facts("tensor_layout", "bytes", sum(sizes), 1)
-        yield Argument(f"{name}_layout", c_type, sizes, facts, f"typedef struct {{\n{fields}}} {c_type};\n")
+def _layout(c_type: str, name: str, slots: Sequence[abi.Slot]) -> Argument:
+    """An array's open extents and strides, as a packed struct."""
+    sizes, fields = [slot.dtype.size for slot in slots], ""
+    facts = _facts("tensor_layout", "bytes", sum(sizes), 1)
+    for role in ("shape", "stride"):
+        own = [slot for slot in slots if slot.role == role]
+        facts[f"{role}_dims"] = axes = [slot.axis for slot in own]
+        if own:
+            facts[f"{role}_bits"] = own[0].dtype.bits
+            fields += f"  {_c_type(own[0].dtype)}_t {role}[{len(own)}]; /* of the axes {axes} */\n"
+    return Argument(name, c_type, sizes, facts, f"typedef struct {{\n{fields}}} {c_type};\n")
 
 
-def _passed(function: str, name: str, parameter: parameters.Parameter) -> Iterator[Argument]:
-    match parameter:
-        case parameters.Array():
-            yield _plain(f"{name}_data", "tensor_data")
-            yield from _layout(function, name, parameter)
-        case parameters.Address() | parameters.Queue():
-            yield _plain(name, "stream" if isinstance(parameter, parameters.Queue) else "pointer")
-        case parameters.Scalar(dtype):
-            size = -(-dtype.width // 8)
-            bits = f"{'' if dtype.is_integer and dtype.signed else 'u'}int{8 * size}"
-            yield _plain(name, "scalar", _SPECIAL.get(dtype, bits), size)
-        case parameters.Group(_, members):
-            for index, member in enumerate(members):
-                yield from _passed(function, f"{name}_{index}", member)
-        case parameters.Custom():
-            for index, (slot, _) in enumerate(c_abi_spec(parameter.example)):
-                size = ctypes.sizeof(slot)
-                yield _plain(f"{name}_{index}", "scalar", _SLOTS.get(slot, f"uint{8 * size}"), size)
+def _passed(function: str, name: str, parameter: abi.Parameter) -> Iterator[Argument]:
+    if isinstance(parameter, abi.Group):
+        for index, member in enumerate(parameter.members):
+            yield from _passed(function, f"{name}_{index}", member)
+    elif isinstance(parameter, abi.Array):
+        address, *rest = parameter.slots
+        yield _plain(f"{name}_data", address)
+        if rest:
+            yield _layout(f"{function}_{name}_layout_t", f"{name}_layout", rest)
+    else:
+        for index, slot in enumerate(parameter.slots):
+            yield _plain(f"{name}_{index}" if isinstance(parameter, abi.Custom) else name, slot)
 
 
-def of(function: str, given: Mapping[str, parameters.Parameter]) -> list[Argument]:
+def of(function: str, given: Mapping[str, abi.Parameter]) -> list[Argument]:
+    """The arguments of the C function."""
     # A bare name could be a keyword, a type, or a macro of whatever the user includes first, such as `errno`.
     prefix = "in_" if f"{function}_".startswith("arg_") else "arg_"
     found = []

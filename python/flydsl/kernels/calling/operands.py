@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from flydsl.aot.signature import DTYPES, item_size
+from flydsl.runtime.abi import ARRAY_DTYPES, DTYPES
 
 Shape = tuple[int, ...]
 GRID_LIMIT = 65535  # of the y and z axes
@@ -14,12 +14,12 @@ MOST_ROWS = 2**22  # that get a block each in one launch, which has under 2^32 t
 # The bytes that a buffer reaches. A kernel makes one for each tile, so this limits strides, and not arrays.
 REACH = 2**31 - 2**20
 LONGEST_AXIS = 2**31 - 2**16  # an index, plus a tile, stays within 32 bits
-_SHORT = {name: short for short, name in DTYPES.items()}
+_SHORT = {dtype.name: short for short, dtype in DTYPES.items()}
 
 
 def bytes_of(dtype: str) -> int:
     """Of an element, for a dtype as NumPy and torch call it."""
-    return item_size(_SHORT[dtype])
+    return ARRAY_DTYPES[dtype].size
 
 
 class Layout(NamedTuple):
@@ -51,7 +51,7 @@ class Operand(NamedTuple):
     @property
     def size(self) -> int:
         """The bytes of an element."""
-        return item_size(self.dtype)
+        return bytes_of(self.given.dtype)
 
     def reshaped(self, shape: Sequence[int], strides: Sequence[int], offset: int = 0) -> Operand:
         return Operand(self.given, self.offset + offset * self.size, tuple(shape), tuple(strides))
@@ -114,7 +114,7 @@ def take(given: Layout) -> Operand:
 
 def require_dtype(operand: Operand, dtypes: Sequence[str], like: Operand | None = None) -> None:
     if _SHORT.get(operand.given.dtype) not in dtypes:
-        wanted = " or ".join(DTYPES[each] for each in dict.fromkeys(dtypes))
+        wanted = " or ".join(DTYPES[each].name for each in dict.fromkeys(dtypes))
         reason = f", to go with `{like.name}`" if like else ""
         raise TypeError(f"argument `{operand.name}` has the dtype {operand.given.dtype}, but must be {wanted}{reason}.")
     if operand.given.skew % operand.size and 0 not in operand.shape:

@@ -10,8 +10,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Generic, Literal, NamedTuple, Protocol, TypeVar
 
 from flydsl.aot.building import specialise
-from flydsl.aot.signature import DTYPES
 from flydsl.kernels.calling.operands import Operand, Shape
+from flydsl.runtime.abi import DTYPES
 
 if TYPE_CHECKING:
     from flydsl.aot.specialised import Specialised

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from flydsl.aot.signature import DTYPES
 from flydsl.kernels.calling.operands import Layout, Operand, Shape, take
 from flydsl.kernels.calling.operation import Variant
+from flydsl.runtime.abi import DTYPES
 from flydsl.runtime.arrays import row_major_strides
 from flydsl.targets import Target
 
@@ -29,7 +29,7 @@ class Plan:
     def workspace(self, purpose: str, dtype: str, shape: Shape) -> Operand:
         """A contiguous array that lives for the call. At first it holds anything."""
         name = f"workspace {len(self.workspaces)}, for {purpose}"
-        self.workspaces.append(Layout(name, DTYPES[dtype], shape, row_major_strides(shape), 0))
+        self.workspaces.append(Layout(name, DTYPES[dtype].name, shape, row_major_strides(shape), 0))
         return take(self.workspaces[-1])
 
     def launch(self, variant: Variant, /, **arguments: Value) -> None:

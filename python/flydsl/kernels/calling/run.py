@@ -13,13 +13,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from flydsl import runtime
-from flydsl.aot.signature import item_size, scalar_bits
 from flydsl.kernels.calling import lookup, results, torch_calls
 from flydsl.kernels.calling.operands import Layout, Operand, require_dtype, require_shape, take
 from flydsl.kernels.calling.operation import Array, Operation, Parameter, Result, Variant
 from flydsl.kernels.calling.plan import Plan, Step
 from flydsl.kernels.calling.results import is_torch
-from flydsl.runtime import Device, arrays, devices
+from flydsl.runtime import Device, abi, arrays, devices
 from flydsl.runtime.arrays import ArrayView
 from flydsl.runtime.handles import stream_handle
 from flydsl.runtime.tape import Traced
@@ -46,25 +45,25 @@ class Template(NamedTuple):
         return slots
 
 
-def _bits(dtype: str, value: object, name: str) -> int:
+def _bits(dtype: abi.DType, value: object, name: str) -> int:
     if isinstance(value, Traced):
-        is_its_own_bits = dtype[0] in "iu" and 0 <= value < 1 << 8 * item_size(dtype) - 1
-        return cast("int", value) if is_its_own_bits else scalar_bits(dtype, int(value), name)
-    return scalar_bits(dtype, value, name)
+        is_its_own_bits = dtype.kind in ("int", "uint") and 0 <= value < 1 << dtype.bits - 1
+        return cast("int", value) if is_its_own_bits else dtype.encode(int(value), name)
+    return dtype.encode(value, name)
 
 
 def _template(step: Step, arch: str, names: Sequence[str]) -> Template:
     template = Template(step.variant, [], [])
-    for name, kind in lookup.find(step.variant, arch)[0].types.items():
-        if kind.kind == "scalar":
-            template.slots.append(_bits(kind.dtype, step.arguments[name], name))
-        elif kind.kind == "stream":
+    for name, parameter in lookup.find(step.variant, arch)[0].types.items():
+        if isinstance(parameter, abi.Scalar):
+            template.slots.append(_bits(parameter.dtype, step.arguments[name], name))
+        elif not isinstance(parameter, (abi.Address, abi.Array)):
             continue
         elif isinstance(operand := step.arguments[name], Operand):
             template.addresses.append((len(template.slots), names.index(operand.name)))
-            template.slots.extend([operand.offset, *kind.layout_slots(operand.shape, operand.strides)])
+            template.slots.extend(parameter.fill(operand.offset, operand.shape, operand.strides))
         else:
-            template.slots.extend([0] * len(kind.slot_names(name)))
+            template.slots.extend([0] * len(parameter.slots))
     return template
 
 
