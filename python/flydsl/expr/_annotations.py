@@ -8,37 +8,47 @@ import typing
 from collections.abc import Mapping, Sequence
 from functools import cache
 from types import CodeType, FunctionType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from flydsl._mlir import ir
 from flydsl.expr.numeric import Int64, Numeric
 from flydsl.runtime.handles import stream_handle
 from flydsl.trace.protocol import Slot
 
+_T = TypeVar("_T")
 _SCALARS = (bool, int, float, str)
 
 
-def _code_signature(code: CodeType) -> tuple[Any, ...]:
+def _code_signature(code: CodeType) -> tuple[object, ...]:
     constants = tuple(_code_signature(each) if isinstance(each, CodeType) else repr(each) for each in code.co_consts)
     return code.co_code, constants, code.co_names, code.co_argcount
 
 
 class Constexpr:
-    """Marks a parameter or a field whose value is known at compile time, and stays a Python value."""
+    """Marks a parameter or a field whose value is known at compile time, and stays a Python value.
 
-    value_type: ClassVar[Any] = None
-    value: ClassVar[Any] = None
+    A parameter `tile: fx.Constexpr[int]` is an `int` inside the function, and to a type checker. Each value that it is
+    given compiles the function anew.
+    """
+
+    value_type: ClassVar[object] = None
+    value: ClassVar[object] = None
     is_specialized: ClassVar[bool] = False
 
-    def __class_getitem__(cls, param: Any) -> Any:
+    def __class_getitem__(cls, param: object) -> type[Constexpr]:
         return _constexpr_class(param)
 
     @staticmethod
-    def is_constexpr_annotation(annotation: Any) -> bool:
+    def is_constexpr_annotation(annotation: object) -> bool:
+        """Whether an annotation is `Constexpr` or `Constexpr[...]`.
+
+        >>> Constexpr.is_constexpr_annotation(Constexpr[int]), Constexpr.is_constexpr_annotation(int)
+        (True, False)
+        """
         return isinstance(annotation, type) and issubclass(annotation, Constexpr)
 
     @staticmethod
-    def value_signature(value: Any) -> Any:
+    def value_signature(value: object) -> tuple[object, ...]:
         """Something hashable that two values share only if they give the same code."""
         if isinstance(value, tuple):
             return ("tuple", tuple(map(Constexpr.value_signature, value)))
@@ -53,7 +63,7 @@ class Constexpr:
         return (type(value), repr(value) if isinstance(value, float) else value)
 
     @classmethod
-    def __coerce__(cls, value: Any) -> Any:
+    def __coerce__(cls, value: _T) -> _T:
         wanted = typing.get_origin(cls.value_type) or cls.value_type
         if isinstance(wanted, type) and (not isinstance(value, wanted) or (wanted is int and type(value) is bool)):
             raise TypeError(f"expects {wanted.__name__}, known at compile time, but got {value!r}")
@@ -66,27 +76,31 @@ class Constexpr:
         return type(f"Constexpr[{cls.__coerce__(value)!r}]", (Constexpr,), facts)
 
     @classmethod
-    def __construct_from_ir_values__(cls, values: Sequence[ir.Value]) -> Any:
+    def __construct_from_ir_values__(cls, values: Sequence[ir.Value]) -> object:
         if not cls.is_specialized:
             raise TypeError(f"{cls.__name__} has no value yet, so it cannot be rebuilt.")
         return cls.value
 
-    __extract_to_ir_values__ = __get_ir_types__ = __c_abi_spec__ = staticmethod(list[Any])
+    __extract_to_ir_values__ = __get_ir_types__ = __c_abi_spec__ = staticmethod(list[object])
 
 
 @cache
-def _constexpr_class(param: Any) -> type[Constexpr]:
+def _constexpr_class(param: object) -> type[Constexpr]:
     kind = collections.abc.Callable if param is callable else param
     return type(f"Constexpr[{getattr(kind, '__name__', kind)}]", (Constexpr,), {"value_type": kind})
 
 
 class Stream:
-    """The queue that a launch goes to: None, an integer handle, a torch stream or a `flydsl.runtime.Stream`."""
+    """The queue that a launch goes to: None, an integer handle, a torch stream or a `flydsl.runtime.Stream`.
 
-    def __init__(self, value: Any = None) -> None:
+    Declare a launcher's parameter as `stream: fx.Stream = fx.Stream(None)`, and pass it on to `launch(stream=stream)`.
+    """
+
+    def __init__(self, value: object = None) -> None:
         self.value: Any = value.value if isinstance(value, (Stream, Numeric)) else value
 
-    def ir_value(self) -> Any:
+    def ir_value(self) -> ir.Value:
+        """The stream's handle, as a 64-bit integer of MLIR."""
         return self.value if isinstance(self.value, ir.Value) else Int64(stream_handle(self.value)).ir_value()
 
     def __extract_to_ir_values__(self) -> list[ir.Value]:

@@ -7,14 +7,14 @@ import functools
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
 from flydsl._mlir import ir
 from flydsl._mlir.dialects import arith as _dialect
-from flydsl._mlir.dialects.arith import CmpFPredicate, CmpIPredicate, FastMathFlags, RoundingMode
 from flydsl.compat.keywords import also_taking
 from flydsl.expr.math import float_operation, floats
-from flydsl.expr.values.arith_value import ArithValue, as_result
+from flydsl.expr.values.arith_value import ArithValue as ArithValue
+from flydsl.expr.values.arith_value import as_result
 from flydsl.expr.values.conversion import as_ir_value
 from flydsl.expr.values.elementwise import Common, common, dtype_of, select_raw
 from flydsl.expr.values.literals import require_held
@@ -36,6 +36,31 @@ from flydsl.trace import builder
 from flydsl.trace.builder import emit, fastmath_attribute, fastmath_text, int_type, own_fastmath, with_element
 from flydsl.trace.state import FASTMATH, setting
 
+if TYPE_CHECKING:
+    import enum
+
+    from typing_extensions import Unpack
+
+    from flydsl.expr.values.aliases import BoolLike, DType, IntLike, NumericT, Operand, ScalarLike, Value, ValueT
+    from flydsl.expr.values.signatures import (
+        BinaryBuilder,
+        CastBuilder,
+        Extremum,
+        FastMath,
+        FastMathFlags,
+        FloatExtremum,
+        FloatOptions,
+        RoundingMode,
+        UnaryBuilder,
+        Where,
+    )
+    from flydsl.expr.values.signatures import CmpFPredicate as CmpFPredicate
+    from flydsl.expr.values.signatures import CmpIPredicate as CmpIPredicate
+
+    _T = TypeVar("_T")
+else:
+    from flydsl._mlir.dialects.arith import CmpFPredicate, CmpIPredicate, FastMathFlags, RoundingMode
+
 __all__ = [
     "FastMathFlags", "RoundingMode", "ceildiv", "cmpf", "cmpi", "constant_vector", "fastmath", "index_cast", "max",
     "maximumf", "maxnumf", "min", "minimumf", "minnumf", "shrui",
@@ -43,26 +68,31 @@ __all__ = [
 
 
 @contextmanager
-def fastmath(flags: Any) -> Iterator[None]:
-    """Give these flags to the operators, methods and functions in the block, unless one names its own.
+def fastmath(flags: FastMath) -> Iterator[None]:
+    """Let LLVM treat the floats of a `with` block loosely: `with fx.fastmath("nnan,contract"):`.
 
-    Conversions, `cmpf` and MLIR's builders, such as `arith.subf`, have only the flags that they are given.
+    The flags are members of `fx.FastMathFlags`, or their names. They go to the operators, methods and functions in the
+    block, unless one names its own. Conversions, `cmpf` and MLIR's builders, such as `arith.subf`, have only the flags
+    that they are given.
     """
     with setting(FASTMATH, fastmath_text(flags)):
         yield
 
 
-def _type(kind: Any) -> Any:
+def _type(kind: ir.Type) -> ir.Type:
     return kind if isinstance(kind, ir.Type) else kind.ir_type
 
 
-def _constant(number: float, kind: ir.Type) -> ir.Value:
+def _constant(number: Any, kind: ir.Type) -> ir.Value:
     """MLIR would round to some of the narrow floats in a way of its own."""
     dtype = BY_MLIR_CLASS.get(type(builder.element_of(kind)))
     return builder.constant(dtype(number).value if dtype and dtype.is_float else number, kind)
 
 
-def constant(value: Any, *, type: Any = None, index: bool = False, **where: Any) -> Any:
+def constant(
+    value: ir.Attribute, *, type: DType | None = None, index: bool = False, **where: Unpack[Where]
+) -> ArithValue:
+    """A Python number as a raw value of `type`, or with `index` as an `Index`. Otherwise it has its usual type."""
     if isinstance(value, ir.Attribute):
         return emit("arith.constant", (), value.type, value=value)
     if not literal_dtype(value):
@@ -70,11 +100,13 @@ def constant(value: Any, *, type: Any = None, index: bool = False, **where: Any)
     return _constant(value, _type(Index if index else literal_dtype(value) if type is None else type))
 
 
-def index(value: Any, **where: Any) -> Any:
+def index(value: IntLike, **where: Unpack[Where]) -> ArithValue:
+    """An integer as a raw value of MLIR's `index` type."""
     return Index(value).ir_value().with_signedness(None)
 
 
-def constant_vector(element_value: Any, vector_type: Any, **where: Any) -> Any:
+def constant_vector(element_value: ScalarLike, vector_type: type[Vector], **where: Unpack[Where]) -> Vector:
+    """The vector with `element_value` in every lane. Its type is given as `fx.Float32x4` or as `T.f32x4`."""
     kind = _type(vector_type)
     if literal_dtype(element_value):
         return _constant(element_value, kind)
@@ -82,7 +114,7 @@ def constant_vector(element_value: Any, vector_type: Any, **where: Any) -> Any:
 
 
 @also_taking(val="value")
-def unwrap(value: Any, *, type: Any = None, index: bool = False, **where: Any) -> Any:
+def unwrap(value: object, *, type: DType | None = None, index: bool = False, **where: Unpack[Where]) -> ir.Value:
     """The MLIR value of anything. `type` and `index` say what a Python number becomes."""
     return constant(value, type=type, index=index) if literal_dtype(value) else as_ir_value(value)
 
@@ -90,12 +122,17 @@ def unwrap(value: Any, *, type: Any = None, index: bool = False, **where: Any) -
 _to_raw = unwrap
 
 
-def _operand(value: Any) -> Any:
+def _operand(value: object) -> ir.Value:
     """The MLIR value of anything but a Python number, which will take the type that it meets."""
     return value if literal_dtype(value) else as_ir_value(value)
 
 
-def index_cast(target_type: Any, value: Any, **where: Any) -> Any:
+@overload
+def index_cast(target_type: DType, value: Vector, **where: Unpack[Where]) -> Vector: ...
+@overload
+def index_cast(target_type: DType, value: ScalarLike, **where: Unpack[Where]) -> ArithValue: ...
+def index_cast(target_type: DType, value: Operand, **where: Unpack[Where]) -> ArithValue | Vector:
+    """An integer as a raw `Index`, or an `Index` as a raw integer of `target_type`."""
     raw = as_ir_value(value)
     if isinstance(raw, Vector):
         return raw.index_cast(target_type)
@@ -103,33 +140,63 @@ def index_cast(target_type: Any, value: Any, **where: Any) -> Any:
     return as_result(converted(raw, dtype).ir_value(), dtype)
 
 
-def select(condition: Any, true_value: Any, false_value: Any, **where: Any) -> Any:
+@overload
+def select(condition: Vector, true_value: Operand, false_value: Operand, **where: Unpack[Where]) -> Vector: ...
+@overload
+def select(condition: BoolLike, true_value: Vector, false_value: Operand, **where: Unpack[Where]) -> Vector: ...
+@overload
+def select(condition: BoolLike, true_value: ScalarLike, false_value: Vector, **where: Unpack[Where]) -> Vector: ...
+@overload
+def select(
+    condition: BoolLike, true_value: ScalarLike, false_value: ScalarLike, **where: Unpack[Where]
+) -> ArithValue: ...
+def select(
+    condition: BoolLike | Vector, true_value: Operand, false_value: Operand, **where: Unpack[Where]
+) -> ArithValue | Vector:
+    """`true_value` where `condition` holds, else `false_value`, as a raw value. Both are evaluated."""
     return select_raw(condition, _operand(true_value), _operand(false_value))
 
 
-def trunc_f(target_type: Any, value: Any, **where: Any) -> Any:
+@overload
+def trunc_f(target_type: DType, value: Vector, **where: Unpack[Where]) -> Vector: ...
+@overload
+def trunc_f(target_type: DType, value: ScalarLike, **where: Unpack[Where]) -> ArithValue: ...
+def trunc_f(target_type: DType, value: Operand, **where: Unpack[Where]) -> ArithValue | Vector:
+    """A float, rounded to the narrower `target_type`."""
     return as_ir_value(value).truncf(target_type)
 
 
+@overload
+def int_to_fp(a: Vector, signed: bool | None, res_elem_type: DType, **where: Unpack[Where]) -> Vector: ...
+@overload
+def int_to_fp(a: ScalarLike, signed: bool | None, res_elem_type: DType, **where: Unpack[Where]) -> ArithValue: ...
 @also_taking(src="a")
-def int_to_fp(a: Any, signed: bool | None, res_elem_type: Any, **where: Any) -> Any:
+def int_to_fp(a: Operand, signed: bool | None, res_elem_type: DType, **where: Unpack[Where]) -> ArithValue | Vector:
+    """An integer, read as signed or as unsigned, converted to the float type `res_elem_type`."""
     raw = as_ir_value(a)
     return emit("arith.sitofp" if signed else "arith.uitofp", (raw,), with_element(raw.type, _type(res_elem_type)))
 
 
-def _predicate(predicate: Any, members: Any) -> str:
+def _predicate(predicate: int | str, members: type[enum.IntEnum]) -> str:
     names = {name.lower(): member for name, member in members.__members__.items()}
     if isinstance(predicate, str) and predicate.lower() not in names:
         raise ValueError(f"unknown predicate {predicate!r}. Use one of: {', '.join(names)}.")
     return f"{int(names[predicate.lower()] if isinstance(predicate, str) else predicate)} : i64"
 
 
-def _compare(operation: str, both: Common, values: Sequence[Any], **attributes: Any) -> Any:
+def _compare(operation: str, both: Common, values: Sequence[ir.Value], **attributes: str | None) -> Value:
     truth = emit(operation, values, with_element(values[0].type, int_type(1)), **attributes)
     return both.as_raw().wrap(truth, Boolean)
 
 
-def cmpi(predicate: Any, lhs: Any, rhs: Any, **kwargs: Any) -> Any:
+@overload
+def cmpi(predicate: CmpIPredicate | str, lhs: Vector, rhs: Operand, **kwargs: Unpack[Where]) -> Vector: ...
+@overload
+def cmpi(predicate: CmpIPredicate | str, lhs: ScalarLike, rhs: Vector, **kwargs: Unpack[Where]) -> Vector: ...
+@overload
+def cmpi(predicate: CmpIPredicate | str, lhs: ScalarLike, rhs: ScalarLike, **kwargs: Unpack[Where]) -> ArithValue: ...
+def cmpi(predicate: CmpIPredicate | str, lhs: Operand, rhs: Operand, **kwargs: Unpack[Where]) -> Value:
+    """Compare integers by a predicate that names the sign, such as `"slt"` or `"uge"`. The result is raw."""
     operands = _operand(lhs), _operand(rhs)
     both = common(operands, "cmpi", literals_adapt=True)
     return _compare(
@@ -137,46 +204,80 @@ def cmpi(predicate: Any, lhs: Any, rhs: Any, **kwargs: Any) -> Any:
     )
 
 
-def cmpf(predicate: Any, lhs: Any, rhs: Any, *, fastmath: Any = None, **kwargs: Any) -> Any:
+@overload
+def cmpf(predicate: CmpFPredicate | str, lhs: Vector, rhs: Operand, **kwargs: Unpack[FloatOptions]) -> Vector: ...
+@overload
+def cmpf(predicate: CmpFPredicate | str, lhs: ScalarLike, rhs: Vector, **kwargs: Unpack[FloatOptions]) -> Vector: ...
+@overload
+def cmpf(
+    predicate: CmpFPredicate | str, lhs: ScalarLike, rhs: ScalarLike, **kwargs: Unpack[FloatOptions]
+) -> ArithValue: ...
+def cmpf(
+    predicate: CmpFPredicate | str, lhs: Operand, rhs: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]
+) -> Value:
+    """Compare floats. With a NaN, predicates such as `"olt"` are false, and those such as `"ult"` are true."""
     facts = {"predicate": _predicate(predicate, CmpFPredicate), "fastmath": own_fastmath(fastmath)}
     both, values = floats("cmpf", lhs, rhs)
     return _compare("arith.cmpf", both, values, **facts)
 
 
+# These two change nothing. They tell a type checker how the result follows the operands.
+def _of_two_floats(function: Callable[..., Value]) -> FloatExtremum:
+    return cast("FloatExtremum", function)
+
+
+def _of_any_numbers(function: Callable[..., Value]) -> Extremum:
+    return cast("Extremum", function)
+
+
+@_of_two_floats
 @also_taking(lhs="a", rhs="b")
-def maximumf(a: Any, b: Any, *, fastmath: Any = None, **kwargs: Any) -> Any:
+def maximumf(a: Operand, b: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """The greater of two floats, or NaN if either is."""
     return float_operation("arith.maximumf", a, b, fastmath=fastmath)
 
 
+@_of_two_floats
 @also_taking(lhs="a", rhs="b")
-def minimumf(a: Any, b: Any, *, fastmath: Any = None, **kwargs: Any) -> Any:
+def minimumf(a: Operand, b: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """The lesser of two floats, or NaN if either is."""
     return float_operation("arith.minimumf", a, b, fastmath=fastmath)
 
 
+@_of_two_floats
 @also_taking(lhs="a", rhs="b")
-def maxnumf(a: Any, b: Any, *, fastmath: Any = None, **kwargs: Any) -> Any:
+def maxnumf(a: Operand, b: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """The greater of two floats. A NaN is ignored."""
     return float_operation("arith.maxnumf", a, b, fastmath=fastmath)
 
 
+@_of_two_floats
 @also_taking(lhs="a", rhs="b")
-def minnumf(a: Any, b: Any, *, fastmath: Any = None, **kwargs: Any) -> Any:
+def minnumf(a: Operand, b: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """The lesser of two floats. A NaN is ignored."""
     return float_operation("arith.minnumf", a, b, fastmath=fastmath)
 
 
+@overload
+def shrui(
+    value: ValueT, amount: IntLike | Vector, *, is_exact: bool | None = None, **kwargs: Unpack[Where]
+) -> ValueT: ...
+@overload
+def shrui(value: int, amount: IntLike, *, is_exact: bool | None = None, **kwargs: Unpack[Where]) -> ArithValue: ...
 @also_taking(lhs="value", rhs="amount")
-def shrui(value: Any, amount: Any, *, is_exact: Any = None, **kwargs: Any) -> Any:
-    """Shift right, with zeros coming in at the top."""
+def shrui(
+    value: IntLike | Vector, amount: IntLike | Vector, *, is_exact: bool | None = None, **kwargs: Unpack[Where]
+) -> Value:
+    """Shift right, with zeros coming in at the top. `is_exact` promises that only zeros move out."""
     both = common((value,), "shrui", literals_adapt=True)
     return both.wrap(both.convert(value).shrui(amount, is_exact=is_exact))
 
 
-def _flat(operands: Sequence[Any]) -> list[Any]:
+def _flat(operands: Sequence[object]) -> list[Any]:
     return [leaf for each in operands for leaf in (_flat(each) if isinstance(each, (tuple, list)) else (each,))]
 
 
-def _numbers(name: str, operands: Sequence[Any]) -> tuple[Common, list[Any] | None]:
+def _numbers(name: str, operands: Sequence[Operand]) -> tuple[Common, list[float] | None]:
     """The common type, and the operands as Python numbers if all are known."""
     for dtype in (dtype_of(each, f"fx.{name}") for each in operands):
         if dtype in (Boolean, Index):
@@ -190,7 +291,7 @@ def _numbers(name: str, operands: Sequence[Any]) -> tuple[Common, list[Any] | No
     return both, [each.value for each in scalars] if scalars and all(each.is_static() for each in scalars) else None
 
 
-def _extremum(name: str, given: Sequence[Any], flags: Any) -> Any:
+def _extremum(name: str, given: Sequence[object], flags: FastMath) -> Value:
     operands = _flat(given)
     if not operands:
         raise ValueError(f"fx.{name} needs at least one operand.")
@@ -210,17 +311,44 @@ def _extremum(name: str, given: Sequence[Any], flags: Any) -> Any:
     )
 
 
-def max(*operands: Any, fastmath: Any = None, **kwargs: Any) -> Any:
-    """The greatest of numbers or vectors of any type. A NaN wins."""
+@_of_any_numbers
+def max(*operands: Operand | Sequence[Operand], fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """The greatest of some numbers or vectors, or of lists of them, in their common type. A NaN wins.
+
+    >>> max(3, Int32(7), 5), max([1, 2.5])
+    (Int32(7), Float32(2.5))
+    """
     return _extremum("max", operands, fastmath)
 
 
-def min(*operands: Any, fastmath: Any = None, **kwargs: Any) -> Any:
+@_of_any_numbers
+def min(*operands: Operand | Sequence[Operand], fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """The least of some numbers or vectors, or of lists of them, in their common type. A NaN wins.
+
+    >>> min(3, Int32(7), 5)
+    Int32(3)
+    """
     return _extremum("min", operands, fastmath)
 
 
-def ceildiv(lhs: Any, rhs: Any, **kwargs: Any) -> Any:
-    """Divide integers, rounding up."""
+@overload
+def ceildiv(lhs: IntLike | Vector, rhs: Vector, **kwargs: Unpack[Where]) -> Vector: ...
+@overload
+def ceildiv(lhs: Vector, rhs: IntLike, **kwargs: Unpack[Where]) -> Vector: ...
+@overload
+def ceildiv(lhs: int | Int32, rhs: int | Int32, **kwargs: Unpack[Where]) -> Int32: ...
+@overload
+def ceildiv(lhs: NumericT, rhs: IntLike, **kwargs: Unpack[Where]) -> NumericT: ...
+@overload
+def ceildiv(lhs: IntLike, rhs: NumericT, **kwargs: Unpack[Where]) -> NumericT: ...
+@overload
+def ceildiv(lhs: IntLike, rhs: IntLike, **kwargs: Unpack[Where]) -> Numeric: ...
+def ceildiv(lhs: IntLike | Vector, rhs: IntLike | Vector, **kwargs: Unpack[Where]) -> Value:
+    """Divide integers, rounding up: the number of tiles of `rhs` elements that cover `lhs`.
+
+    >>> ceildiv(1000, 256)
+    Int32(4)
+    """
     both, known = _numbers("ceildiv", (lhs, rhs))
     if not both.dtype.is_integer:
         raise TypeError(f"fx.ceildiv requires integer operands, not {both.dtype}. Use fx.ceil(a / b).")
@@ -235,11 +363,11 @@ def ceildiv(lhs: Any, rhs: Any, **kwargs: Any) -> Any:
     return both.wrap(emit("arith.ceildivsi" if both.dtype.signed else "arith.ceildivui", values, values[0].type))
 
 
-def _taking_literals(raw: Callable[..., Any]) -> Callable[..., Any]:
+def _taking_literals(raw: Callable[..., ir.Value]) -> Callable[..., ir.Value]:
     has_flags = "fastmath" in inspect.signature(raw).parameters
 
     @functools.wraps(raw)
-    def build(*args: Any, **kwargs: Any) -> Any:
+    def build(*args: object, **kwargs: object) -> ir.Value:
         values = list(map(_operand, args))
         like = next((each for each in values if isinstance(each, ArithValue)), None)
         for position, each in enumerate(values):
@@ -257,17 +385,63 @@ def _taking_literals(raw: Callable[..., Any]) -> Callable[..., Any]:
 _sitofp = _taking_literals(_dialect.sitofp)
 
 
+@overload
+def sitofp(target_type: DType, value: Vector, **where: Unpack[Where]) -> Vector: ...
+@overload
+def sitofp(target_type: DType, value: ScalarLike, **where: Unpack[Where]) -> ArithValue: ...
 @also_taking(out="target_type", in_="value")
-def sitofp(target_type: object, value: object, **where: object) -> ArithValue:
-    """A signed integer as a float."""
+def sitofp(target_type: DType, value: Operand, **where: Unpack[Where]) -> ArithValue | Vector:
+    """A signed integer converted to the float type `target_type`."""
     converted: ArithValue = _sitofp(target_type, _operand(value), **where)
     return converted
 
 
-def __getattr__(name: str) -> Any:
-    found = None if name.startswith("__") else getattr(_dialect, name, None)
-    if found is None:
-        raise AttributeError(f"module 'flydsl.expr.arith' has no attribute {name!r}")
-    is_builder = inspect.isfunction(found) and "loc" in inspect.signature(found).parameters
-    globals()[name] = _taking_literals(found) if is_builder else found
-    return globals()[name]
+if TYPE_CHECKING:  # MLIR's builders, which `__getattr__` wraps when they are first used
+    addf: BinaryBuilder
+    addi: BinaryBuilder
+    andi: BinaryBuilder
+    ceildivsi: BinaryBuilder
+    ceildivui: BinaryBuilder
+    divf: BinaryBuilder
+    divsi: BinaryBuilder
+    divui: BinaryBuilder
+    floordivsi: BinaryBuilder
+    maximumnumf: BinaryBuilder
+    maxsi: BinaryBuilder
+    maxui: BinaryBuilder
+    minimumnumf: BinaryBuilder
+    minsi: BinaryBuilder
+    minui: BinaryBuilder
+    mulf: BinaryBuilder
+    muli: BinaryBuilder
+    ori: BinaryBuilder
+    remf: BinaryBuilder
+    remsi: BinaryBuilder
+    remui: BinaryBuilder
+    shli: BinaryBuilder
+    shrsi: BinaryBuilder
+    subf: BinaryBuilder
+    subi: BinaryBuilder
+    xori: BinaryBuilder
+    bitcast: CastBuilder
+    convertf: CastBuilder
+    extf: CastBuilder
+    extsi: CastBuilder
+    extui: CastBuilder
+    fptosi: CastBuilder
+    fptoui: CastBuilder
+    index_castui: CastBuilder
+    truncf: CastBuilder
+    trunci: CastBuilder
+    uitofp: CastBuilder
+    negf: UnaryBuilder
+    flush_denormals: UnaryBuilder
+else:
+
+    def __getattr__(name: str) -> object:
+        found = None if name.startswith("__") else getattr(_dialect, name, None)
+        if found is None:
+            raise AttributeError(f"module 'flydsl.expr.arith' has no attribute {name!r}")
+        is_builder = inspect.isfunction(found) and "loc" in inspect.signature(found).parameters
+        globals()[name] = _taking_literals(found) if is_builder else found
+        return globals()[name]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import enum
 import re
-from typing import Any
 
 __all__ = ["AtomicOp", "AtomicOrdering", "SyncScope"]
 
@@ -18,6 +17,8 @@ class _Keyword(enum.IntEnum):
 
 
 class AddressSpace(_Keyword):
+    """The kind of memory that a pointer leads to. `Shared` is a block's LDS, and `Register` a thread's own."""
+
     Generic = 0
     Global = 1
     Shared = 2
@@ -25,7 +26,7 @@ class AddressSpace(_Keyword):
 
 
 class TargetAddressSpace(enum.Enum):
-    """Address spaces that only AMD's GPUs have."""
+    """The address spaces that only AMD's GPUs have. `BufferDesc` is memory behind a buffer descriptor."""
 
     BufferDesc = "#fly_rocdl.buffer_desc"
 
@@ -36,7 +37,7 @@ class TargetAddressSpace(enum.Enum):
 Space = AddressSpace | TargetAddressSpace
 
 
-def address_space_from_attr(address_space: Any) -> Space:
+def address_space_from_attr(address_space: object) -> Space:
     """An address space, given as itself, its number, or an attribute that prints as its name."""
     if isinstance(address_space, (AddressSpace, TargetAddressSpace)):
         return address_space
@@ -47,19 +48,27 @@ def address_space_from_attr(address_space: Any) -> Space:
     raise ValueError(f"{address_space!r} is not an address space. Use a member of fx.AddressSpace.")
 
 
-def is_generic_address_space(address_space: Any, expected: AddressSpace) -> bool:
+def is_generic_address_space(address_space: Space | int, expected: AddressSpace) -> bool:
+    """Whether an address space, given as itself, its number or its attribute, is this one of `fx.AddressSpace`.
+
+    >>> is_generic_address_space(2, AddressSpace.Shared)
+    True
+    """
     if not isinstance(expected, AddressSpace):
         raise TypeError(f"expected must be a member of fx.AddressSpace, not {expected!r}.")
     return address_space_from_attr(address_space) is expected
 
 
-def is_target_address_space(address_space: Any, expected: Any) -> bool:
+def is_target_address_space(address_space: Space | int, expected: TargetAddressSpace) -> bool:
+    """Whether an address space is this one of the target's own, such as that of buffers."""
     if not isinstance(address_space_from_attr(expected), TargetAddressSpace):
         raise TypeError(f"{expected!r} is no target's own address space. Use fx.is_generic_address_space.")
     return address_space_from_attr(address_space) is address_space_from_attr(expected)
 
 
 class AtomicOp(_Keyword):
+    """What an atomic copy does to memory. `Inc` and `Dec` count up or down, and wrap around at the operand."""
+
     Add = 0
     Max = 1
     Min = 2
@@ -70,10 +79,16 @@ class AtomicOp(_Keyword):
 
 
 class AtomicOrdering(enum.Enum):
-    """A member's value is its name as LLVM's dialect spells it, such as `acq_rel`."""
+    """How an atomic access is ordered with the thread's others, as in C++. `Monotonic` is its `relaxed`.
+
+    A member's value is its name as LLVM's dialect spells it.
+
+    >>> AtomicOrdering.AcqRel.value
+    'acq_rel'
+    """
 
     @staticmethod
-    def _generate_next_value_(name: str, start: int, count: int, last_values: list[Any]) -> str:
+    def _generate_next_value_(name: str, start: int, count: int, last_values: list[str]) -> str:
         return re.sub(r"\B(?=[A-Z])", "_", name).lower()
 
     NotAtomic, Unordered, Monotonic = enum.auto(), enum.auto(), enum.auto()
@@ -81,13 +96,15 @@ class AtomicOrdering(enum.Enum):
 
 
 class SyncScope:
-    """The scopes that every target has. `fx.rocdl.SyncScope` holds AMD's."""
+    """The threads with which an atomic or a fence is ordered. These are on every target; see `fx.rocdl.SyncScope`."""
 
     System = ""
     SingleThread = "singlethread"
 
 
 class CachePolicy(_Keyword):
+    """Whether a copy should be cached at the global level only, or at every level."""
+
     CacheGlobal = 0
     CacheAlways = 1
 
@@ -96,6 +113,8 @@ class CachePolicy(_Keyword):
 
 
 class MmaOperand(_Keyword):
+    """Names one of the matrices of `D = A @ B + C`."""
+
     A = 0
     B = 1
     C = 2

@@ -1,9 +1,13 @@
-"""Mathematical functions of scalars and vectors. The result has the form of the operands."""
+"""Mathematical functions of numbers and vectors, for use in kernels.
+
+A vector gives a vector, lane by lane. The functions of floats convert an integer first, and a Python number takes the
+type of the other operands. `fastmath` gives one call the flags that `fx.fastmath` gives a block.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, cast, overload
 
 from flydsl._mlir import ir
 from flydsl.expr.values.elementwise import Common, common, dtype_of
@@ -11,6 +15,14 @@ from flydsl.expr.values.literals import holds
 from flydsl.expr.values.numeric import Boolean, Float32, Float64, Int32, Numeric, common_type, known_integer
 from flydsl.expr.values.semantics import OPERATORS, bounds, emit_binary
 from flydsl.trace.builder import create, emit, fastmath_attribute, int_type, with_element
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from flydsl.expr.values.aliases import IntLike, Operand, ScalarLike, Value, ValueT
+    from flydsl.expr.values.arith_value import ArithValue
+    from flydsl.expr.values.signatures import FastMath, FloatFunction, FloatOptions, FloatTest, IntegerFunction, Where
+    from flydsl.expr.values.vector import Vector
 
 __all__ = [
     "absf", "absi", "acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "cbrt", "ceil", "clampf", "copysign",
@@ -20,7 +32,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-def floats(name: str, *operands: Any) -> tuple[Common, list[Any]]:
+def floats(name: str, *operands: Operand) -> tuple[Common, list[ir.Value]]:
     """Bring operands to one float type. Integers become floats, as in Python's `math`."""
     both = common(operands, name, literals_adapt=True)
     if not both.dtype.is_float:
@@ -30,7 +42,7 @@ def floats(name: str, *operands: Any) -> tuple[Common, list[Any]]:
     return both, list(map(both.convert, operands))
 
 
-def float_operation(operation: str, *operands: Any, fastmath: Any = None) -> Any:
+def float_operation(operation: str, *operands: Operand, fastmath: FastMath = None) -> Value:
     both, values = floats(operation.partition(".")[2], *operands)
     return both.wrap(emit(operation, values, values[0].type, fastmath=fastmath_attribute(fastmath)))
 
@@ -42,70 +54,354 @@ def _integers(name: str, *operands: object) -> tuple[Common, list[ir.Value]]:
     return both, list(map(both.convert, operands))
 
 
-def _named(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-    function.__name__ = function.__qualname__ = name
-    return function
+def _whole(name: str, x: Operand) -> Value:
+    """The operand and the result count as signed."""
+    both = common((x,), name, literals_adapt=True)
+    signed = Numeric.from_ir_type(both.dtype.ir_type)
+    both, (value,) = _integers(name, both.wrap(both.convert(x), signed))
+    return both.wrap(emit(f"math.{name}", (value,), value.type))
 
 
-def _real(name: str) -> Callable[..., Any]:
-    return _named(name, lambda x, *, fastmath=None, **kwargs: float_operation(f"math.{name}", x, fastmath=fastmath))
+def _test(name: str, x: Operand, fastmath: FastMath) -> Value:
+    both, (value,) = floats(name, x)
+    truth = with_element(value.type, int_type(1))
+    return both.wrap(emit(f"math.{name}", (value,), truth, fastmath=fastmath_attribute(fastmath)), Boolean)
 
 
-def _whole(name: str) -> Callable[..., Any]:
-    def function(x: Any, **kwargs: Any) -> Any:
-        """The operand and the result count as signed."""
-        both = common((x,), name, literals_adapt=True)
-        signed = Numeric.from_ir_type(both.dtype.ir_type)
-        both, (value,) = _integers(name, both.wrap(both.convert(x), signed))
-        return both.wrap(emit(f"math.{name}", (value,), value.type))
-
-    return _named(name, function)
+# These three change nothing. They tell a type checker how the result follows the operand.
+def _of_a_float(function: Callable[..., Value]) -> FloatFunction:
+    return cast("FloatFunction", function)
 
 
-def _test(name: str) -> Callable[..., Any]:
-    def test(x: Any, *, fastmath: Any = None, **kwargs: Any) -> Any:
-        both, (value,) = floats(name, x)
-        truth = with_element(value.type, int_type(1))
-        return both.wrap(emit(f"math.{name}", (value,), truth, fastmath=fastmath_attribute(fastmath)), Boolean)
-
-    return _named(name, test)
+def _about_a_float(function: Callable[..., Value]) -> FloatTest:
+    return cast("FloatTest", function)
 
 
-absf, ceil, floor, round, roundeven, trunc = map(_real, ("absf", "ceil", "floor", "round", "roundeven", "trunc"))
-sin, cos, tan, asin, acos, atan = map(_real, ("sin", "cos", "tan", "asin", "acos", "atan"))
-sinh, cosh, tanh, asinh, acosh, atanh = map(_real, ("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"))
-exp, exp2, expm1, log, log2, log10, log1p = map(_real, ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p"))
-sqrt, rsqrt, cbrt, erf, erfc = map(_real, ("sqrt", "rsqrt", "cbrt", "erf", "erfc"))
-isnan, isinf, isfinite, isnormal = map(_test, ("isnan", "isinf", "isfinite", "isnormal"))
-absi, ctlz, cttz, ctpop = map(_whole, ("absi", "ctlz", "cttz", "ctpop"))
+def _of_an_integer(function: Callable[..., Value]) -> IntegerFunction:
+    return cast("IntegerFunction", function)
 
 
-def atan2(y: Any, x: Any, *, fastmath: Any = None, **kwargs: Any) -> Any:
+@_of_a_float
+def absf(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """The absolute value of a float."""
+    return float_operation("math.absf", x, fastmath=fastmath)
+
+
+@_of_a_float
+def ceil(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """The least whole number that is not below `x`, as a float."""
+    return float_operation("math.ceil", x, fastmath=fastmath)
+
+
+@_of_a_float
+def floor(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """The greatest whole number that is not above `x`, as a float."""
+    return float_operation("math.floor", x, fastmath=fastmath)
+
+
+@_of_a_float
+def round(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """The nearest whole number, as a float. Halves round away from zero, unlike in Python."""
+    return float_operation("math.round", x, fastmath=fastmath)
+
+
+@_of_a_float
+def roundeven(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """The nearest whole number, as a float. Halves round to the even one."""
+    return float_operation("math.roundeven", x, fastmath=fastmath)
+
+
+@_of_a_float
+def trunc(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """`x` without its fraction, as a float."""
+    return float_operation("math.trunc", x, fastmath=fastmath)
+
+
+@_of_a_float
+def sin(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """The sine of `x` radians."""
+    return float_operation("math.sin", x, fastmath=fastmath)
+
+
+@_of_a_float
+def cos(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """The cosine of `x` radians."""
+    return float_operation("math.cos", x, fastmath=fastmath)
+
+
+@_of_a_float
+def tan(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """The tangent of `x` radians."""
+    return float_operation("math.tan", x, fastmath=fastmath)
+
+
+@_of_a_float
+def asin(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """The arcsine of `x`, in radians from -π/2 to π/2."""
+    return float_operation("math.asin", x, fastmath=fastmath)
+
+
+@_of_a_float
+def acos(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """The arccosine of `x`, in radians from 0 to π."""
+    return float_operation("math.acos", x, fastmath=fastmath)
+
+
+@_of_a_float
+def atan(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """The arctangent of `x`, in radians from -π/2 to π/2."""
+    return float_operation("math.atan", x, fastmath=fastmath)
+
+
+@_of_a_float
+def sinh(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """The hyperbolic sine of `x`."""
+    return float_operation("math.sinh", x, fastmath=fastmath)
+
+
+@_of_a_float
+def cosh(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """The hyperbolic cosine of `x`."""
+    return float_operation("math.cosh", x, fastmath=fastmath)
+
+
+@_of_a_float
+def tanh(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """The hyperbolic tangent of `x`."""
+    return float_operation("math.tanh", x, fastmath=fastmath)
+
+
+@_of_a_float
+def asinh(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """The inverse hyperbolic sine of `x`."""
+    return float_operation("math.asinh", x, fastmath=fastmath)
+
+
+@_of_a_float
+def acosh(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """The inverse hyperbolic cosine of `x`, or NaN below 1."""
+    return float_operation("math.acosh", x, fastmath=fastmath)
+
+
+@_of_a_float
+def atanh(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """The inverse hyperbolic tangent of `x`, or NaN outside -1 to 1."""
+    return float_operation("math.atanh", x, fastmath=fastmath)
+
+
+@_of_a_float
+def exp(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """e to the power `x`."""
+    return float_operation("math.exp", x, fastmath=fastmath)
+
+
+@_of_a_float
+def exp2(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """2 to the power `x`."""
+    return float_operation("math.exp2", x, fastmath=fastmath)
+
+
+@_of_a_float
+def expm1(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """`exp(x) - 1`, without the loss of digits near zero."""
+    return float_operation("math.expm1", x, fastmath=fastmath)
+
+
+@_of_a_float
+def log(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """The natural logarithm of `x`. It is -inf at zero, and NaN below."""
+    return float_operation("math.log", x, fastmath=fastmath)
+
+
+@_of_a_float
+def log2(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """The logarithm of `x` to the base 2."""
+    return float_operation("math.log2", x, fastmath=fastmath)
+
+
+@_of_a_float
+def log10(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """The logarithm of `x` to the base 10."""
+    return float_operation("math.log10", x, fastmath=fastmath)
+
+
+@_of_a_float
+def log1p(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """`log(1 + x)`, without the loss of digits near zero."""
+    return float_operation("math.log1p", x, fastmath=fastmath)
+
+
+@_of_a_float
+def sqrt(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """The square root of `x`, or NaN below zero."""
+    return float_operation("math.sqrt", x, fastmath=fastmath)
+
+
+@_of_a_float
+def rsqrt(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """1 divided by the square root of `x`."""
+    return float_operation("math.rsqrt", x, fastmath=fastmath)
+
+
+@_of_a_float
+def cbrt(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """The cube root of `x`, which has its sign."""
+    return float_operation("math.cbrt", x, fastmath=fastmath)
+
+
+@_of_a_float
+def erf(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """The error function of `x`."""
+    return float_operation("math.erf", x, fastmath=fastmath)
+
+
+@_of_a_float
+def erfc(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """`1 - erf(x)`, without the loss of digits for a large `x`."""
+    return float_operation("math.erfc", x, fastmath=fastmath)
+
+
+@_about_a_float
+def isnan(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """Whether `x` is NaN."""
+    return _test("isnan", x, fastmath)
+
+
+@_about_a_float
+def isinf(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """Whether `x` is an infinity of either sign."""
+    return _test("isinf", x, fastmath)
+
+
+@_about_a_float
+def isfinite(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """Whether `x` is neither an infinity nor NaN."""
+    return _test("isfinite", x, fastmath)
+
+
+@_about_a_float
+def isnormal(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """Whether `x` is finite, and neither zero nor subnormal."""
+    return _test("isnormal", x, fastmath)
+
+
+@_of_an_integer
+def absi(x: IntLike | Vector, **kwargs: Unpack[Where]) -> Value:
+    """The absolute value of an integer, whose top bit is read as a sign."""
+    return _whole("absi", x)
+
+
+@_of_an_integer
+def ctlz(x: IntLike | Vector, **kwargs: Unpack[Where]) -> Value:
+    """The number of zero bits above the highest set bit. For 0 it is the width."""
+    return _whole("ctlz", x)
+
+
+@_of_an_integer
+def cttz(x: IntLike | Vector, **kwargs: Unpack[Where]) -> Value:
+    """The number of zero bits below the lowest set bit. For 0 it is the width."""
+    return _whole("cttz", x)
+
+
+@_of_an_integer
+def ctpop(x: IntLike | Vector, **kwargs: Unpack[Where]) -> Value:
+    """The number of bits that are set."""
+    return _whole("ctpop", x)
+
+
+@overload
+def atan2(y: Operand, x: Vector, **kwargs: Unpack[FloatOptions]) -> Vector: ...
+@overload
+def atan2(y: ValueT, x: ScalarLike, **kwargs: Unpack[FloatOptions]) -> ValueT: ...
+@overload
+def atan2(y: float, x: ValueT, **kwargs: Unpack[FloatOptions]) -> ValueT: ...
+@overload
+def atan2(y: float, x: float, **kwargs: Unpack[FloatOptions]) -> ArithValue: ...
+def atan2(y: Operand, x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """The angle of the point `(x, y)`, in radians from -π to π."""
     return float_operation("math.atan2", y, x, fastmath=fastmath)
 
 
-def clampf(x: Any, lo: Any, hi: Any, *, fastmath: Any = None, **kwargs: Any) -> Any:
+@overload
+def clampf(x: Operand, lo: Operand, hi: Vector, **kwargs: Unpack[FloatOptions]) -> Vector: ...
+@overload
+def clampf(x: Operand, lo: Vector, hi: ScalarLike, **kwargs: Unpack[FloatOptions]) -> Vector: ...
+@overload
+def clampf(x: ValueT, lo: ScalarLike, hi: ScalarLike, **kwargs: Unpack[FloatOptions]) -> ValueT: ...
+@overload
+def clampf(x: float, lo: ValueT, hi: ScalarLike, **kwargs: Unpack[FloatOptions]) -> ValueT: ...
+@overload
+def clampf(x: float, lo: float, hi: ValueT, **kwargs: Unpack[FloatOptions]) -> ValueT: ...
+@overload
+def clampf(x: float, lo: float, hi: float, **kwargs: Unpack[FloatOptions]) -> ArithValue: ...
+def clampf(x: Operand, lo: Operand, hi: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """`x`, raised to `lo` if it is less, and lowered to `hi` if it is greater."""
     return float_operation("math.clampf", x, lo, hi, fastmath=fastmath)
 
 
-def copysign(mag: Any, sign: Any, *, fastmath: Any = None, **kwargs: Any) -> Any:
+@overload
+def copysign(mag: Operand, sign: Vector, **kwargs: Unpack[FloatOptions]) -> Vector: ...
+@overload
+def copysign(mag: ValueT, sign: ScalarLike, **kwargs: Unpack[FloatOptions]) -> ValueT: ...
+@overload
+def copysign(mag: float, sign: ValueT, **kwargs: Unpack[FloatOptions]) -> ValueT: ...
+@overload
+def copysign(mag: float, sign: float, **kwargs: Unpack[FloatOptions]) -> ArithValue: ...
+def copysign(mag: Operand, sign: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """The magnitude of `mag` with the sign of `sign`."""
     return float_operation("math.copysign", mag, sign, fastmath=fastmath)
 
 
-def fma(a: Any, b: Any, c: Any, *, fastmath: Any = None, **kwargs: Any) -> Any:
+@overload
+def fma(a: Operand, b: Operand, c: Vector, **kwargs: Unpack[FloatOptions]) -> Vector: ...
+@overload
+def fma(a: Operand, b: Vector, c: ScalarLike, **kwargs: Unpack[FloatOptions]) -> Vector: ...
+@overload
+def fma(a: ValueT, b: ScalarLike, c: ScalarLike, **kwargs: Unpack[FloatOptions]) -> ValueT: ...
+@overload
+def fma(a: float, b: ValueT, c: ScalarLike, **kwargs: Unpack[FloatOptions]) -> ValueT: ...
+@overload
+def fma(a: float, b: float, c: ValueT, **kwargs: Unpack[FloatOptions]) -> ValueT: ...
+@overload
+def fma(a: float, b: float, c: float, **kwargs: Unpack[FloatOptions]) -> ArithValue: ...
+def fma(a: Operand, b: Operand, c: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """`a * b + c`, rounded only once."""
     return float_operation("math.fma", a, b, c, fastmath=fastmath)
 
 
-def powf(base: Any, exp: Any, *, fastmath: Any = None, **kwargs: Any) -> Any:
+@overload
+def powf(base: Operand, exp: Vector, **kwargs: Unpack[FloatOptions]) -> Vector: ...
+@overload
+def powf(base: ValueT, exp: ScalarLike, **kwargs: Unpack[FloatOptions]) -> ValueT: ...
+@overload
+def powf(base: float, exp: ValueT, **kwargs: Unpack[FloatOptions]) -> ValueT: ...
+@overload
+def powf(base: float, exp: float, **kwargs: Unpack[FloatOptions]) -> ArithValue: ...
+def powf(base: Operand, exp: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """A float to the power of a float."""
     return float_operation("math.powf", base, exp, fastmath=fastmath)
 
 
-def ipowi(base: Any, exp: Any, **kwargs: Any) -> Any:
+@overload
+def ipowi(base: IntLike | Vector, exp: Vector, **kwargs: Unpack[Where]) -> Vector: ...
+@overload
+def ipowi(base: ValueT, exp: IntLike, **kwargs: Unpack[Where]) -> ValueT: ...
+@overload
+def ipowi(base: int, exp: ValueT, **kwargs: Unpack[Where]) -> ValueT: ...
+@overload
+def ipowi(base: int, exp: int, **kwargs: Unpack[Where]) -> ArithValue: ...
+def ipowi(base: Operand, exp: Operand, **kwargs: Unpack[Where]) -> Value:
+    """An integer to the power of an integer. It wraps around, and a negative power is 0 unless `base` is 1 or -1."""
     both, values = _integers("ipowi", base, exp)
     return both.wrap(emit_binary(OPERATORS["pow"], both.dtype, *values))
 
 
-def fpowi(base: Any, exp: Any, *, fastmath: Any = None, **kwargs: Any) -> Any:
+@overload
+def fpowi(base: ValueT, exp: IntLike | Vector, **kwargs: Unpack[FloatOptions]) -> ValueT: ...
+@overload
+def fpowi(base: float, exp: IntLike, **kwargs: Unpack[FloatOptions]) -> ArithValue: ...
+def fpowi(base: Operand, exp: IntLike | Vector, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
+    """A float to the power of an integer."""
     both, (value,) = floats("fpowi", base)
     kind, known = dtype_of(exp, "fpowi"), known_integer(exp)
     if kind.is_float:
@@ -119,7 +415,12 @@ def fpowi(base: Any, exp: Any, *, fastmath: Any = None, **kwargs: Any) -> Any:
     return both.wrap(emit("math.fpowi", (value, power), value.type, fastmath=fastmath_attribute(fastmath)))
 
 
-def sincos(x: Any, *, fastmath: Any = None, **kwargs: Any) -> tuple[Any, Any]:
+@overload
+def sincos(x: ValueT, **kwargs: Unpack[FloatOptions]) -> tuple[ValueT, ValueT]: ...
+@overload
+def sincos(x: float, **kwargs: Unpack[FloatOptions]) -> tuple[ArithValue, ArithValue]: ...
+def sincos(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> tuple[Value, Value]:
+    """The sine and the cosine of `x` radians."""
     both, (value,) = floats("sincos", x)
     sine, cosine = create("math.sincos", (value,), (value.type,) * 2, fastmath=fastmath_attribute(fastmath)).results
     return both.wrap(sine), both.wrap(cosine)

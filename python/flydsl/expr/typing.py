@@ -1,6 +1,8 @@
 """The language's types."""
 
-from flydsl.expr._annotations import Constexpr, Stream
+from typing import TYPE_CHECKING
+
+from flydsl.expr._annotations import Stream
 from flydsl.expr._copy_atoms import CopyAtom, TiledCopy
 from flydsl.expr._layouts import Basis, ComposedLayout, CoordSwizzle, E, IntTuple, Layout, Swizzle, Tile
 from flydsl.expr._matrix_atoms import MmaAtom, TiledMma
@@ -10,9 +12,10 @@ from flydsl.expr.enum import is_generic_address_space, is_target_address_space
 from flydsl.expr.gpu import Tuple3D
 from flydsl.expr.numeric import *  # noqa: F403
 from flydsl.expr.primitive import *  # noqa: F403
+from flydsl.expr.values import vector_aliases as _vector_aliases
 from flydsl.expr.values.aliases import BoolLike, DType, IntLike, Operand, ScalarLike, ValueT
 from flydsl.expr.values.arith_value import ArithValue as ArithValue
-from flydsl.expr.values.conversion import VECTOR_ALIASES, T, Types, as_dsl_value, as_ir_value
+from flydsl.expr.values.conversion import T, Types, as_dsl_value, as_ir_value
 from flydsl.expr.values.vector import (
     ReductionOp,
     Vector,
@@ -23,6 +26,16 @@ from flydsl.expr.values.vector import (
     ones_like,
     zeros_like,
 )
+from flydsl.expr.values.vector_aliases import *  # noqa: F403
+
+if TYPE_CHECKING:
+    from typing import Annotated, TypeAlias, TypeVar
+
+    _T = TypeVar("_T")
+    Constexpr: TypeAlias = Annotated[_T, "known at compile time"]
+    """Marks a parameter or a field whose value is known at compile time. `Constexpr[int]` is an `int`."""
+else:
+    from flydsl.expr._annotations import Constexpr
 
 __all__ = [
     "Basis",
@@ -64,5 +77,4 @@ __all__ = [
     "zeros_like",
 ]  # fmt: skip
 
-globals().update(VECTOR_ALIASES)
-__all__.extend(VECTOR_ALIASES)
+__all__ += _vector_aliases.__all__

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from flydsl._mlir import ir
 from flydsl.expr import values
@@ -29,37 +29,37 @@ from flydsl.trace.builder import constant, element_of, emit, fastmath_attribute,
 from flydsl.trace.placeholders import placeholder
 from flydsl.trace.state import MODULES
 
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
-class ArithValue(ir.Value):
-    """A raw value. Unlike a `Numeric`, it lends its own type to the literals that it meets.
+    from flydsl.expr.values.aliases import DType, IntLike, NumericT, Operand, ScalarLike
+    from flydsl.expr.values.signatures import Convertible, FastMath, RawBase, RoundingMode
+    from flydsl.expr.values.vector import Vector
 
-    `signed` is None unless it comes straight from a `Numeric`, or is unsigned. It then counts as signed, but in `>>`.
-    """
+    _T = TypeVar("_T")
+else:
+    RawBase = ir.Value
+
+
+class RawValue(RawBase):
+    """What scalars and vectors share as values of MLIR."""
 
     signed: bool | None
+    """False for an unsigned integer, True for a signed one that comes straight from a `Numeric`, and else None."""
 
-    def __init__(self, v: Any, signed: bool | None = None) -> None:
-        is_unsigned = getattr(v, "signed", None) is False and not isinstance(v, Index)
-        if not isinstance(v, ir.Value):
-            v = as_numeric(v).ir_value()
-        super().__init__(v)
-        self.signed = False if signed is None and is_unsigned else signed
-        self._modules = MODULES.get()
-
-    def with_signedness(self, signed: bool | None) -> Any:
+    def with_signedness(self, signed: bool | None) -> Self:
+        """The same integer bits, read as signed or as unsigned from here on."""
         if signed is self.signed:
             return self
-        twin = ArithValue(self)
+        twin: ir.Value = ArithValue(self)
         twin.signed = signed
         return twin
 
-    def ir_value(self) -> Any:
+    def ir_value(self) -> Self:
+        """This value, which MLIR's own builders take as it is."""
         return self
 
-    def to(self, dtype: Any, *, rounding_mode: Any = None) -> Any:
-        return as_numeric(self).to(dtype, rounding_mode=rounding_mode)
-
-    def like(self, other: Any, dtype: type[Numeric] | None = None) -> Any:
+    def like(self, other: object, dtype: DType | None = None) -> ir.Value:
         """Another operand as a value of this shape, and of this element type unless `dtype` is given."""
         dtype = dtype or dtype_of_value(self)
         kind = with_element(self.type, dtype.ir_type)
@@ -70,55 +70,64 @@ class ArithValue(ir.Value):
             return constant(scalar.value, kind)
         return emit("vector.broadcast", (scalar.value,), kind) if isinstance(kind, ir.VectorType) else scalar.value
 
-    def _same_kind(self, value: ir.Value) -> Any:
+    def _same_kind(self, value: ir.Value) -> ir.Value:
         return as_result(value, dtype_of_value(self))
 
-    def _convert(self, name: str, target_type: Any, **attributes: Any) -> Any:
+    def _convert(self, name: str, target_type: ir.Type, **attributes: str | None) -> Self:
         target = target_type if isinstance(target_type, ir.Type) else as_dtype(target_type).ir_type
         target = with_element(self.type, element_of(target))
         return self if target == self.type else emit(name, (self,), target, **attributes)
 
-    def extf(self, target_type: Any, *, fastmath: Any = None) -> Any:
+    def extf(self, target_type: DType, *, fastmath: FastMath = None) -> Self:
+        """This float as a wider one."""
         return self._convert("arith.extf", target_type, fastmath=own_fastmath(fastmath))
 
-    def truncf(self, target_type: Any, *, fastmath: Any = None) -> Any:
+    def truncf(self, target_type: DType, *, fastmath: FastMath = None) -> Self:
+        """This float, rounded to a narrower one."""
         return self._convert("arith.truncf", target_type, fastmath=own_fastmath(fastmath))
 
-    def extui(self, target_type: Any) -> Any:
+    def extui(self, target_type: DType) -> Self:
+        """This integer as a wider one, filled with zeros."""
         return self._convert("arith.extui", target_type)
 
-    def extsi(self, target_type: Any) -> Any:
+    def extsi(self, target_type: DType) -> Self:
+        """This integer as a wider one, filled with its sign."""
         return self._convert("arith.extsi", target_type)
 
-    def trunci(self, target_type: Any) -> Any:
+    def trunci(self, target_type: DType) -> Self:
+        """The low bits of this integer, as a narrower one."""
         return self._convert("arith.trunci", target_type)
 
-    def bitcast(self, target_type: Any) -> Any:
-        return self._convert("arith.bitcast", target_type)
-
-    def index_cast(self, target_type: Any) -> Any:
+    def index_cast(self, target_type: DType) -> Self:
+        """This integer as an `Index`, or this `Index` as an integer."""
         return self._convert("arith.index_cast", target_type)
 
-    def _float_op(self, name: str, *others: Any, fastmath: Any) -> Any:
+    def _float_op(self, name: str, *others: Operand, fastmath: FastMath) -> Self:
         operands = (self, *map(self.like, others))
         return self._same_kind(emit(name, operands, self.type, fastmath=fastmath_attribute(fastmath)))
 
-    def addf(self, other: Any, *, fastmath: Any = None) -> Any:
+    def addf(self, other: Operand, *, fastmath: FastMath = None) -> Self:
+        """The sum of this float and `other`, in this type, with flags of its own."""
         return self._float_op("arith.addf", other, fastmath=fastmath)
 
-    def maximumf(self, other: Any, *, fastmath: Any = None) -> Any:
+    def maximumf(self, other: Operand, *, fastmath: FastMath = None) -> Self:
+        """The greater of this float and `other`, or NaN if either is."""
         return self._float_op("arith.maximumf", other, fastmath=fastmath)
 
-    def minimumf(self, other: Any, *, fastmath: Any = None) -> Any:
+    def minimumf(self, other: Operand, *, fastmath: FastMath = None) -> Self:
+        """The lesser of this float and `other`, or NaN if either is."""
         return self._float_op("arith.minimumf", other, fastmath=fastmath)
 
-    def rsqrt(self, *, fastmath: Any = None) -> Any:
+    def rsqrt(self, *, fastmath: FastMath = None) -> Self:
+        """1 divided by the square root of this float."""
         return self._float_op("math.rsqrt", fastmath=fastmath)
 
-    def exp2(self, *, fastmath: Any = None) -> Any:
+    def exp2(self, *, fastmath: FastMath = None) -> Self:
+        """2 to the power of this float."""
         return self._float_op("math.exp2", fastmath=fastmath)
 
-    def shrui(self, amount: Any, *, is_exact: bool | None = None) -> Any:
+    def shrui(self, amount: IntLike | Vector, *, is_exact: bool | None = None) -> Self:
+        """This integer shifted right, with zeros coming in. `is_exact` promises that only zeros move out."""
         dtype = dtype_of_value(self)
         if not dtype.is_integer:
             raise TypeError(f"shrui takes integers, not {dtype}. Convert with .to(), or reinterpret with .bitcast().")
@@ -132,39 +141,29 @@ class ArithValue(ir.Value):
         exact = {"isExact": "unit"} if is_exact else {}
         return self._same_kind(semantics.emit_shift("arith.shrui", dtype.width, self, self.like(amount), **exact))
 
-    def shuffle_xor(self, offset: Any, width: Any) -> Any:
+    def shuffle_xor(self, offset: IntLike, width: IntLike) -> Self:
+        """The value that the lane `lane_id ^ offset` holds, as `fx.shuffle_xor` gives it."""
         return values.shuffle(self, offset, width, "xor")
 
-    def select(self, true_value: Any, false_value: Any) -> Any:
-        return values.select_raw(self, true_value, false_value)
-
-    def _unary(self, symbol: str) -> Any:
+    def _unary(self, symbol: str) -> Self:
         dtype = dtype_of_value(self)
         semantics.check_unary(symbol, dtype)
         return self._same_kind(semantics.emit_unary(symbol, dtype, self))
 
-    def __neg__(self) -> Any:
+    def __neg__(self) -> Self:
         return self._unary("-")
 
-    def __abs__(self) -> Any:
+    def __abs__(self) -> Self:
         return self._unary("abs")
 
-    def __invert__(self) -> Any:
+    def __invert__(self) -> Self:
         return self._unary("~")
 
-    def __pos__(self) -> Any:
+    def __pos__(self) -> Self:
         return self
 
     def __bool__(self) -> bool:
         raise RuntimeError(NO_TRUTH_VALUE)
-
-    def __index__(self) -> int:
-        return int(as_numeric(self))
-
-    def __getitem__(self, index: Any) -> Any:
-        raise TypeError(
-            f"this is one {self.type}, not a list. A `range(..., init=...)` loop that carries one value gives it bare."
-        )
 
     def __hash__(self) -> int:
         return ir.Value.__hash__(self)
@@ -182,21 +181,64 @@ class ArithValue(ir.Value):
         return [self]
 
     @classmethod
-    def __construct_from_ir_values__(cls, values: list[ir.Value]) -> Any:
+    def __construct_from_ir_values__(cls, values: list[ir.Value]) -> Self:
         return cls(values[0])
 
-    if TYPE_CHECKING:
 
-        def __getattr__(self, name: str) -> Any: ...
+class ArithValue(RawValue):
+    """A raw run-time number: one of MLIR's values, with Python's operators.
+
+    MLIR's own builders take and give these, and so do `x.ir_value()` and most of `fx.arith`. Unlike a `Numeric`, it
+    lends its own type to the Python numbers that it meets. An integer of unknown sign counts as signed, except in `>>`.
+    """
+
+    def __init__(self, v: Convertible | RawValue, signed: bool | None = None) -> None:
+        is_unsigned = getattr(v, "signed", None) is False and not isinstance(v, Index)
+        if not isinstance(v, ir.Value):
+            v = as_numeric(v).ir_value()
+        super().__init__(v)
+        self.signed = False if signed is None and is_unsigned else signed
+        self._modules = MODULES.get()
+
+    def to(self, dtype: type[NumericT], *, rounding_mode: RoundingMode | None = None) -> NumericT:
+        """The number converted to a numeric type, as `Numeric.to` does it."""
+        return as_numeric(self).to(dtype, rounding_mode=rounding_mode)
+
+    def bitcast(self, target_type: DType) -> ArithValue:
+        """The same bits, read as another type of the same width."""
+        return self._convert("arith.bitcast", target_type)
+
+    @overload
+    def select(self, true_value: Vector, false_value: Operand) -> Vector: ...
+    @overload
+    def select(self, true_value: ScalarLike, false_value: Vector) -> Vector: ...
+    @overload
+    def select(self, true_value: ScalarLike, false_value: ScalarLike) -> ArithValue: ...
+    @overload
+    def select(self, true_value: _T, false_value: _T) -> _T: ...
+    def select(self, true_value: object, false_value: object) -> object:
+        """`true_value` if this is not zero, else `false_value`. A Python number takes the type of the other side."""
+        return values.select_raw(self, true_value, false_value)
+
+    def __index__(self) -> int:
+        return int(as_numeric(self))
+
+    if not TYPE_CHECKING:
+
+        def __getitem__(self, index: Any) -> Any:
+            raise TypeError(
+                f"this is one {self.type}, not a list. A `range(..., init=...)` loop that carries one value gives it "
+                "bare."
+            )
 
 
-def as_result(value: ArithValue, dtype: type[Numeric]) -> ArithValue:
+def as_result(value: ir.Value, dtype: type[Numeric]) -> ArithValue:
     """What an operation on raw values gives. It stays unsigned, but is no longer known to be signed."""
     result: ArithValue = value.with_signedness(False if dtype.signed is False and dtype is not Index else None)
     return result
 
 
-def compare_identity(self: ir.Value, op: Operator, other: Any) -> bool:
+def compare_identity(self: ir.Value, op: Operator, other: object) -> bool:
     """Outside a trace, `==` is MLIR's: passes over the IR keep values in sets."""
     same = isinstance(other, ir.Value) and ir.Value.__eq__(self, other)
     return same if op.symbol == "==" else not same
@@ -213,7 +255,7 @@ def _takes(own: type[Numeric], op: Operator, number: int, is_right: bool) -> boo
     return literals.has_bits_of(own, number)
 
 
-def apply_raw(self: ArithValue, op: Operator, other: Any, reflected: bool) -> Any:
+def apply_raw(self: ArithValue, op: Operator, other: object, reflected: bool) -> ir.Value:
     """A binary operator of a raw value."""
     if op.symbol in ("==", "!=") and not is_building():
         return compare_identity(self, op, other)

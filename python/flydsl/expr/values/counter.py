@@ -19,7 +19,7 @@ class Counted(ArithValue):
     def _same_kind(self, value: ir.Value) -> Counted:
         return Counted(value, self.signed)
 
-    def select(self, true_value: object, false_value: object) -> object:
+    def select(self, true_value: ir.Value, false_value: ir.Value) -> ir.Value:
         chosen = super().select(true_value, false_value)
         is_whole = type(chosen) is ArithValue and scalar_dtype(chosen) in (Int32, Int64)
         return Counted(chosen, chosen.signed) if is_whole else chosen

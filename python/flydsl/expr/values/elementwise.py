@@ -8,6 +8,7 @@ from functools import reduce
 from typing import Any
 
 from flydsl._mlir import ir
+from flydsl.expr.values.aliases import BoolLike, Value
 from flydsl.expr.values.arith_value import as_result
 from flydsl.expr.values.literals import has_bits_of
 from flydsl.expr.values.numeric import Boolean, Numeric, as_numeric, common_type, converted, literal_dtype, scalar_dtype
@@ -24,7 +25,7 @@ class Common:
     shape: Shape | None
     raw: bool = False
 
-    def convert(self, operand: Any) -> Any:
+    def convert(self, operand: object) -> ir.Value:
         """An operand as an MLIR value of this type and shape."""
         if self.shape is None:
             return converted(operand, self.dtype).ir_value()
@@ -36,7 +37,7 @@ class Common:
             vector.reshape(self.shape) if vector.numel == count_lanes(self.shape) else vector.broadcast_to(self.shape)
         )
 
-    def wrap(self, value: ir.Value, dtype: type[Numeric] | None = None) -> Any:
+    def wrap(self, value: ir.Value, dtype: type[Numeric] | None = None) -> Value:
         """A result, in the form that the operands had."""
         dtype = dtype or self.dtype
         if self.shape is not None:
@@ -48,7 +49,7 @@ class Common:
         return Common(self.dtype, self.shape and flattened(self.shape), raw=True)
 
 
-def dtype_of(operand: Any, function: str) -> type[Numeric]:
+def dtype_of(operand: object, function: str) -> type[Numeric]:
     vector = as_vector(operand)
     dtype = scalar_dtype(operand) if vector is None else vector.dtype
     if dtype is None:
@@ -79,18 +80,18 @@ def common(operands: Sequence[Any], function: str, *, literals_adapt: bool = Fal
     return Common(dtype, _common_shape(operands, broadcasts), raw and literals_adapt)
 
 
-def _select(condition: Any, true_value: Any, false_value: Any, both: Common) -> Any:
+def _select(condition: Any, true_value: object, false_value: object, both: Common) -> Value:
     mask = as_vector(condition)
     choice = Boolean(condition).ir_value() if mask is None else Common(Boolean, both.shape).convert(mask)
     values = [both.convert(true_value), both.convert(false_value)]
     return both.wrap(emit("arith.select", (choice, *values), values[0].type))
 
 
-def _is_number(value: Any) -> bool:
+def _is_number(value: object) -> bool:
     return scalar_dtype(value) is not None or as_vector(value) is not None
 
 
-def _select_parts(condition: Any, true_value: Any, false_value: Any) -> Any:
+def _select_parts(condition: Any, true_value: object, false_value: object) -> object:
     """Among pointers, tensors, structs and MLIR's own types: select each part in which the two differ."""
     sides = [describe(true_value), describe(false_value)]
     try:
@@ -102,7 +103,7 @@ def _select_parts(condition: Any, true_value: Any, false_value: Any) -> Any:
     return skeleton.rebuild(emit("arith.select", (choice, a, b), a.type) for a, b in pairs)
 
 
-def select(condition: Any, true_value: Any, false_value: Any) -> Any:
+def select(condition: BoolLike | Vector, true_value: object, false_value: object) -> Any:
     """The language's select. Both sides are promoted as an operator's operands are."""
     if not (_is_number(true_value) and _is_number(false_value)):
         return _select_parts(condition, true_value, false_value)
@@ -117,7 +118,7 @@ def select(condition: Any, true_value: Any, false_value: Any) -> Any:
     return _select(condition, true_value, false_value, both)
 
 
-def select_raw(condition: Any, true_value: Any, false_value: Any) -> Any:
+def select_raw(condition: BoolLike | Vector, true_value: object, false_value: object) -> Any:
     """Select among raw values. A literal takes the type of the other side."""
     if not (_is_number(true_value) and _is_number(false_value)):
         return _select_parts(condition, true_value, false_value)

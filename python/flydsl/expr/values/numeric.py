@@ -6,7 +6,7 @@ import ctypes
 import numbers
 from collections.abc import Callable
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, SupportsFloat, TypeVar, overload
 
 from flydsl._mlir import ir
 from flydsl.compat.keywords import DECLARED
@@ -19,8 +19,22 @@ from flydsl.trace.hashing import refuse_hashing
 from flydsl.trace.placeholders import placeholder
 from flydsl.trace.protocol import Slot
 
+if TYPE_CHECKING:
+    import numpy as np
+    from typing_extensions import Self
+
+    from flydsl.expr.values.aliases import IntLike, NumericT, Operand, ScalarLike
+    from flydsl.expr.values.arith_value import ArithValue
+    from flydsl.expr.values.signatures import Convertible, FastMath, NumericOperators, RoundingMode
+    from flydsl.expr.values.vector import Vector
+
+    _T = TypeVar("_T")
+    _Python = TypeVar("_Python", bound=float)
+else:
+    NumericOperators = object
+
 _BY_MLIR_NAME: dict[str, type[Numeric]] = {}
-BY_MLIR_CLASS: dict[Any, type[Numeric]] = {}
+BY_MLIR_CLASS: dict[ir.Type, type[Numeric]] = {}
 _SLOT_TYPES = {
     (8, True): ctypes.c_int8, (16, True): ctypes.c_int16, (32, True): ctypes.c_int32, (64, True): ctypes.c_int64,
     (8, False): ctypes.c_uint8, (16, False): ctypes.c_uint16, (32, False): ctypes.c_uint32,
@@ -29,7 +43,7 @@ _SLOT_TYPES = {
 
 
 class NumericMeta(type):
-    """The facts about a numeric type, given as keywords of its class statement."""
+    """The class of the numeric types. Its members are read from a type, as in `fx.Float32.is_float`."""
 
     width: int
     log_width: int
@@ -38,14 +52,14 @@ class NumericMeta(type):
     array_name: str | None  # what NumPy, torch and DLPack call it
     _make_type: Callable[[], ir.Type]
 
-    def __new__(mcs, name: str, bases: tuple[type, ...], attrs: dict[str, Any], **facts: Any) -> NumericMeta:
+    def __new__(mcs, name: str, bases: tuple[type, ...], attrs: dict[str, object], **facts: object) -> NumericMeta:
         return super().__new__(mcs, name, bases, attrs)
 
     def __init__(
         cls,
         name: str,
         bases: tuple[type, ...],
-        attrs: dict[str, Any],
+        attrs: dict[str, object],
         *,
         width: int = 0,
         mlir: str = "",
@@ -71,43 +85,61 @@ class NumericMeta(type):
 
     @property
     def ir_type(cls) -> ir.Type:
+        """MLIR's type for it. This exists only while a function is traced."""
         if ir.Context.current is None:
             raise RuntimeError(f"{cls}.ir_type exists only inside @flyc.jit and @flyc.kernel functions.")
         return cls._make_type()
 
     @property
     def is_integer(cls) -> bool:
+        """Whether this is an integer type. `Boolean` and `Index` are."""
         return issubclass(cls, Integer)
 
     @property
     def is_float(cls) -> bool:
+        """Whether this is a floating-point type."""
         return issubclass(cls, Float)
 
     @property
     def zero(cls) -> float:
+        """Python's `0` for an integer type, and `0.0` for a float."""
         return 0.0 if cls.is_float else 0
 
     @property
-    def numpy_dtype(cls) -> Any:
+    def numpy_dtype(cls) -> type[np.generic] | None:
+        """NumPy's scalar type for it, or None if NumPy has none."""
         import numpy as np
 
         return np.sctypeDict.get(cls.array_name) if cls.array_name and "float8" not in cls.array_name else None
 
 
-class Numeric(metaclass=NumericMeta):
-    """A scalar. Calling a type converts to it: `Float32(x)`."""
+class Numeric(NumericOperators, metaclass=NumericMeta):
+    """One number of any type: either known now, while tracing, or a run-time value.
+
+    Calling a type converts to it, as a cast does in C. Operators convert both operands to the wider type, where a
+    Python number counts as `Int32` or `Float32`. Comparisons give a `Boolean`. Known numbers give known results.
+
+    >>> Int32(7) // 2, Int32(7) / 2, Int32(7) > 2
+    (Int32(3), Float32(3.5), Boolean(True))
+    >>> Int32(Float32(-2.75)), Uint8(200) + Uint8(100)
+    (Int32(-2), Uint8(44))
+    """
 
     width: ClassVar[int] = DECLARED
+    """The number of bits."""
     log_width: ClassVar[int] = DECLARED
+    """The logarithm of `width` to the base 2, rounded up."""
     signed: ClassVar[bool | None] = DECLARED
+    """Whether an integer type has a sign. None for a float."""
     value: Any
+    """The Python number if it is known now, else the MLIR value."""
 
-    def __new__(cls, x: Any = None) -> Any:
+    def __new__(cls, x: Any = None) -> Self:
         # Existing kernels convert a vector by calling an element type, and go on to use it as a vector.
         is_vector = hasattr(x, "_dtype") and isinstance(x, ir.Value)
         return x.to(cls) if is_vector and cls.width else object.__new__(cls)
 
-    def __init__(self, x: Any) -> None:
+    def __init__(self, x: Convertible) -> None:
         cls = type(self)
         if not cls.width:
             raise TypeError(f"{cls} is abstract. Use a concrete type such as fx.Int32 or fx.Float32.")
@@ -120,30 +152,34 @@ class Numeric(metaclass=NumericMeta):
                 self.value = cls._normalize(x.value % (1 << 64) if type(x) is Index else x.value)
             else:
                 self.value = semantics.emit_cast(x.ir_value(), type(x), cls)
-        elif isinstance(x, (int, float, numbers.Real)) or type(x).__name__ in ("bool", "bool_"):
+        elif isinstance(x, (int, float, numbers.Real)):
             self.value = cls._normalize(x)
+        elif type(x).__name__ in ("bool", "bool_"):  # NumPy's
+            self.value = cls._normalize(bool(x))
         elif hasattr(x, "__scalar__"):
             self.value = cls(x.__scalar__()).value
         else:
             raise TypeError(f"cannot make {cls} from {type(x).__name__} {x!r}. Pass a number.")
 
     @classmethod
-    def _normalize(cls, number: Any) -> Any:
+    def _normalize(cls, number: SupportsFloat) -> float:
         raise NotImplementedError
 
     @classmethod
-    def _holding(cls, value: ir.Value | float) -> Any:
+    def _holding(cls, value: ir.Value) -> Self:
         """Wrap a value that already has this type."""
         self = object.__new__(cls)
         self.value = value
         return self
 
     @staticmethod
-    def from_python_value(value: Any) -> Numeric:
+    def from_python_value(value: Convertible) -> Numeric:
+        """The same as `fx.as_numeric(value)`."""
         return as_numeric(value)
 
     @staticmethod
     def from_ir_type(ir_type: ir.Type) -> type[Numeric]:
+        """The numeric type for one of MLIR's. An integer type with no sign gives the signed one."""
         kind = type(ir_type)  # printing a type is slow, so the common ones are told by their class
         if kind in BY_MLIR_CLASS:
             return BY_MLIR_CLASS[kind]
@@ -154,34 +190,53 @@ class Numeric(metaclass=NumericMeta):
         return found
 
     @property
-    def dtype(self) -> type[Numeric]:
+    def dtype(self) -> type[Self]:
+        """The type of this number, such as `fx.Float32`."""
         return type(self)
 
     def is_static(self) -> bool:
+        """Whether the number is known now, so that `int(x)`, `float(x)` and `x.value` give it."""
         return not isinstance(self.value, ir.Value)
 
-    def ir_value(self) -> Any:
+    def ir_value(self) -> ArithValue:
+        """The number as a value that MLIR's own builders take. A known number becomes a constant."""
         return self._operand().with_signedness(self.signed)
 
-    def _operand(self) -> Any:
+    def _operand(self) -> ir.Value:
         """For an operation, which needs no sign on its operands."""
         return self.value if isinstance(self.value, ir.Value) else constant(self.value, type(self).ir_type)
 
-    def to(self, dtype: Any, *, rounding_mode: Any = None) -> Any:
+    @overload
+    def to(self, dtype: type[NumericT], *, rounding_mode: RoundingMode | None = None) -> NumericT: ...
+    @overload
+    def to(self, dtype: type[_Python]) -> _Python: ...
+    def to(self, dtype: type, *, rounding_mode: RoundingMode | None = None) -> object:
+        """The number converted to another type. `int`, `float` and `bool` give Python's form of a known number.
+
+        A run-time float that becomes a narrower one rounds to nearest even, unless `rounding_mode` says otherwise.
+
+        >>> Float32(0.1).to(Float16), Int32(3).to(float)
+        (Float16(0.0999755859375), 3.0)
+        """
         if dtype is ir.Value:
             return self.ir_value()
         if dtype in (int, float, bool):
             return dtype(self)
-        dtype = as_dtype(dtype)
-        if dtype is type(self):
+        target: type[Numeric] = as_dtype(dtype)
+        if target is type(self):
             return self
         if rounding_mode is None:
-            return dtype(self)
-        if self.is_static() and dtype.is_float and type(self).is_float:
+            return target(self)
+        if self.is_static() and target.is_float and type(self).is_float:
             raise ValueError(f"rounding_mode needs a run-time value, but {self!r} is known now. Round it in Python.")
-        return dtype._holding(semantics.emit_cast(self.ir_value(), type(self), dtype, rounding_mode))
+        return target._holding(semantics.emit_cast(self.ir_value(), type(self), target, rounding_mode))
 
-    def bitcast(self, dtype: Any) -> Any:
+    def bitcast(self, dtype: type[NumericT]) -> NumericT:
+        """The same bits, read as another type of the same width.
+
+        >>> Int32(-1).bitcast(Uint32)
+        Uint32(4294967295)
+        """
         dtype = as_dtype(dtype)
         if dtype.width != self.width:
             raise TypeError(f"cannot bitcast {type(self)} ({self.width} bits) to {dtype} ({dtype.width} bits).")
@@ -189,45 +244,75 @@ class Numeric(metaclass=NumericMeta):
             return dtype(self)
         return dtype._holding(emit("arith.bitcast", (self.ir_value(),), dtype.ir_type))
 
-    def select(self, true_value: Any, false_value: Any) -> Any:
-        """`true_value` where this is not zero, else `false_value`. Both are evaluated."""
+    @overload
+    def select(self, true_value: Vector, false_value: Operand) -> Vector: ...
+    @overload
+    def select(self, true_value: ScalarLike, false_value: Vector) -> Vector: ...
+    @overload
+    def select(self, true_value: bool | Boolean, false_value: bool | Boolean) -> Boolean: ...  # type: ignore[overload-overlap]
+    @overload
+    def select(self, true_value: int | Int32, false_value: int | Int32) -> Int32: ...  # type: ignore[overload-overlap]
+    @overload
+    def select(self, true_value: float | Float32 | Int32, false_value: float | Float32 | Int32) -> Float32: ...
+    @overload
+    def select(self, true_value: NumericT, false_value: ScalarLike) -> NumericT: ...
+    @overload
+    def select(self, true_value: ScalarLike, false_value: NumericT) -> NumericT: ...
+    @overload
+    def select(self, true_value: ScalarLike, false_value: ScalarLike) -> Numeric: ...
+    @overload
+    def select(self, true_value: _T, false_value: _T) -> _T: ...
+    def select(self, true_value: object, false_value: object) -> object:
+        """`true_value` if this is not zero, else `false_value`. Both are evaluated, so there is no branch.
+
+        Numbers and vectors are promoted as an operator's operands are. Pointers, tensors and structs must be alike.
+
+        >>> (Int32(3) > 2).select(1, 0.5)
+        Float32(1.0)
+        """
         return values.select(self, true_value, false_value)
 
-    def maximumf(self, other: Any) -> Any:
-        return as_numeric(self.ir_value().maximumf(other))
+    def maximumf(self, other: ScalarLike) -> Self:
+        """The greater of this float and `other`, or NaN if either is."""
+        return type(self)(self.ir_value().maximumf(other))
 
-    def minimumf(self, other: Any) -> Any:
-        return as_numeric(self.ir_value().minimumf(other))
+    def minimumf(self, other: ScalarLike) -> Self:
+        """The lesser of this float and `other`, or NaN if either is."""
+        return type(self)(self.ir_value().minimumf(other))
 
-    def addf(self, other: Any, *, fastmath: Any = None) -> Any:
-        return as_numeric(self.ir_value().addf(other, fastmath=fastmath))
+    def addf(self, other: ScalarLike, *, fastmath: FastMath = None) -> Self:
+        """The sum of this float and `other`, in this type, with flags of its own."""
+        return type(self)(self.ir_value().addf(other, fastmath=fastmath))
 
-    def exp2(self, *, fastmath: Any = None) -> Any:
+    def exp2(self, *, fastmath: FastMath = None) -> Self:
+        """2 to the power of this float."""
         return type(self)(self.ir_value().exp2(fastmath=fastmath))
 
-    def shrui(self, amount: Any) -> Any:
+    def shrui(self, amount: IntLike) -> Self:
+        """This integer shifted right, with zeros coming in at the top whatever its sign."""
         return type(self)(self.ir_value().shrui(amount))
 
-    def shuffle_xor(self, offset: Any, width: Any) -> Any:
+    def shuffle_xor(self, offset: IntLike, width: IntLike) -> Self:
+        """The number that the lane `lane_id ^ offset` holds, as `fx.shuffle_xor` gives it."""
         return type(self)(self.ir_value().shuffle_xor(offset, width))
 
-    def _unary(self, symbol: str, fold: Callable[[Any], Any]) -> Any:
+    def _unary(self, symbol: str, fold: Callable[[int], int]) -> Self:
         cls = type(self)
         semantics.check_unary(symbol, cls)
         if self.is_static():
             return cls(not self.value if cls is Boolean else fold(self.bits() if cls is Index else self.value))
         return cls._holding(semantics.emit_unary(symbol, cls, self.value))
 
-    def __neg__(self) -> Any:
+    def __neg__(self) -> Self:
         return self._unary("-", lambda number: -number)
 
-    def __abs__(self) -> Any:
+    def __abs__(self) -> Self:
         return self._unary("abs", abs)
 
-    def __invert__(self) -> Any:
+    def __invert__(self) -> Self:
         return self._unary("~", lambda number: ~number)
 
-    def __pos__(self) -> Any:
+    def __pos__(self) -> Self:
         return self
 
     def __bool__(self) -> bool:
@@ -235,7 +320,7 @@ class Numeric(metaclass=NumericMeta):
             raise RuntimeError(NO_TRUTH_VALUE)
         return bool(self.value)
 
-    def _known(self) -> Any:
+    def _known(self) -> float:
         if not self.is_static():
             raise RuntimeError(
                 f"this {type(self)} is known only at run time, but Python needs a number here. Use fx.range_constexpr "
@@ -269,7 +354,7 @@ class Numeric(metaclass=NumericMeta):
         return [self.ir_value()]
 
     @classmethod
-    def __construct_from_ir_values__(cls, values: list[ir.Value]) -> Any:
+    def __construct_from_ir_values__(cls, values: list[ir.Value]) -> Self:
         return cls(values[0])
 
     def __get_ir_types__(self) -> list[ir.Type]:
@@ -279,7 +364,7 @@ class Numeric(metaclass=NumericMeta):
         return (type(self),)
 
     @classmethod
-    def __coerce__(cls, value: Any) -> Any:
+    def __coerce__(cls, value: Convertible) -> Self:
         """Outside a trace, a struct is on its way to a launcher, and its numbers must arrive as themselves."""
         if type(value) is cls:
             return value
@@ -290,7 +375,11 @@ class Numeric(metaclass=NumericMeta):
         return number
 
     def bits(self) -> int:
-        """The bit pattern of a number that is known now."""
+        """The bit pattern of a number that is known now.
+
+        >>> hex(Float32(1).bits())
+        '0x3f800000'
+        """
         cls = type(self)
         if cls.is_integer:
             return int(self._known()) % (1 << cls.width)
@@ -300,12 +389,12 @@ class Numeric(metaclass=NumericMeta):
 
     def __c_abi_spec__(self) -> list[Slot]:
         cls = type(self)
-        native: Any = {32: ctypes.c_float, 64: ctypes.c_double}.get(cls.width) if cls.is_float else None
+        native = {32: ctypes.c_float, 64: ctypes.c_double}.get(cls.width) if cls.is_float else None
         slot = native or _SLOT_TYPES.get((cls.width, bool(cls.signed) and cls.is_integer))
         if slot is None:
             raise TypeError(f"{cls} has no C-ABI form. Pass a type of 8 to 64 bits.")
 
-        def fill(argument: Any, storage: Any) -> None:
+        def fill(argument: Convertible, storage: Any) -> None:
             number = cls(argument)
             storage.value = number.value if native or cls.is_integer else number.bits()
 
@@ -329,16 +418,6 @@ class Numeric(metaclass=NumericMeta):
     def __poke_into_ptr__(cls, ptr: Any, value: Any) -> None:
         ptr.recast(cls).store(cls(value))
 
-    if TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any: ...
-        def _operator(self, other: Any) -> Any: ...
-
-        __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = _operator
-        __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = __rpow__ = _operator
-        __and__ = __or__ = __xor__ = __lshift__ = __rshift__ = __lt__ = __le__ = __gt__ = __ge__ = _operator
-        __rand__ = __ror__ = __rxor__ = __rlshift__ = __rrshift__ = _operator
-
 
 NO_TRUTH_VALUE = (
     "this value is known only at run time, but Python needs its truth here. `if`, `while`, `and`, `or` and `not` take "
@@ -349,8 +428,14 @@ NO_TRUTH_VALUE = (
 
 
 class Integer(Numeric):
+    """The base of the integer types. They wrap around. `//` rounds down, and `%` has the sign of its left side.
+
+    >>> Int32(-7) // 2, Int32(-7) % 2, Int8(200)
+    (Int32(-4), Int32(-1), Int8(-56))
+    """
+
     @classmethod
-    def _normalize(cls, number: Any) -> int:
+    def _normalize(cls, number: SupportsFloat) -> int:
         if not isinstance(number, (int, numbers.Integral)):
             number = semantics.truncate_float(float(number), cls)
         span = 1 << cls.width
@@ -363,54 +448,145 @@ class Integer(Numeric):
 
 
 class Float(Numeric):
+    """The base of the floating-point types. Those of 8 bits or fewer only store numbers: convert them to compute."""
+
     @classmethod
-    def _normalize(cls, number: Any) -> float:
+    def _normalize(cls, number: SupportsFloat) -> float:
         if not isinstance(number, float) and isinstance(number, (int, numbers.Integral)):
             return round_integer(int(number), cls.mlir_name)
         return round_float(float(number), cls.mlir_name)
 
+    if TYPE_CHECKING:  # `Numeric` has these, since it may be an integer
+        __index__: None  # type: ignore[assignment]
+        __and__ = __or__ = __xor__ = __lshift__ = __rshift__ = None  # type: ignore[assignment]
+
 
 class Boolean(Integer, width=1, signed=True, array="bool"):
+    """True or false: what a comparison gives. `&`, `|`, `^` and `~` are logical, and arithmetic counts it as 0 or 1.
+
+    >>> ~Boolean(True), Boolean(True) + Boolean(True)
+    (Boolean(False), Int32(2))
+    """
+
     @classmethod
-    def _normalize(cls, number: Any) -> int:
+    def _normalize(cls, number: SupportsFloat) -> int:
         return bool(number)
 
 
-# fmt: off
-class Int4(Integer, width=4, signed=True): ...
-class Int8(Integer, width=8, signed=True, array="int8"): ...
-class Int16(Integer, width=16, signed=True, array="int16"): ...
-class Int32(Integer, width=32, signed=True, array="int32"): ...
-class Int64(Integer, width=64, signed=True, array="int64"): ...
-class Int128(Integer, width=128, signed=True): ...
-class Uint8(Integer, width=8, signed=False, array="uint8"): ...
-class Uint16(Integer, width=16, signed=False, array="uint16"): ...
-class Uint32(Integer, width=32, signed=False, array="uint32"): ...
-class Uint64(Integer, width=64, signed=False, array="uint64"): ...
-class Uint128(Integer, width=128, signed=False): ...
-class Index(Integer, width=64, signed=False, mlir="index", mlir_class="IndexType"): ...
-class Float16(Float, width=16, mlir="f16", mlir_class="F16Type", array="float16"): ...
-class BFloat16(Float, width=16, mlir="bf16", mlir_class="BF16Type", array="bfloat16"): ...
-class Float32(Float, width=32, mlir="f32", mlir_class="F32Type", array="float32"): ...
-class Float64(Float, width=64, mlir="f64", mlir_class="F64Type", array="float64"): ...
-class Float8E5M2(Float, width=8, mlir="f8E5M2", mlir_class="Float8E5M2Type", array="float8_e5m2"): ...
-class Float8E5M2FNUZ(Float, width=8, mlir="f8E5M2FNUZ", mlir_class="Float8E5M2FNUZType", array="float8_e5m2fnuz"): ...
-class Float8E4M3(Float, width=8, mlir="f8E4M3", mlir_class="Float8E4M3Type"): ...
-class Float8E4M3FN(Float, width=8, mlir="f8E4M3FN", mlir_class="Float8E4M3FNType", array="float8_e4m3fn"): ...
-class Float8E4M3FNUZ(Float, width=8, mlir="f8E4M3FNUZ", mlir_class="Float8E4M3FNUZType", array="float8_e4m3fnuz"): ...
-class Float8E4M3B11FNUZ(Float, width=8, mlir="f8E4M3B11FNUZ", mlir_class="Float8E4M3B11FNUZType"): ...
-class Float8E8M0FNU(Float, width=8, mlir="f8E8M0FNU", mlir_class="Float8E8M0FNUType", array="float8_e8m0fnu"): ...
-class Float6E2M3FN(Float, width=6, mlir="f6E2M3FN", mlir_class="Float6E2M3FNType"): ...
-class Float6E3M2FN(Float, width=6, mlir="f6E3M2FN", mlir_class="Float6E3M2FNType"): ...
-class Float4E2M1FN(Float, width=4, mlir="f4E2M1FN", mlir_class="Float4E2M1FNType"): ...
-# fmt: on
+class Int4(Integer, width=4, signed=True):
+    """A signed integer of 4 bits. Two share a byte of memory."""
+
+
+class Int8(Integer, width=8, signed=True, array="int8"):
+    """A signed integer of 8 bits."""
+
+
+class Int16(Integer, width=16, signed=True, array="int16"):
+    """A signed integer of 16 bits."""
+
+
+class Int32(Integer, width=32, signed=True, array="int32"):
+    """A signed integer of 32 bits. A Python integer that fits counts as one."""
+
+
+class Int64(Integer, width=64, signed=True, array="int64"):
+    """A signed integer of 64 bits."""
+
+
+class Int128(Integer, width=128, signed=True):
+    """A signed integer of 128 bits."""
+
+
+class Uint8(Integer, width=8, signed=False, array="uint8"):
+    """An unsigned integer of 8 bits."""
+
+
+class Uint16(Integer, width=16, signed=False, array="uint16"):
+    """An unsigned integer of 16 bits."""
+
+
+class Uint32(Integer, width=32, signed=False, array="uint32"):
+    """An unsigned integer of 32 bits."""
+
+
+class Uint64(Integer, width=64, signed=False, array="uint64"):
+    """An unsigned integer of 64 bits."""
+
+
+class Uint128(Integer, width=128, signed=False):
+    """An unsigned integer of 128 bits."""
+
+
+class Index(Integer, width=64, signed=False, mlir="index", mlir_class="IndexType"):
+    """MLIR's `index`: 64 bits that compare and divide as unsigned. Its `/` is `//`."""
+
+
+class Float16(Float, width=16, mlir="f16", mlir_class="F16Type", array="float16"):
+    """IEEE half precision: 5 bits of exponent and 10 of fraction."""
+
+
+class BFloat16(Float, width=16, mlir="bf16", mlir_class="BF16Type", array="bfloat16"):
+    """The upper half of a `Float32`: 8 bits of exponent and 7 of fraction."""
+
+
+class Float32(Float, width=32, mlir="f32", mlir_class="F32Type", array="float32"):
+    """IEEE single precision. A Python float counts as one."""
+
+
+class Float64(Float, width=64, mlir="f64", mlir_class="F64Type", array="float64"):
+    """IEEE double precision."""
+
+
+class Float8E5M2(Float, width=8, mlir="f8E5M2", mlir_class="Float8E5M2Type", array="float8_e5m2"):
+    """A storage float of 8 bits, with 5 of exponent, infinities and NaNs: OCP's BF8."""
+
+
+class Float8E5M2FNUZ(Float, width=8, mlir="f8E5M2FNUZ", mlir_class="Float8E5M2FNUZType", array="float8_e5m2fnuz"):
+    """A storage float of 8 bits, with 5 of exponent, one NaN, no infinity and no -0: CDNA 3's BF8."""
+
+
+class Float8E4M3(Float, width=8, mlir="f8E4M3", mlir_class="Float8E4M3Type"):
+    """A storage float of 8 bits, with 4 of exponent, infinities and NaNs."""
+
+
+class Float8E4M3FN(Float, width=8, mlir="f8E4M3FN", mlir_class="Float8E4M3FNType", array="float8_e4m3fn"):
+    """A storage float of 8 bits, with 4 of exponent and no infinity: OCP's FP8, up to 448."""
+
+
+class Float8E4M3FNUZ(Float, width=8, mlir="f8E4M3FNUZ", mlir_class="Float8E4M3FNUZType", array="float8_e4m3fnuz"):
+    """A storage float of 8 bits, with 4 of exponent, one NaN, no infinity and no -0: CDNA 3's FP8, up to 240."""
+
+
+class Float8E4M3B11FNUZ(Float, width=8, mlir="f8E4M3B11FNUZ", mlir_class="Float8E4M3B11FNUZType"):
+    """As `Float8E4M3FNUZ`, but its exponent has the bias 11."""
+
+
+class Float8E8M0FNU(Float, width=8, mlir="f8E8M0FNU", mlir_class="Float8E8M0FNUType", array="float8_e8m0fnu"):
+    """A power of two in 8 bits, with no sign and no zero: the scale of a block of narrow floats."""
+
+
+class Float6E2M3FN(Float, width=6, mlir="f6E2M3FN", mlir_class="Float6E2M3FNType"):
+    """A storage float of 6 bits, with 2 of exponent, no infinity and no NaN: OCP's FP6."""
+
+
+class Float6E3M2FN(Float, width=6, mlir="f6E3M2FN", mlir_class="Float6E3M2FNType"):
+    """A storage float of 6 bits, with 3 of exponent, no infinity and no NaN: OCP's BF6."""
+
+
+class Float4E2M1FN(Float, width=4, mlir="f4E2M1FN", mlir_class="Float4E2M1FNType"):
+    """A storage float of 4 bits, with 2 of exponent, no infinity and no NaN: OCP's FP4, up to 6."""
+
 
 DTYPES: tuple[type[Numeric], ...] = (*Integer.__subclasses__(), *Float.__subclasses__())
 _UNSIGNED = {kind.mlir_name: kind for kind in DTYPES if kind.signed is False}
 _UNSIGNED_READERS = {*_UNSIGNED.values()} - {Index}
 
 
-def as_dtype(kind: Any) -> type[Numeric]:
+@overload
+def as_dtype(kind: type[NumericT]) -> type[NumericT]: ...
+@overload
+def as_dtype(kind: object) -> type[Numeric]: ...
+def as_dtype(kind: object) -> type[Numeric]:
     """A numeric type, given as itself or as its MLIR type."""
     if isinstance(kind, NumericMeta):
         return kind  # type: ignore[return-value]
@@ -459,7 +635,7 @@ def known_integer(operand: object) -> int | None:
     return int(number) if not isinstance(number, ir.Value) and isinstance(number, (int, numbers.Integral)) else None
 
 
-def scalar_dtype(value: Any) -> type[Numeric] | None:
+def scalar_dtype(value: object) -> type[Numeric] | None:
     """The type of anything that can serve as a scalar operand, else None."""
     if isinstance(value, Numeric):
         return type(value)
@@ -468,7 +644,16 @@ def scalar_dtype(value: Any) -> type[Numeric] | None:
     return literal_dtype(value)
 
 
-def as_numeric(obj: Any) -> Any:
+@overload
+def as_numeric(obj: NumericT) -> NumericT: ...
+@overload
+def as_numeric(obj: object) -> Numeric: ...
+def as_numeric(obj: Any) -> Numeric:
+    """Any scalar as a `Numeric`. A Python number takes the first of the usual types that holds it.
+
+    >>> as_numeric(True), as_numeric(1), as_numeric(2**40), as_numeric(0.5)
+    (Boolean(True), Int32(1), Int64(1099511627776), Float32(0.5))
+    """
     if isinstance(obj, Numeric):
         return obj
     if hasattr(obj, "__scalar__"):
@@ -479,7 +664,7 @@ def as_numeric(obj: Any) -> Any:
     return dtype(obj)
 
 
-def converted(operand: Any, dtype: type[Numeric]) -> Any:
+def converted(operand: Any, dtype: type[NumericT]) -> NumericT:
     """A scalar operand as a `dtype`. Unlike `dtype(operand)`, this extends a raw integer by its own sign."""
     if type(operand) is dtype:
         return operand
@@ -516,7 +701,7 @@ def operand_type(op: Operator, a: type[Numeric], b: type[Numeric]) -> type[Numer
     return kind
 
 
-def screened(op: Operator, kind: type[Numeric], operand: object, is_right: bool) -> tuple[type[Numeric], object]:
+def screened(op: Operator, kind: type[Numeric], operand: _T, is_right: bool) -> tuple[type[Numeric], _T | int]:
     """An operand that may be known, fit for an operator; and the type to work in, which was to be `kind`."""
     if op.wraps or kind.is_float or (number := known_integer(operand)) is None:
         return kind, operand
@@ -526,7 +711,7 @@ def screened(op: Operator, kind: type[Numeric], operand: object, is_right: bool)
     return kind, operand if usable == number else usable
 
 
-def _apply(self: Numeric, op: Operator, other: Any, reflected: bool) -> Any:
+def _apply(self: Numeric, op: Operator, other: object, reflected: bool) -> Numeric:
     other_type = scalar_dtype(other)
     if other_type is None:
         return NotImplemented

@@ -7,10 +7,12 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from flydsl._mlir import ir
 from flydsl.trace.builder import constant, emit, fastmath_attribute, int_type, pure, with_element
+
+_Self = TypeVar("_Self")
 
 
 class Kind(Protocol):
@@ -115,10 +117,10 @@ def _divmod(a: Any, b: Any) -> tuple[object, object]:
     return quotient, ((rest != 0) & ((rest < 0) != (b < 0))).select(rest + b, rest)
 
 
-def define_operators(cls: Any, apply: Callable[[Any, Operator, Any, bool], Any]) -> None:
+def define_operators(cls: Any, apply: Callable[[_Self, Operator, object, bool], object]) -> None:
     """Give a class every binary operator, as `apply(self, operator, other, reflected)`."""
 
-    def method(op: Operator, reflected: bool) -> Callable[[Any, Any], Any]:
+    def method(op: Operator, reflected: bool) -> Callable[[_Self, object], object]:
         return lambda self, other: apply(self, op, other, reflected)
 
     for name, op in OPERATORS.items():
@@ -156,7 +158,7 @@ def _compare_floats(op: Operator, lhs: ir.Value, rhs: ir.Value, fastmath: object
     return emit("arith.cmpf", (lhs, rhs), truth, predicate=f"{op.real} : i64", fastmath=fastmath_attribute(fastmath))
 
 
-def emit_binary(op: Operator, kind: Kind, lhs: ir.Value, rhs: ir.Value, fastmath: Any = None) -> Any:
+def emit_binary(op: Operator, kind: Kind, lhs: ir.Value, rhs: ir.Value, fastmath: object = None) -> ir.Value:
     """Apply an operator to two values that both have the element type `kind`."""
     if kind.is_float:
         if kind.width < 16:
@@ -217,7 +219,7 @@ def _emit_power(kind: Kind, base: ir.Value, exponent: ir.Value) -> ir.Value:
     return pure("math.ipowi", (base, exponent), words)
 
 
-def emit_unary(symbol: str, kind: Kind, value: ir.Value) -> Any:
+def emit_unary(symbol: str, kind: Kind, value: ir.Value) -> ir.Value:
     """`-x`, `abs(x)` or `~x`."""
     if kind.is_float:
         name = "arith.negf" if symbol == "-" else "math.absf"
@@ -236,7 +238,7 @@ def check_unary(symbol: str, kind: Kind) -> None:
         raise TypeError(f"`{symbol}` needs a number, not a Boolean. Use `not`, or convert with fx.Int32(x).")
 
 
-def emit_cast(value: ir.Value, source: Kind, target: Kind, rounding_mode: Any = None) -> Any:
+def emit_cast(value: ir.Value, source: Kind, target: Kind, rounding_mode: int | None = None) -> ir.Value:
     """Convert a scalar or vector by value, as a C cast does."""
     if rounding_mode is not None and not (source.is_float and target.is_float):
         raise TypeError(f"rounding_mode applies only to float-to-float casts, not from {source} to {target}.")
@@ -268,10 +270,10 @@ def emit_cast(value: ir.Value, source: Kind, target: Kind, rounding_mode: Any = 
     return pure("arith.extsi" if is_signed(source) else "arith.extui", (value,), result)
 
 
-def _emit_mixed_cast(value: ir.Value, source: Kind, target: Kind) -> Any:
+def _emit_mixed_cast(value: ir.Value, source: Kind, target: Kind) -> ir.Value:
     """Between an integer and a float. An index goes through i64, and a narrow float through f32."""
 
-    def step(name: str, element: ir.Type) -> Any:
+    def step(name: str, element: ir.Type) -> ir.Value:
         return emit(name, (value,), with_element(value.type, element))
 
     if source.is_float:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from flydsl._mlir import ir
+from flydsl.expr.values.aliases import IntLike
 from flydsl.expr.values.arith_value import as_result
 from flydsl.expr.values.numeric import Index, Int32, Int64, as_numeric
 from flydsl.expr.values.vector import Vector, as_vector
@@ -12,7 +13,7 @@ from flydsl.trace.builder import create, int_type
 from flydsl.trace.state import current_kernel
 
 
-def shuffle(value: Any, offset: Any, width: Any, mode: Any = "xor") -> Any:
+def shuffle(value: Any, offset: IntLike, width: IntLike, mode: str = "xor") -> Any:
     """The value that another lane holds. A lane whose partner is past the end of its group of `width` keeps its own.
 
     Nothing stops a lane at the start of its group, and "idx" counts from the start of the wave.
@@ -30,4 +31,4 @@ def shuffle(value: Any, offset: Any, width: Any, mode: Any = "xor") -> Any:
     result = create("gpu.shuffle", operands, (raw.type, int_type(1)), mode=f"#gpu.shuffle_mode<{mode}>").results[0]
     if vector is not None:
         return Vector(result, vector.shape, vector.dtype)
-    return as_result(result, typed.dtype) if isinstance(value, ir.Value) else type(typed)._holding(result)
+    return as_result(result, typed.dtype) if isinstance(value, ir.Value) else typed.dtype._holding(result)

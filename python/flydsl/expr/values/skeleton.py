@@ -46,7 +46,7 @@ class Mismatch(Exception):
     is_lazy_default = False  # one is None, and the other no number
 
     @classmethod
-    def between(cls, a: Any, b: Any) -> Mismatch:
+    def between(cls, a: object, b: object) -> Mismatch:
         mismatch = cls(summary(a), summary(b))
         is_number = any(isinstance(each, (int, float, Numeric, ir.Value)) for each in (a, b))
         mismatch.is_lazy_default = (a is None or b is None) and not is_number
@@ -70,11 +70,11 @@ class Node:
         return isinstance(getattr(self.value, "value", self.value) if _is_number(self.value) else self.value, ir.Value)
 
 
-def _is_number(value: Any) -> bool:
+def _is_number(value: object) -> bool:
     return isinstance(value, (Numeric, Dynamic))
 
 
-def _with_attributes(example: Any, names: Sequence[str], values: Sequence[Any]) -> Any:
+def _with_attributes(example: object, names: Sequence[str], values: Sequence[object]) -> object:
     kind = type(example)
     built = SimpleNamespace.__new__(kind) if isinstance(example, SimpleNamespace) else object.__new__(kind)
     Attributes(built).update(zip(names, values, strict=True))
@@ -114,7 +114,7 @@ def _split(value: Any) -> tuple[Any, Sequence[Any], Callable[[list[Any]], Any]] 
     return None
 
 
-def describe(value: Any, enclosing: tuple[int, ...] = ()) -> Node:
+def describe(value: object, enclosing: tuple[int, ...] = ()) -> Node:
     """A user's type may emit operations here, so call this where the value is in scope."""
     value = behind(value)
     split = None if id(value) in enclosing else _split(value)
@@ -273,7 +273,7 @@ def _is_signed(value: Any) -> bool | None:
     return value.signed if is_integer else None
 
 
-def _literal_leaf(values: Sequence[Any]) -> Leaf:
+def _literal_leaf(values: Sequence[float]) -> Leaf:
     dtype = reduce(common_type, (literal_dtype(value) or Boolean for value in values))
     dtype = Uint64 if dtype.is_integer and max(values) >= 2**63 else dtype
     return Leaf(dtype.ir_type, Numeric, dtype)
@@ -329,7 +329,7 @@ def _adapts(value: Any, leaf: Leaf) -> bool:
     return is_mask or dtype(value).value == value
 
 
-def _are_alike(a: Any, b: Any) -> bool:
+def _are_alike(a: object, b: object) -> bool:
     """Whether an object of one's class can stand for the other."""
     if type(a) is type(b):
         return True

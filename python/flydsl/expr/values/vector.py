@@ -6,14 +6,14 @@ import enum
 import itertools
 import math
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, TypeAlias, overload
 
 from flydsl._mlir import ir
 from flydsl.expr import values
 from flydsl.expr.values import semantics
-from flydsl.expr.values.arith_value import ArithValue, apply_raw, compare_identity
+from flydsl.expr.values.arith_value import ArithValue, RawValue, apply_raw, compare_identity
 from flydsl.expr.values.lanes import lane_type
 from flydsl.expr.values.numeric import (
     Boolean,
@@ -35,10 +35,29 @@ from flydsl.trace.builder import create, emit, fastmath_attribute, int_type, is_
 from flydsl.trace.placeholders import placeholder
 from flydsl.trace.state import MODULES, TRACE
 
-Shape = tuple[Any, ...]
+if TYPE_CHECKING:
+    from flydsl.expr.values.aliases import DType, IntLike, Operand, ScalarLike
+    from flydsl.expr.values.signatures import Convertible, FastMath, RoundingMode, VectorMeta
+
+    class _Unpackable(Protocol):
+        def unpack(self) -> object: ...
+
+    ShapeLike: TypeAlias = "IntLike | Sequence[ShapeLike] | _Unpackable"
+    _Coordinate: TypeAlias = "IntLike | tuple[_Coordinate, ...]"
+    _Selection: TypeAlias = "IntLike | tuple[_Selection, ...] | None"
+
+    class _Base(RawValue, metaclass=VectorMeta):
+        """A checker does not take a vector for an `ArithValue`, so that it can refuse one in place of a number."""
+
+else:
+    _Base = ArithValue
+
+Shape = tuple[Any, ...]  # each mode is an integer or a shape
 
 
 class ReductionOp(enum.Enum):
+    """How `Vector.reduce` combines lanes. Of floats, `MAX` ignores a NaN, and `MIN` gives it."""
+
     ADD = "add"
     MUL = "mul"
     MAX = "max"
@@ -117,16 +136,16 @@ def broadcast_shapes(a: Shape, b: Shape) -> Shape:
     return next((shape for shape in (a, b) if tuple(_leaves(shape)) == flat), flat)
 
 
-def shuffle_lanes(first: ir.Value, second: ir.Value, mask: Sequence[int]) -> Any:
+def shuffle_lanes(first: ir.Value, second: ir.Value, mask: Sequence[int]) -> Vector:
     kind = vector_type(len(mask), first.type.element_type)
     return emit("vector.shuffle", (first, second), kind, mask=ir.DenseI64ArrayAttr.get(list(mask)))
 
 
-def take_lanes(vector: ir.Value, lanes: Sequence[int]) -> Any:
+def take_lanes(vector: ir.Value, lanes: Sequence[int]) -> Vector:
     return vector if list(lanes) == list(range(vector.type.shape[0])) else shuffle_lanes(vector, vector, lanes)
 
 
-def concatenate(pieces: Sequence[ir.Value]) -> Any:
+def concatenate(pieces: Sequence[ir.Value]) -> Vector:
     """Join flat vectors, pairwise, so that the two sides of a shuffle mostly have one type."""
     if len(pieces) == 1:
         return pieces[0]
@@ -135,7 +154,7 @@ def concatenate(pieces: Sequence[ir.Value]) -> Any:
     return shuffle_lanes(first, second, range(first.type.shape[0] + second.type.shape[0]))
 
 
-def extract_lane(vector: ir.Value, lane: int) -> Any:
+def extract_lane(vector: ir.Value, lane: int) -> ArithValue:
     return emit("vector.extract", (vector,), vector.type.element_type, static_position=f"array<i64: {lane}>")
 
 
@@ -149,7 +168,7 @@ def width_of(kind: ir.Type) -> int:
     return width
 
 
-def reinterpret(value: ir.Value, kind: ir.Type) -> Any:
+def reinterpret(value: ir.Value, kind: ir.Type) -> ir.Value:
     """The same bits as another scalar or flat vector type."""
     if value.type == kind:
         return value
@@ -174,19 +193,29 @@ def bits_type(width: int) -> ir.Type:
 class _AliasType:
     """`Float32x4.ir_type`: a property of the class."""
 
-    def __get__(self, instance: Any, owner: type[Vector]) -> ir.Type:
+    def __get__(self, instance: object, owner: type[Vector]) -> ir.Type:
         if owner._alias is None:
             raise AttributeError("Vector has no one MLIR type. Use an alias such as fx.Float32x4, or v.type.")
         return Vector.make_type(owner._alias[1], owner._alias[0])
 
 
-class Vector(ArithValue):
-    """Operators work lane by lane, and a scalar operand goes to every lane."""
+class Vector(_Base):
+    """A fixed number of numbers of one type, its lanes, which one thread holds in its registers.
+
+    Operators work lane by lane, and a scalar operand goes to every lane. Two shapes broadcast as in NumPy. A comparison
+    gives a vector of `Boolean`. A vector never changes: each operation gives a new one.
+
+    `Vector(value, shape, dtype)` takes another vector, a list of elements, or one number to fill `shape` with.
+    `Vector[dtype, shape]` is the class of the vectors with that type and shape, like `fx.Float32x4`.
+    """
 
     _alias: ClassVar[tuple[type[Numeric], Shape] | None] = None
     ir_type = _AliasType()
+    """MLIR's type for an alias such as `fx.Float32x4`. A vector's own is `v.type`."""
 
-    def __init__(self, value: Any, shape: Any = None, dtype: Any = None) -> None:
+    def __init__(
+        self, value: Operand | Sequence[Convertible], shape: ShapeLike | None = None, dtype: DType | None = None
+    ) -> None:
         dtype = None if dtype is None else as_dtype(dtype)
         shape = None if shape is None else _as_shape(shape)
         if self._alias is not None:
@@ -198,7 +227,7 @@ class Vector(ArithValue):
         if isinstance(value, (list, tuple)):
             value = Vector.from_elements(value, dtype)
         elif not (isinstance(value, ir.Value) and isinstance(value.type, ir.VectorType)):
-            if shape is None or scalar_dtype(value) is None:
+            if shape is None or isinstance(value, (Sequence, Vector)) or scalar_dtype(value) is None:
                 raise TypeError(f"cannot make a Vector from {value!r}. Use Vector.filled or Vector.from_elements.")
             value = Vector.filled(shape, value, dtype or lane_type([value]))
         kind = value.type
@@ -216,30 +245,37 @@ class Vector(ArithValue):
         self._shape: Shape = shape
         self.signed = bool(dtype.signed)
 
-    def __class_getitem__(cls, parameters: tuple[Any, Any]) -> type[Vector]:
+    def __class_getitem__(cls, parameters: tuple[DType, ShapeLike]) -> type[Vector]:
         return VectorAlias(*parameters)
 
     @property
-    def dtype(self) -> type[Numeric]:
+    def dtype(self) -> DType:
+        """The type of each lane."""
         return self._dtype
 
-    element_type = dtype
+    @property
+    def element_type(self) -> DType:
+        """The same as `dtype`."""
+        return self._dtype
 
     @property
     def shape(self) -> Shape:
+        """The extents over which the lanes are laid out, row by row, as Python integers."""
         return self._shape
 
     @property
     def numel(self) -> int:
+        """The number of lanes."""
         return count_lanes(self._shape)
 
     @staticmethod
-    def make_type(shape: Any, dtype: Any) -> ir.Type:
+    def make_type(shape: ShapeLike, dtype: DType) -> ir.Type:
+        """MLIR's type for such a vector, which is flat whatever the shape."""
         return vector_type(count_lanes(_as_shape(shape)), as_dtype(dtype).ir_type)
 
     @classmethod
-    def from_elements(cls, elements: Any, dtype: Any = None) -> Vector:
-        """Without a `dtype`, the lanes get a type that holds every element."""
+    def from_elements(cls, elements: Iterable[Convertible], dtype: DType | None = None) -> Vector:
+        """The vector with these lanes. Without a `dtype`, the lanes get a type that holds every element."""
         elements = list(elements)
         if not elements:
             raise ValueError("a Vector needs at least one element.")
@@ -251,27 +287,30 @@ class Vector(ArithValue):
         return cls(emit("vector.from_elements", lanes, cls.make_type(len(lanes), dtype)), dtype=dtype)
 
     @classmethod
-    def filled(cls, shape: Any, fill_value: Any, dtype: Any) -> Vector:
+    def filled(cls, shape: ShapeLike, fill_value: Convertible, dtype: DType) -> Vector:
+        """The vector with `fill_value` in every lane."""
         dtype = as_dtype(dtype)
         lane = dtype(fill_value).ir_value()
         return cls(emit("vector.broadcast", (lane,), cls.make_type(shape, dtype)), shape, dtype)
 
     @classmethod
-    def filled_like(cls, template: Vector, fill_value: Any, dtype: Any = None) -> Vector:
+    def filled_like(cls, template: Vector, fill_value: Convertible, dtype: DType | None = None) -> Vector:
+        """A vector of `fill_value` with the shape of `template`, and with its type unless `dtype` is given."""
         return cls.filled(template.shape, fill_value, dtype or template.dtype)
 
     @classmethod
-    def zeros_like(cls, template: Vector, dtype: Any = None) -> Vector:
+    def zeros_like(cls, template: Vector, dtype: DType | None = None) -> Vector:
+        """A vector of zeros with the shape of `template`, and with its type unless `dtype` is given."""
         return cls.filled_like(template, 0, dtype)
 
     @classmethod
-    def load(cls, result_type: ir.Type, memref: ir.Value, indices: Sequence[Any]) -> Vector:
+    def load(cls, result_type: ir.Type, memref: ir.Value, indices: Sequence[IntLike]) -> Vector:
         """Read from one of MLIR's own memrefs, or some elements past a pointer."""
         if not isinstance(memref, ir.Value):
             return cls((memref + indices).load(result_type))
         return cls(emit("vector.load", (memref, *(Index(at).ir_value() for at in indices)), result_type))
 
-    def store(self, memref: ir.Value, indices: Sequence[Any], *, alignment: int | None = None) -> None:
+    def store(self, memref: ir.Value, indices: Sequence[IntLike], *, alignment: int | None = None) -> None:
         """Write to one of MLIR's own memrefs, or some elements past a pointer."""
         if not isinstance(memref, ir.Value):
             (memref + indices).store(self)
@@ -280,6 +319,7 @@ class Vector(ArithValue):
         create("vector.store", operands, alignment=None if alignment is None else f"{alignment} : i64")
 
     def with_signedness(self, signed: bool | None) -> Vector:
+        """The same integer lanes, read as signed or as unsigned from here on."""
         if signed is None or not self._dtype.is_integer:
             return self
         return _WithSign(self, flattened(self._shape), dtype_of_value(ArithValue(self, signed)))
@@ -290,15 +330,18 @@ class Vector(ArithValue):
     def _unary(self, symbol: str) -> Vector:
         return super()._unary(symbol).reshape(self._shape)
 
-    def shuffle_xor(self, offset: object, width: object) -> Vector:
+    def shuffle_xor(self, offset: IntLike, width: IntLike) -> Vector:
+        """The vector that the thread `lane_id ^ offset` holds, as `fx.shuffle_xor` gives it."""
         return Vector(super().shuffle_xor(offset, width))
 
-    def to(self, dtype: Any, *, rounding_mode: Any = None) -> Vector:
+    def to(self, dtype: DType, *, rounding_mode: RoundingMode | None = None) -> Vector:
+        """Each lane converted to another type, as `Numeric.to` does it."""
         if dtype is ir.Value or (dtype := as_dtype(dtype)) is self._dtype:
             return self
         return Vector(semantics.emit_cast(self, self._dtype, dtype, rounding_mode), self._shape, dtype)
 
-    def bitcast(self, dtype: Any) -> Vector:
+    def bitcast(self, dtype: DType) -> Vector:
+        """The same bits as lanes of another type. Four `Float32` lanes give eight of `Float16`, the low half first."""
         dtype = as_dtype(dtype.element_type if isinstance(dtype, ir.VectorType) else dtype)
         count, rest = divmod(self.numel * self._dtype.width, dtype.width)
         if rest or not count:
@@ -306,10 +349,12 @@ class Vector(ArithValue):
         shape = flattened(self._shape) if count == self.numel else (count,)
         return Vector(reinterpret(self, Vector.make_type(count, dtype)), shape, dtype)
 
-    def reshape(self, shape: Any) -> Vector:
+    def reshape(self, shape: ShapeLike) -> Vector:
+        """The same lanes in the same order, with another shape. This costs nothing."""
         return Vector(self, shape, self._dtype)
 
-    def broadcast_to(self, target_shape: Any) -> Vector:
+    def broadcast_to(self, target_shape: ShapeLike) -> Vector:
+        """The vector repeated along its axes of extent 1, and along new first axes, as NumPy does it."""
         target = _as_shape(target_shape)
         if target == self._shape:
             return self
@@ -320,7 +365,11 @@ class Vector(ArithValue):
         lanes = _lanes(wanted, [0] * (len(wanted) - len(own)) + strides)
         return Vector(take_lanes(self, lanes), target, self._dtype)
 
-    def shuffle(self, other: Any, mask: Sequence[int]) -> Vector:
+    def shuffle(self, other: Vector, mask: Iterable[int]) -> Vector:
+        """The lanes that `mask` names, of this vector followed by `other`. A -1 leaves its lane unspecified.
+
+        `a.shuffle(b, range(2 * len(a)))` joins two vectors, and `a.shuffle(a, [1, 0])` swaps the first two lanes.
+        """
         other, lanes = Vector(other), [operator.index(lane) for lane in mask]
         if other.type.element_type != self.type.element_type:
             raise TypeError(f"cannot shuffle {self._dtype} lanes with {other.dtype} lanes. Convert one with .to().")
@@ -328,11 +377,23 @@ class Vector(ArithValue):
             raise IndexError(f"the mask {lanes} reaches past the {self.numel + other.numel} lanes of both vectors.")
         return Vector(shuffle_lanes(self, other, lanes), dtype=self._dtype)
 
-    def select(self, true_value: Any, false_value: Any) -> Vector:
+    def select(self, true_value: Operand, false_value: Operand) -> Vector:
+        """For each lane, that of `true_value` where this mask is not zero, else that of `false_value`."""
         return values.select(self, true_value, false_value)
 
-    def reduce(self, op: Any, init_val: Any = None, reduction_profile: Any = None, *, fastmath: Any = None) -> Any:
-        """Combine all lanes into one scalar. A sum of Booleans counts them, and `init_val` may widen the type."""
+    def reduce(
+        self,
+        op: ReductionOp | Literal["add", "mul", "max", "min"],
+        init_val: ScalarLike | None = None,
+        reduction_profile: _Selection = None,
+        *,
+        fastmath: FastMath = None,
+    ) -> Numeric:
+        """All lanes, and `init_val` if it is given, combined into one number: `v.reduce("add")` is their sum.
+
+        A sum of Booleans counts them, and `init_val` may widen the type. A `reduction_profile` that keeps an axis is
+        refused.
+        """
         if reduction_profile is not None and None in _leaves(reduction_profile):
             raise NotImplementedError("reducing only some modes is not supported. Slice the vector and reduce each.")
         is_sum = str(op.value if isinstance(op, ReductionOp) else op).lower() == "add"
@@ -357,10 +418,14 @@ class Vector(ArithValue):
     def __len__(self) -> int:
         return self.numel
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Numeric]:
         return (self[lane] for lane in range(self.numel))
 
-    def __getitem__(self, index: Any) -> Any:
+    @overload
+    def __getitem__(self, index: _Coordinate) -> Numeric: ...  # type: ignore[overload-overlap]
+    @overload
+    def __getitem__(self, index: slice | tuple[_Selection, ...] | None) -> Vector: ...
+    def __getitem__(self, index: slice | _Selection) -> Numeric | Vector:
         """One lane, by its number or its row-major coordinate; None or a slice keeps an axis."""
         if index is None:
             return self
@@ -386,11 +451,11 @@ class Vector(ArithValue):
             return lane & self.numel - 1
         return (lane < 0).select(lane + self.numel, lane) if semantics.is_signed(type(lane)) else lane
 
-    def _at_coordinate(self, coordinate: tuple[Any, ...]) -> Any:
+    def _at_coordinate(self, coordinate: tuple[_Selection, ...]) -> Numeric | Vector:
         is_flat = len(coordinate) == 1 and not isinstance(coordinate[0], tuple)
         axes = _pair_up(coordinate, self._shape if is_flat else getattr(self._shape, "former", self._shape))
         strides = _row_major([count_lanes(extent) for _, extent in axes])
-        start: Any = 0
+        start: IntLike = 0
         kept = []
         for (at, extent), stride in zip(axes, strides, strict=True):
             if at is None:
@@ -404,7 +469,8 @@ class Vector(ArithValue):
         lanes = _lanes([count_lanes(extent) for extent, _ in kept], [stride for _, stride in kept], int(start))
         return Vector(take_lanes(self, lanes), tuple(extent for extent, _ in kept), self._dtype)
 
-    def apply_op(self, op: Any, other: Any, flip: bool = False) -> Any:
+    def apply_op(self, op: Callable[..., Vector], other: Operand, flip: bool = False) -> Vector:
+        """`op(self, other)`, or with `flip`, `op(other, self)`."""
         return op(other, self) if flip else op(self, other)
 
     def __hash__(self) -> int:
@@ -417,11 +483,11 @@ class Vector(ArithValue):
         return placeholder(self, repr(self))
 
     @classmethod
-    def __construct_from_ir_values__(cls, values: list[ir.Value], example: Any = None) -> Vector:
+    def __construct_from_ir_values__(cls, values: list[ir.Value], example: object = None) -> Vector:
         return cls(values[0], example.shape, example.dtype) if isinstance(example, Vector) else cls(values[0])
 
     @classmethod
-    def __coerce__(cls, value: Any) -> Vector:
+    def __coerce__(cls, value: Operand | Sequence[Convertible]) -> Vector:
         return value if isinstance(value, cls) else cls(value)
 
 
@@ -433,8 +499,12 @@ def _pair_up(coordinate: Any, shape: Any) -> list[tuple[Any, Any]]:
     return [pair for at, extent in zip(coordinate, shape, strict=True) for pair in _pair_up(at, extent)]
 
 
-def VectorAlias(alias_dtype: Any, lanes: Any) -> type[Vector]:
-    """The class of vectors with one dtype and shape, such as `Float32x4`."""
+def VectorAlias(alias_dtype: DType, lanes: ShapeLike) -> type[Vector]:
+    """The class of the vectors with one type and shape, such as `fx.Float32x4`. It can be a field of a struct.
+
+    >>> VectorAlias(Int32, 4).__name__
+    'Int32x4'
+    """
     return _alias_class(as_dtype(alias_dtype), _as_shape(lanes))
 
 
@@ -454,14 +524,14 @@ def _alias_class(dtype: type[Numeric], shape: Shape) -> type[Vector]:
     return type(f"{dtype}x{shape[0]}" if is_flat else f"Vector[{dtype}, {shape}]", (Vector,), members)
 
 
-def as_vector(value: Any) -> Vector | None:
+def as_vector(value: object) -> Vector | None:
     """The value as a `Vector` if it is any kind of vector, else None."""
     if isinstance(value, Vector):
         return value
     return Vector(value) if isinstance(value, ir.Value) and isinstance(value.type, ir.VectorType) else None
 
 
-def _apply(self: Vector, op: Operator, other: Any, reflected: bool) -> Any:
+def _apply(self: Vector, op: Operator, other: object, reflected: bool) -> Vector | bool:
     if op.symbol in ("==", "!=") and not is_building():
         return compare_identity(self, op, other)
     vector = as_vector(other)
@@ -506,22 +576,26 @@ def _wrap_vector(value: ir.Value) -> ir.Value:
     return vector
 
 
-def full(shape: Any, fill_value: Any, dtype: Any) -> Vector:
+def full(shape: ShapeLike, fill_value: Convertible, dtype: DType) -> Vector:
+    """The vector with `fill_value` in every lane: `fx.full(4, 0.0, fx.Float32)`."""
     return Vector.filled(shape, fill_value, dtype)
 
 
-def full_like(a: Vector, fill_value: Any, dtype: Any = None) -> Vector:
+def full_like(a: Vector, fill_value: Convertible, dtype: DType | None = None) -> Vector:
+    """A vector of `fill_value` with the shape of `a`, and with its type unless `dtype` is given."""
     return Vector.filled_like(a, fill_value, dtype)
 
 
-def zeros_like(a: Vector, dtype: Any = None) -> Vector:
+def zeros_like(a: Vector, dtype: DType | None = None) -> Vector:
+    """A vector of zeros with the shape of `a`, and with its type unless `dtype` is given."""
     return Vector.filled_like(a, 0, dtype)
 
 
-def ones_like(a: Vector, dtype: Any = None) -> Vector:
+def ones_like(a: Vector, dtype: DType | None = None) -> Vector:
+    """A vector of ones with the shape of `a`, and with its type unless `dtype` is given."""
     return Vector.filled_like(a, 1, dtype)
 
 
-def empty_like(a: Vector, dtype: Any = None) -> Vector:
-    """A vector of the same shape whose contents are not promised."""
+def empty_like(a: Vector, dtype: DType | None = None) -> Vector:
+    """A vector with the shape of `a`, and with its type unless `dtype` is given, whose lanes are not promised."""
     return zeros_like(a, dtype)
