@@ -4,13 +4,20 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
-from flydsl.expr._layouts import lift, type_of
 from flydsl.expr.numeric import as_numeric
+from flydsl.expr.values.aliases import ScalarLike
 from flydsl.expr.values.handles import Described, Handled, behind, described
+from flydsl.expr.values.numeric import Numeric
+from flydsl.layout import tiling
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 _A = TypeVar("_A", bound="Atom")
+_Settable = TypeVar("_Settable", bound="Atom | Tiled")
+_Value = TypeVar("_Value")
 
 
 class Operation(Described):
@@ -23,12 +30,16 @@ class Operation(Described):
 
 
 class Atom(Handled):
-    op: Any
-    values: Mapping[str, Any]
+    """An operation, with a value for each of its fields."""
 
-    def set_value(self: _A, field: Any, value: Any = None) -> _A:
-        """A copy with one field set, or with those of a dict."""
-        changes = field if isinstance(field, dict) else {field: value}
+    op: Operation
+    """The instruction."""
+    values: Mapping[str, Numeric]
+    """The value of each field."""
+
+    def set_value(self, field: str | Mapping[str, ScalarLike], value: ScalarLike | None = None) -> Self:
+        """A copy with one field set, or with those of a dict. A field is an operand such as a buffer's `soffset`."""
+        changes = field if isinstance(field, Mapping) else {field: value}
         for name in changes:
             if name not in self.op.fields:
                 raise ValueError(f"{self.op} has no field {name!r}. Its fields: {', '.join(self.op.fields) or 'none'}.")
@@ -36,10 +47,10 @@ class Atom(Handled):
         changed.values = {**self.values, **{name: as_numeric(each) for name, each in changes.items()}}
         return changed
 
-    def __parts__(self) -> tuple[Any, Sequence[Any]]:
+    def __parts__(self) -> tuple[str, Sequence[Numeric]]:
         return str(self.type), list(self.values.values())
 
-    def __assemble__(self, parts: Sequence[Any]) -> Any:
+    def __assemble__(self, parts: Sequence[ScalarLike]) -> Self:
         return self.set_value(dict(zip(self.values, parts, strict=True)))
 
     def __repr__(self) -> str:
@@ -49,51 +60,47 @@ class Atom(Handled):
 class Tiled(Handled):
     """An atom that is repeated over threads and values, as the algebra's `plan` says."""
 
-    atom: Any
-    plan: Any
+    atom: Atom
+    """The atom that is repeated."""
+    plan: tiling.TiledCopyLayout | tiling.TiledMmaLayout
+    """Which thread holds which element, in the terms of `flydsl.layout`."""
 
-    def set_value(self, field: Any, value: Any = None) -> Any:
+    def set_value(self, field: str | Mapping[str, ScalarLike], value: ScalarLike | None = None) -> Self:
+        """A copy whose atom has one field set, or those of a dict."""
         return self.__assemble__((self.atom.set_value(field, value), *self.__parts__()[1][1:]))
 
-    def __parts__(self) -> tuple[Any, Sequence[Any]]:
+    def __parts__(self) -> tuple[object, Sequence[object]]:
         return self.plan, (self.atom, getattr(self, "thr_idx", None))
 
-    def __assemble__(self, parts: Sequence[Any]) -> Any:
-        built: Any = copy.copy(self)
+    def __assemble__(self, parts: Sequence[Any]) -> Self:
+        built = copy.copy(self)
         built.atom = parts[0]
         if parts[1] is not None:
-            built.thr_idx = parts[1]
+            vars(built)["thr_idx"] = parts[1]
         return built
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}<{str(self.type).partition('<')[2]}"
 
 
-class TypeOf(Described):
+class TypeOf(Described, Generic[_Value]):
     """The type of an atom or a tiled atom. It answers from the value that it was taken from."""
 
-    _value: Any
+    _value: _Value
 
-    def __init__(self, cast_from_type: Any) -> None:
+    def __init__(self, cast_from_type: Described) -> None:
         self._value = described(cast_from_type, type(self))._value
 
     @classmethod
-    def of(cls, value: Any) -> Any:
+    def of(cls, value: _Value) -> Self:
+        """The type of this value."""
         kind = object.__new__(cls)
         kind._value = value
         return kind
 
 
-def planned(name: str) -> Any:
-    """A property that gives a part of the value's plan, as a value of the language."""
-    return property(lambda self: lift(getattr(self.plan, name)))
-
-
-def planned_type(name: str) -> Any:
-    return property(lambda self: type_of(getattr(self._value.plan, name)))
-
-
-def atom_of(value: Any, kind: type[_A], role: str, cure: str) -> _A:
+def atom_of(value: object, kind: type[_A], role: str, cure: str) -> _A:
+    """The atom of a class that a value is, or that it tiles."""
     found = behind(value)
     found = found.atom if isinstance(found, Tiled) else found
     if not isinstance(found, kind):
@@ -101,5 +108,6 @@ def atom_of(value: Any, kind: type[_A], role: str, cure: str) -> _A:
     return found
 
 
-def atom_set_value(atom: Any, field: Any, value: Any) -> Any:
+def atom_set_value(atom: _Settable, field: str, value: ScalarLike) -> _Settable:
+    """`atom.set_value(field, value)`, as a function."""
     return behind(atom).set_value(field, value)

@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import cast
 
 from flydsl import layout as algebra
 from flydsl._mlir import ir
-from flydsl.expr._copy_atoms import CopyAtom, TileOperation, copy_atom_of
+from flydsl.expr._copy_atoms import CopyAtom, TiledCopy, TileOperation, copy_atom_of
 from flydsl.expr._pointer import Pointer, storage_bits
 from flydsl.expr._tensor import Span, Tensor
 from flydsl.expr.enum import AddressSpace
 from flydsl.expr.numeric import Boolean
+from flydsl.expr.values.aliases import BoolLike, ScalarLike
 from flydsl.expr.values.handles import behind, expect
 from flydsl.layout.values import outermost
 from flydsl.trace.builder import create
@@ -33,7 +34,7 @@ def _bits(tensor: Tensor) -> int | None:
     return count * storage_bits(tensor.dtype) if isinstance(count, int) else None
 
 
-def _repeats(tensor: Tensor) -> Any:
+def _repeats(tensor: Tensor) -> int | algebra.Dynamic:
     """The size of all modes but the first."""
     shape = outermost(tensor._plain, "copy").shape
     return algebra.size(shape[1:]) if isinstance(shape, tuple) and len(shape) > 1 else 1
@@ -72,7 +73,7 @@ def contiguous(pointer: Pointer, bits: int) -> Span:
 
 def _spans(atom: CopyAtom, tensor: Tensor, calls: int) -> Iterator[Span] | None:
     width, bits = atom.op.bit_size, _bits(tensor)
-    size: Any = algebra.size(tensor._plain)  # used only where `bits` shows that it is known
+    size = cast("int", algebra.size(tensor._plain))  # used only where `bits` shows that it is known
     if bits == calls * width and size % calls == 0:
         return (Span(tensor, call * size // calls, size // calls) for call in range(calls))
     if calls == 1:
@@ -82,7 +83,7 @@ def _spans(atom: CopyAtom, tensor: Tensor, calls: int) -> Iterator[Span] | None:
     return (contiguous(Span(tensor, call * size // calls, 1).pointer, width) for call in range(calls))
 
 
-def _conditions(pred: Any, calls: int) -> Iterator[Boolean]:
+def _conditions(pred: Tensor | BoolLike | None, calls: int) -> Iterator[Boolean]:
     pred = behind(pred)
     if not isinstance(pred, Tensor):
         return iter([Boolean(True if pred is None else pred)] * calls)
@@ -106,10 +107,19 @@ def _issue(atom: CopyAtom, src: Span, dst: Span, condition: Boolean) -> None:
     _issue_if(condition, partial(atom.op.issue, atom, src, dst))
 
 
-def copy(copy_atom: Any, src: Any, dst: Any, *, pred: Any = None, **kwargs: Any) -> None:
-    """Copy a tensor, one atom at a time. Where `pred` is false, an atom reads and writes nothing.
+def copy(
+    copy_atom: CopyAtom | TiledCopy,
+    src: Tensor,
+    dst: Tensor,
+    *,
+    pred: Tensor | BoolLike | None = None,
+    **kwargs: ScalarLike,
+) -> None:
+    """Copy a tensor, one atom at a time. It moves bits, and converts nothing.
 
-    It moves bits, and converts nothing. Keywords set fields of the atom, as `set_value` does.
+    `src` and `dst` are this thread's parts, and have the same size, which is known at compile time. `pred` is one
+    condition, or a tensor with one for each atom: where it is false, an atom reads and writes nothing. Keywords set
+    fields of the atom, as `set_value` does.
     """
     atom = copy_atom_of(copy_atom)
     atom = atom.set_value(kwargs) if kwargs else atom
@@ -126,11 +136,16 @@ def copy(copy_atom: Any, src: Any, dst: Any, *, pred: Any = None, **kwargs: Any)
         _issue(atom, *piece)
 
 
-def copy_atom_call(copy_atom: Any, src: Any, dst: Any, *, pred: Any = None) -> None:
+def copy_atom_call(
+    copy_atom: CopyAtom | TiledCopy, src: Tensor, dst: Tensor, *, pred: Tensor | BoolLike | None = None
+) -> None:
+    """Like `copy`, for tensors that one instruction moves."""
     copy(copy_atom, src, dst, pred=pred)
 
 
-def _indexed(atom: CopyAtom, base: Any, offsets: Any, data: Any, pred: Any) -> Iterator[tuple[Span, Span, Boolean]]:
+def _indexed(
+    atom: CopyAtom, base: Pointer, offsets: Tensor, data: Tensor, pred: Tensor | BoolLike | None
+) -> Iterator[tuple[Span, Span, Boolean]]:
     base, data = expect(base, Pointer, "the base of a gather or scatter"), expect(data, Tensor, "the data")
     offsets = expect(offsets, Tensor, "the offsets of a gather or scatter")
     calls = offsets.size("a gather or scatter")
@@ -141,15 +156,29 @@ def _indexed(atom: CopyAtom, base: Any, offsets: Any, data: Any, pred: Any) -> I
         yield contiguous(base + offsets[call], atom.op.bit_size), span, condition
 
 
-def gather(copy_atom: Any, base_iter: Any, offset_tensor: Any, dst_tensor: Any, *, pred: Any = None) -> None:
-    """Fill each atom's part of `dst_tensor` from `base_iter` plus its offset."""
+def gather(
+    copy_atom: CopyAtom | TiledCopy,
+    base_iter: Pointer,
+    offset_tensor: Tensor,
+    dst_tensor: Tensor,
+    *,
+    pred: Tensor | BoolLike | None = None,
+) -> None:
+    """Fill each atom's part of `dst_tensor` from `base_iter` plus its offset, in elements. `pred` is as in `copy`."""
     atom = copy_atom_of(copy_atom)
     for memory, data, condition in _indexed(atom, base_iter, offset_tensor, dst_tensor, pred):
         _issue(atom, memory, data, condition)
 
 
-def scatter(copy_atom: Any, src_tensor: Any, base_iter: Any, offset_tensor: Any, *, pred: Any = None) -> None:
-    """Write each atom's part of `src_tensor` to `base_iter` plus its offset."""
+def scatter(
+    copy_atom: CopyAtom | TiledCopy,
+    src_tensor: Tensor,
+    base_iter: Pointer,
+    offset_tensor: Tensor,
+    *,
+    pred: Tensor | BoolLike | None = None,
+) -> None:
+    """Write each atom's part of `src_tensor` to `base_iter` plus its offset, in elements. `pred` is as in `copy`."""
     atom = copy_atom_of(copy_atom)
     for memory, data, condition in _indexed(atom, base_iter, offset_tensor, src_tensor, pred):
         _issue(atom, data, memory, condition)

@@ -4,29 +4,33 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias, cast
 
 from flydsl import layout as algebra
-from flydsl.expr._layouts import lower
-from flydsl.expr._matrix_atoms import MmaAtom, mma_atom_of
+from flydsl._mlir import ir
+from flydsl.expr._layouts import AnyLayout, lower
+from flydsl.expr._matrix_atoms import MmaAtom, TiledMma, mma_atom_of
 from flydsl.expr._tensor import Span, Tensor
 from flydsl.expr.enum import GemmTraversalOrder
+from flydsl.expr.values.aliases import ScalarLike
 from flydsl.expr.values.handles import expect
+from flydsl.expr.values.numeric import Numeric
 from flydsl.expr.values.vector import Vector, reinterpret, width_of
 from flydsl.layout.values import outermost
 
 Place = tuple[int, int, int]
+_Scaled: TypeAlias = "Tensor | Sequence[Tensor]"  # a fragment, or a fragment and its scales
 
 
-def operand_lanes(atom: MmaAtom, operand: str) -> tuple[int, Any]:
+def operand_lanes(atom: MmaAtom, operand: str) -> tuple[int, type[Numeric]]:
     """How many elements of an operand a thread holds for one instruction, and their type."""
     index = "ABC".index(operand)
     layout = (atom.plan.tv_layout_a, atom.plan.tv_layout_b, atom.plan.tv_layout_c)[index]
-    count: Any = algebra.size(layout.modes[1])
+    count = cast("int", algebra.size(layout.modes[1]))
     return count, atom.op.dtypes[index]
 
 
-def as_operand(atom: MmaAtom, operand: str, value: Any) -> Vector:
+def as_operand(atom: MmaAtom, operand: str, value: ir.Value) -> Vector:
     """Operands may come packed in integers, so only their size counts, unless they are floats of another format."""
     count, dtype = operand_lanes(atom, operand)
     given = getattr(value, "dtype", dtype)
@@ -38,7 +42,7 @@ def as_operand(atom: MmaAtom, operand: str, value: Any) -> Vector:
 class _Fragment:
     """A tensor, cut into the operands of single instructions."""
 
-    def __init__(self, atom: MmaAtom, operand: str, tensor: Any) -> None:
+    def __init__(self, atom: MmaAtom, operand: str, tensor: Tensor) -> None:
         self.atom, self.operand = atom, operand
         self.tensor = expect(tensor, Tensor, f"operand {operand} of a matrix product")
         count, dtype = operand_lanes(atom, operand)
@@ -63,7 +67,7 @@ class _Fragment:
 
 def _extents(a: _Fragment, b: _Fragment, c: _Fragment, d: _Fragment) -> Place:
     shape = outermost(c.tensor._plain, "gemm").shape
-    m: Any = algebra.size(shape[1]) if c.count > 1 and isinstance(shape, tuple) and len(shape) > 1 else 1
+    m = cast("int", algebra.size(shape[1])) if c.count > 1 and isinstance(shape, tuple) and len(shape) > 1 else 1
     n, k = c.count // m, a.count // m
     if (a.count, b.count, c.count, d.count) != (m * k, n * k, m * n, m * n):
         shapes = ", ".join(f"{name} is {each.tensor.shape}" for name, each in zip("abcd", (a, b, c, d), strict=True))
@@ -71,14 +75,14 @@ def _extents(a: _Fragment, b: _Fragment, c: _Fragment, d: _Fragment) -> Place:
     return m, n, k
 
 
-def _order_name(order: Any) -> str:
+def _order_name(order: GemmTraversalOrder | str) -> str:
     for member in GemmTraversalOrder:
         if order == member or str(order).lower() == str(member):
             return member.name
     raise ValueError(f"{order!r} is no traversal order. Use one of: {', '.join(map(str, GemmTraversalOrder))}.")
 
 
-def _traverse(extents: Place, order: Any, layout: Any) -> list[Place]:
+def _traverse(extents: Place, order: GemmTraversalOrder | str | None, layout: AnyLayout | None) -> list[Place]:
     m, n, k = extents
     if layout is not None:
         indices = [algebra.crd2idx(step, lower(layout)) for step in range(m * n * k)]
@@ -96,45 +100,49 @@ def _traverse(extents: Place, order: Any, layout: Any) -> list[Place]:
     return places
 
 
-def _with_scale(operand: Any) -> Sequence[Any]:
+def _with_scale(operand: Any) -> tuple[Tensor, Tensor | None]:
     parts = operand if isinstance(operand, (list, tuple)) else [operand]
     if len(parts) not in (1, 2):
         raise ValueError(f"an operand of gemm is a fragment, or [fragment, scales], not {len(parts)} tensors.")
-    return (*parts, None)[:2]
+    return parts[0], parts[1] if len(parts) == 2 else None
 
 
 def gemm(
-    mma_atom: Any,
-    d: Any,
-    a: Any,
-    b: Any,
-    c: Any,
+    mma_atom: MmaAtom | TiledMma,
+    d: Tensor,
+    a: _Scaled,
+    b: _Scaled,
+    c: Tensor,
     *,
-    traversal_order: Any = None,
-    traversal_layout: Any = None,
+    traversal_order: GemmTraversalOrder | str | None = None,
+    traversal_layout: AnyLayout | None = None,
     atom_callback: Callable[[MmaAtom, Place], MmaAtom] | None = None,
-    **kwargs: Any,
+    **kwargs: ScalarLike,
 ) -> None:
     """`d = a @ b.T + c`, on fragments of the shapes (V, M, K), (V, N, K) and (V, M, N). K may be left out.
 
+    V counts the values that a thread holds for one instruction, and M, N and K count instructions. Those are issued
+    in `traversal_order`, or as `traversal_layout` numbers them. `d` may be `c`.
+
     A scaled atom takes `[a, scales]` for `a` and `b`, with one scale for each instruction's operand. `atom_callback`
-    chooses the atom of each instruction. Keywords set fields of the atom.
+    chooses the atom of each instruction, from its (m, n, k). Keywords set fields of the atom.
     """
     atom = mma_atom_of(mma_atom)
     atom = atom.set_value(kwargs) if kwargs else atom
     (a, scales_a), (b, scales_b) = _with_scale(a), _with_scale(b)
-    a, b, c, d = (_Fragment(atom, *each) for each in zip("ABCC", (a, b, c, d), strict=True))
-    rows, columns, _ = extents = _extents(a, b, c, d)
+    left, right, addend, result = (_Fragment(atom, *each) for each in zip("ABCC", (a, b, c, d), strict=True))
+    rows, columns, _ = extents = _extents(left, right, addend, result)
     sums: dict[int, Vector] = {}
     for m, n, k in _traverse(extents, traversal_order, traversal_layout):
         at_a, at_b, at_c = m + rows * k, n + columns * k, m + rows * n
         each = atom if atom_callback is None else mma_atom_of(atom_callback(atom, (m, n, k)))
         for field, scales, index in (("scale_a", scales_a, at_a), ("scale_b", scales_b, at_b)):
             each = each if scales is None else each.set_value(field, scales[index])
-        sums[at_c] = each.op.issue(each, a[at_a], b[at_b], sums[at_c] if at_c in sums else c[at_c])
+        sums[at_c] = each.op.issue(each, left[at_a], right[at_b], sums[at_c] if at_c in sums else addend[at_c])
     for index, total in sums.items():
-        d.span(index).write(reinterpret(total, Vector.make_type(d.step, d.tensor.dtype)))
+        result.span(index).write(reinterpret(total, Vector.make_type(result.step, result.tensor.dtype)))
 
 
-def mma_atom_call(mma_atom: Any, d: Any, a: Any, b: Any, c: Any, **kwargs: Any) -> None:
+def mma_atom_call(mma_atom: MmaAtom | TiledMma, d: Tensor, a: _Scaled, b: _Scaled, c: Tensor, **kwargs: Any) -> None:
+    """Like `gemm`, for the fragments of one instruction."""
     gemm(mma_atom, d, a, b, c, **kwargs)

@@ -7,19 +7,39 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, cast, overload
 
+from flydsl import layout as algebra
 from flydsl._mlir import ir
 from flydsl.compat.keywords import DECLARED
-from flydsl.expr._layouts import SwizzleType, lower, type_of
+from flydsl.expr._layouts import AnyLayout, Entry, SwizzleType, lower, type_of
 from flydsl.expr.enum import AddressSpace, Space, TargetAddressSpace, address_space_from_attr
+from flydsl.expr.values.aliases import DType, ScalarLike, ValueT
+from flydsl.expr.values.arith_value import ArithValue
 from flydsl.expr.values.entries import as_entry, dynamic, entry_value
 from flydsl.expr.values.handles import Described, Handled, described, expect
-from flydsl.expr.values.numeric import Boolean, Index, Int32, Int64, Numeric, NumericMeta, Uint8, Uint32, as_dtype
+from flydsl.expr.values.numeric import (
+    Boolean,
+    Index,
+    Int32,
+    Int64,
+    Integer,
+    Numeric,
+    NumericMeta,
+    Uint8,
+    Uint32,
+    as_dtype,
+)
 from flydsl.expr.values.vector import Vector, as_vector, bits_type, concatenate, reinterpret, take_lanes, width_of
 from flydsl.layout import Dynamic, Swizzle, integers
 from flydsl.trace.builder import create, element_of, emit, i32, int_type, intrinsic, pure, vector_type, with_element
 from flydsl.trace.state import current_kernel, current_trace
+
+if TYPE_CHECKING:
+    from flydsl.expr._tensor import Tensor  # which is made of a pointer
+
+# An address space, or its number.
+SpaceLike: TypeAlias = "Space | int"
 
 BUFFER = TargetAddressSpace.BufferDesc
 LLVM_SPACES: dict[Space, int] = {
@@ -31,18 +51,22 @@ NO_SWIZZLE = Swizzle(0, 0, 0)
 
 
 def llvm_pointer_type(space: Space) -> ir.Type:
+    """MLIR's type for an address in this space."""
     return ir.Type.parse(f"!llvm.ptr<{LLVM_SPACES[space]}>")
 
 
 def storage_bits(dtype: type[Numeric]) -> int:
+    """The bits that an element takes in memory, where a Boolean is a byte."""
     return 8 if dtype is Boolean else dtype.width
 
 
 def natural_alignment(dtype: type[Numeric]) -> int:
+    """The bytes that an element's address is a multiple of, unless more is promised."""
     return max(storage_bits(dtype) // 8, 1)
 
 
 def type_text(dtype: type[Numeric]) -> str:
+    """An element type, as a pointer's type prints it."""
     return f"u{dtype.mlir_name}" if dtype.signed is False and dtype is not Index else dtype.mlir_name
 
 
@@ -54,11 +78,18 @@ class PointerType(Described):
     alignment: int = DECLARED
     _swizzle = NO_SWIZZLE
 
-    def __init__(self, cast_from_type: Any) -> None:
+    def __init__(self, cast_from_type: Described) -> None:
         self.__dict__ = dict(described(cast_from_type, PointerType).__dict__)
 
     @staticmethod
-    def get(elem_ty: Any, address_space: Any = None, alignment: int | None = None, *, context: Any = None) -> Any:
+    def get(
+        elem_ty: DType,
+        address_space: SpaceLike | None = None,
+        alignment: int | None = None,
+        *,
+        context: ir.Context | None = None,
+    ) -> PointerType:
+        """The type of a pointer to `elem_ty`: by default in global memory, and aligned for one element."""
         kind = object.__new__(PointerType)
         kind.dtype = as_dtype(elem_ty)
         kind.address_space = AddressSpace.Global if address_space is None else address_space_from_attr(address_space)
@@ -69,13 +100,16 @@ class PointerType(Described):
 
     @property
     def element_type(self) -> ir.Type:
+        """MLIR's type of an element. `dtype` is the language's."""
         return self.dtype.ir_type
 
     @property
     def swizzle(self) -> SwizzleType:
+        """The swizzle of each access's byte address. Its mask is 0 if there is none."""
         return type_of(self._swizzle)
 
     def text(self, *middle: object) -> str:
+        """What stands between the angle brackets when the type is printed, with `middle` after the space."""
         unusual = [f"align<{self.alignment}>"] if self.alignment != natural_alignment(self.dtype) else []
         swizzle = [self._swizzle] if self._swizzle.mask else []
         return ", ".join(map(str, (type_text(self.dtype), self.address_space, *middle, *unusual, *swizzle)))
@@ -118,7 +152,7 @@ def _divide(offset: int | Dynamic, by: int) -> int | Dynamic:
     return integers.add(integers.div(unknown, by), known // by)
 
 
-def _displace(base: ir.Value, offset: int | Dynamic) -> Any:
+def _displace(base: ir.Value, offset: int | Dynamic) -> ir.Value:
     if isinstance(offset, int) and abs(offset) < _INLINE_INDEX:
         return pure(
             "llvm.getelementptr", (base,), base.type, rawConstantIndices=f"array<i32: {offset}>", elem_type="i8"
@@ -128,26 +162,46 @@ def _displace(base: ir.Value, offset: int | Dynamic) -> Any:
     return pure("llvm.getelementptr", operands, base.type, rawConstantIndices="array<i32: -2147483648>", elem_type="i8")
 
 
-class Pointer(Handled):
+if TYPE_CHECKING:
+
+    class _Subscriptable(type):
+        """mypy looks for `Pointer[...]` on a metaclass, and not in `__class_getitem__`."""
+
+        def __getitem__(cls, params: tuple[DType, SpaceLike] | tuple[DType, SpaceLike, int]) -> type[Pointer]: ...
+
+else:
+    _Subscriptable = type
+
+
+class Pointer(Handled, metaclass=_Subscriptable):
     """An address in global, shared or register memory, or an offset into a buffer.
+
+    `p + n` is `n` elements further on, and `p[n]` reads or writes the element there. `Pointer[dtype, space]`, with an
+    alignment as an optional third, is the class of such pointers, for a parameter or a field of a struct.
 
     The known part of the offset is kept apart from the base, so that it can become an instruction's immediate.
     A swizzle waits too: it applies to the byte address of each access, after every offset has been added.
     """
 
     _wanted: ClassVar[PointerType | None] = None  # set on `Pointer[dtype, space]`
-    dtype: type[Numeric] = DECLARED
+    dtype: builtins.type[Numeric] = DECLARED
+    """The type of an element."""
     address_space: Space = DECLARED
+    """The memory that it points into."""
     alignment: int = DECLARED
+    """The bytes that the address is known to be a multiple of."""
     _base: ir.Value
     _offset: int | Dynamic
     _swizzle = NO_SWIZZLE
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: Pointer) -> None:
         self.__dict__ = dict(expect(value, Pointer, "the argument").__dict__)
 
     @staticmethod
-    def at(base: ir.Value, dtype: type[Numeric], space: Space, alignment: int, offset: int | Dynamic = 0) -> Pointer:
+    def at(
+        base: ir.Value, dtype: builtins.type[Numeric], space: Space, alignment: int, offset: int | Dynamic = 0
+    ) -> Pointer:
+        """The pointer `offset` bytes past one of MLIR's addresses. For sub-byte elements it counts smaller units."""
         if isinstance(offset, Dynamic) and space is not BUFFER and _unit(dtype) == 8:
             unknown, offset = integers.split(offset)
             base = _displace(base, unknown)
@@ -155,24 +209,34 @@ class Pointer(Handled):
         self.dtype, self.address_space, self.alignment, self._base, self._offset = dtype, space, alignment, base, offset
         return self
 
-    def __class_getitem__(cls, params: Any) -> Any:
+    def __class_getitem__(cls, params: object) -> builtins.type[Pointer]:
         if not isinstance(params, tuple) or len(params) not in (2, 3):
             raise TypeError("write Pointer[dtype, space] or Pointer[dtype, space, alignment].")
         return _pointer_class(PointerType.get(*params))
 
     @property
     def type(self) -> PointerType:
+        """The element type, the address space, the alignment and the swizzle."""
         kind = PointerType.get(self.dtype, self.address_space, self.alignment)
         kind._swizzle = self._swizzle
         return kind
 
-    element_type = value_type = property(lambda self: self.dtype)
-    memspace = property(lambda self: self.address_space)
+    @property
+    def element_type(self) -> builtins.type[Numeric]:
+        """Another name for `dtype`."""
+        return self.dtype
+
+    value_type = element_type
+
+    @property
+    def memspace(self) -> Space:
+        """Another name for `address_space`."""
+        return self.address_space
 
     def __repr__(self) -> str:
         return f"Pointer<{self.type.text()}>"
 
-    def __parts__(self) -> tuple[Any, Sequence[Any]]:
+    def __parts__(self) -> tuple[object, Sequence[object]]:
         return (self.dtype, self.address_space, self._swizzle), (_Alignment(self.alignment), self._base, self._offset)
 
     def __assemble__(self, parts: Sequence[Any]) -> Pointer:
@@ -209,6 +273,7 @@ class Pointer(Handled):
         return 8 * math.gcd(1 << self._swizzle.base, 0 if access.aligned else self.alignment)
 
     def moved(self, elements: int | Dynamic) -> Pointer:
+        """`self + elements`, for an integer of the layout algebra."""
         if elements == 0:
             return self
         bits, unit = storage_bits(self.dtype), _unit(self.dtype)
@@ -222,7 +287,7 @@ class Pointer(Handled):
         offset = integers.add(self._offset, integers.mul(elements, bits // unit))
         return self._like(self._base, self.dtype, alignment, offset)
 
-    def __add__(self, offset: Any) -> Pointer:
+    def __add__(self, offset: Entry | Sequence[Entry]) -> Pointer:
         if isinstance(offset, Uint32) and self.address_space in (AddressSpace.Global, AddressSpace.Generic):
             offset = Int64(offset)
         entry = lower(offset)
@@ -230,26 +295,27 @@ class Pointer(Handled):
 
     __radd__ = __add__
 
-    def __sub__(self, offset: Any) -> Pointer:
+    def __sub__(self, offset: Entry) -> Pointer:
         return self.moved(integers.sub(0, as_entry(offset)))
 
-    def recast(self, dtype: Any, alignment: int | None = None) -> Pointer:
+    def recast(self, dtype: builtins.type[Numeric], alignment: int | None = None) -> Pointer:
         """The same address with another element type, which is taken to be aligned for it."""
         old, new = _unit(self.dtype), _unit(dtype)
         offset = integers.mul(self._offset, old // new) if old >= new else _divide(self._offset, new // old)
         alignment = alignment or max(self.alignment, natural_alignment(dtype))
         return self._like(self._base, dtype, alignment, offset)
 
-    _make_view: ClassVar[Callable[[Pointer, Any], Any]]  # set by the module of tensors, which are made of pointers
+    _make_view: ClassVar[Callable[[Pointer, AnyLayout | algebra.Layout], Tensor]]  # set by the module of tensors
 
-    def view(self, layout: Any) -> Any:
+    def view(self, layout: AnyLayout | algebra.Layout) -> Tensor:
+        """The tensor that starts here, with this layout."""
         return self._make_view(layout)
 
     def _byte_offset(self) -> int | Dynamic:
         return self._offset if _unit(self.dtype) == 8 else _divide(self._offset, 8 // _unit(self.dtype))
 
     @property
-    def llvm_ptr(self) -> Any:
+    def llvm_ptr(self) -> ir.Value:
         """The address, for MLIR's `llvm` operations. It is not swizzled."""
         if self.address_space is BUFFER:
             raise ValueError(
@@ -263,10 +329,14 @@ class Pointer(Handled):
         current_kernel("reading or writing a buffer")
         return [self._base, entry_value(self._byte_offset(), 32), entry_value(access.scalar_offset, 32)]
 
-    def load(self, dtype: Any = None) -> Any:
-        """Read one element, or a value of another scalar or vector type."""
+    @overload
+    def load(self, dtype: None = None) -> Numeric: ...
+    @overload
+    def load(self, dtype: builtins.type[ValueT]) -> ValueT: ...
+    def load(self, dtype: Any = None) -> Numeric | ArithValue | Vector:
+        """Read one element, or a value of another scalar or vector type, such as `fx.Float32x4`."""
         if dtype is None or isinstance(dtype, NumericMeta):
-            scalar: Any = dtype or self.dtype
+            scalar = cast("type[Numeric]", dtype or self.dtype)
             return scalar._holding(read(self, scalar.ir_type))
         if isinstance(dtype, type) and issubclass(dtype, Vector):
             return dtype(read(self, dtype.ir_type, ALIGNED))
@@ -275,17 +345,17 @@ class Pointer(Handled):
         value = read(self, dtype, ALIGNED)
         return Vector(value, dtype=lanes) if isinstance(dtype, ir.VectorType) else lanes._holding(value)
 
-    def store(self, value: Any) -> None:
+    def store(self, value: ScalarLike | Vector) -> None:
         """Write a scalar or a vector as it is. A Python number becomes an element first."""
         if as_vector(value) is not None:
             write(self, value, ALIGNED)
         else:
             write(self, (value if isinstance(value, (Numeric, ir.Value)) else self.dtype(value)).ir_value())
 
-    def __getitem__(self, offset: Any) -> Any:
+    def __getitem__(self, offset: Entry) -> Numeric:
         return (self + offset).load()
 
-    def __setitem__(self, offset: Any, value: Any) -> None:
+    def __setitem__(self, offset: Entry, value: ScalarLike | Vector) -> None:
         (self + offset).store(value if as_vector(value) is not None else self.dtype(value))
 
     __iter__ = None
@@ -306,17 +376,19 @@ def _pointer_class(kind: PointerType) -> type[Pointer]:
     return type(f"Pointer[{kind.dtype}, {space}]", (Pointer,), members)
 
 
-def _address_type(space: Space) -> type[Numeric]:
+def _address_type(space: Space) -> type[Integer]:
     return Int32 if space in (AddressSpace.Shared, AddressSpace.Register) else Int64
 
 
-def ptrtoint(ptr: Any) -> Any:
+def ptrtoint(ptr: Pointer) -> Integer:
+    """The address in bytes: an `Int32` in LDS and registers, else an `Int64`. A buffer pointer has none."""
     ptr = expect(ptr, Pointer, "the argument of ptrtoint")
     kind = _address_type(ptr.address_space)
     return kind._holding(emit("llvm.ptrtoint", (ptr.llvm_ptr,), kind.ir_type))
 
 
-def inttoptr(result_type: Any, src: Any) -> Pointer:
+def inttoptr(result_type: PointerType | type[Numeric], src: Entry) -> Pointer:
+    """The pointer to the byte address `src`. A numeric type stands for a pointer to it in global memory."""
     kind = PointerType.get(result_type) if isinstance(result_type, NumericMeta) else PointerType(result_type)
     if kind.address_space in (BUFFER, AddressSpace.Register):
         raise ValueError(f"no integer is an address in the space {kind.address_space}. Use a global or shared pointer.")
@@ -325,7 +397,7 @@ def inttoptr(result_type: Any, src: Any) -> Pointer:
     return Pointer.at(base, kind.dtype, kind.address_space, kind.alignment).with_swizzle(kind._swizzle)
 
 
-def recast_iter(result_type: Any, src: Any) -> Pointer:
+def recast_iter(result_type: PointerType | type[Numeric], src: Pointer) -> Pointer:
     """The same address as another pointer type, or with another element type. Only the type can give it a swizzle."""
     src = expect(src, Pointer, "the source of recast_iter")
     if isinstance(result_type, NumericMeta):
@@ -352,7 +424,7 @@ def _carrier(kind: ir.Type) -> ir.Type:
     return int_type(8) if bits == 8 else vector_type(bits // 8, int_type(8))
 
 
-def _recast_value(value: ir.Value, kind: ir.Type) -> Any:
+def _recast_value(value: ir.Value, kind: ir.Type) -> ir.Value:
     old, new = element_of(value.type), element_of(kind)
     if value.type == kind:
         return value
@@ -388,7 +460,7 @@ def _alignment(ptr: Pointer, kind: ir.Type, access: Access) -> str:
     return f"{max(ptr.alignment & -ptr.alignment, vouched)} : i64"
 
 
-def _read_whole(ptr: Pointer, kind: ir.Type, access: Access) -> Any:
+def _read_whole(ptr: Pointer, kind: ir.Type, access: Access) -> ir.Value:
     ptr = ptr.accessed()
     if ptr.address_space is not BUFFER:
         return emit("llvm.load", (ptr.llvm_ptr,), kind, alignment=_alignment(ptr, kind, access))
@@ -405,13 +477,13 @@ def _write_whole(ptr: Pointer, value: ir.Value, access: Access) -> None:
     intrinsic("llvm.amdgcn.raw.ptr.buffer.store", [bits, *ptr.buffer_operands(access), i32(access.cache_modifier)])
 
 
-def _nibble(ptr: Pointer) -> tuple[Pointer, Any]:
+def _nibble(ptr: Pointer) -> tuple[Pointer, Uint8]:
     """The byte that holds a 4-bit element, and the element's shift within it."""
     offset = (Int64 if getattr(ptr._offset, "width", 32) == 64 else Int32)(getattr(ptr._offset, "value", ptr._offset))
     return ptr._like(ptr._base, Uint8, 1, as_entry(offset >> 1)), Uint8((offset & 1) * 4)
 
 
-def read(ptr: Pointer, kind: ir.Type, access: Access = PLAIN) -> Any:
+def read(ptr: Pointer, kind: ir.Type, access: Access = PLAIN) -> ir.Value:
     """Load an MLIR scalar or flat vector."""
     if width_of(kind) == 4 == ptr.dtype.width:
         byte, shift = _nibble(ptr)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from flydsl._mlir import ir
 from flydsl.expr._layouts import AlgebraValue
@@ -41,7 +40,7 @@ def _number(number: Numeric, operands: list[ir.Value], spec: str) -> str:
     return f"%{flags}{'ll' * (dtype.width > 32)}{'u' if is_unsigned else code}"
 
 
-def _format(value: Any, operands: list[ir.Value], spec: str = "") -> str:
+def _format(value: object, operands: list[ir.Value], spec: str = "") -> str:
     """The C format that shows a value. Its run-time parts go to `operands`."""
     value = behind(value)
     if (vector := as_vector(value)) is not None:
@@ -92,7 +91,7 @@ def c_format(format_str: str, args: Sequence[object]) -> tuple[str, list[ir.Valu
     return line, operands
 
 
-def printf(*args: Any, format_str: str = "") -> None:
+def printf(*args: object, format_str: str = "") -> None:
     """Print a line when the code runs. A leading string shows values as `str.format` does; the rest follow it."""
     current_function("fx.printf")
     if args and isinstance(args[0], str) and not format_str:

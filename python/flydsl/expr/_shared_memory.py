@@ -11,6 +11,7 @@ from flydsl.expr._composite import Storage, is_struct_type, storage_at, unaligne
 from flydsl.expr._pointer import Pointer, llvm_pointer_type
 from flydsl.expr._storage import Arena
 from flydsl.expr.enum import AddressSpace
+from flydsl.expr.values.aliases import DType
 from flydsl.expr.values.numeric import Int8, Uint8, as_dtype
 from flydsl.trace.builder import create, emit, prologue
 from flydsl.trace.protocol import dsl_align_of, dsl_size_of
@@ -40,8 +41,8 @@ def static_shared(size: int, alignment: int) -> Pointer:
     return _address(name, alignment)
 
 
-def get_dyn_shared(dtype: Any = None) -> Pointer:
-    """The start of the LDS whose size the launch gives, as `smem=`."""
+def get_dyn_shared(dtype: DType | None = None) -> Pointer:
+    """The start of the LDS whose size the launch gives, as `smem=`. By default its elements are `Int8`."""
     current_kernel("get_dyn_shared")
     if _DYNAMIC not in current_trace().symbols:
         _declare(current_trace().new_symbol(_DYNAMIC), 0, _DYNAMIC_ALIGNMENT)
@@ -49,9 +50,14 @@ def get_dyn_shared(dtype: Any = None) -> Pointer:
 
 
 class SharedAllocator(Arena):
-    """Allocates LDS. With `static=False` it comes from the dynamic LDS, whose size the launch then works out."""
+    """Allocates LDS, the memory that the threads of a block share. A kernel has at most one.
+
+    `fx.SharedAllocator().allocate(fx.Array[fx.Float32, 256]).peek()` is an array there, which holds nothing until it
+    is written. With `static=False` the memory comes from the dynamic LDS, whose size the launch then works out.
+    """
 
     is_static: bool = DECLARED
+    """Whether each allocation is an object of its own, in place of a piece of the dynamic LDS."""
 
     def __init__(self, base_alignment: int = Arena.DEFAULT_BASE_ALIGNMENT, *, static: bool = True) -> None:
         super().__init__(base_alignment)
@@ -62,11 +68,12 @@ class SharedAllocator(Arena):
 
     @property
     def base_ptr(self) -> Pointer:
+        """The start of the dynamic LDS. Only an allocator with `static=False` has one."""
         if self.is_static:
             raise RuntimeError("a static SharedAllocator has no shared base pointer. Create it with static=False.")
         return get_dyn_shared(Uint8)
 
-    def _place(self, kind: Any, offset: int, alignment: int) -> Storage:
+    def _place(self, kind: type, offset: int, alignment: int) -> Storage[Any]:
         if not self.is_static:
             return super()._place(kind, offset, alignment)
         inner = unaligned(kind)

@@ -6,26 +6,53 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, overload
 
 from flydsl._mlir import ir
 from flydsl.compat.keywords import DECLARED
 from flydsl.expr._composite import Storage, round_up, storage_at, unaligned
+from flydsl.expr._layouts import AnyLayout, IntTuple
 from flydsl.expr._pointer import Pointer, natural_alignment, storage_bits
 from flydsl.expr._tensor import Tensor
 from flydsl.expr.numeric import Numeric, Uint8
+from flydsl.expr.values.aliases import IntLike
 from flydsl.expr.values.handles import expect
+from flydsl.expr.values.numeric import Integer
 from flydsl.trace.protocol import Storable, dsl_align_of, dsl_size_of, peek_from_ptr, poke_into_ptr
 
+_T = TypeVar("_T")
 
-class Array:
-    """`Array[dtype, size]` or `Array[dtype, size, alignment]`: so many numbers, structs or other storable values."""
+if TYPE_CHECKING:
+
+    class _Subscriptable(type):
+        """Type checkers look for the value `Array[...]` on a metaclass, and not in `__class_getitem__`."""
+
+        def __getitem__(cls, params: tuple[type, int] | tuple[type, int, int]) -> type[Array]: ...
+
+else:
+    _Subscriptable = type
+
+
+class Array(metaclass=_Subscriptable):
+    """`Array[dtype, size]` or `Array[dtype, size, alignment]`: so many numbers, structs or other storable values.
+
+    It is a type to allocate, or to give a field of a struct. Its value stays in memory: a subscript reads or writes
+    one element, and `view` makes a tensor.
+
+    >>> import flydsl.expr as fx
+    >>> tile = fx.Array[fx.Float16, 64 * 32, 16]
+    >>> tile.dtype.width, tile.size, tile.align
+    (16, 2048, 16)
+    """
 
     dtype: ClassVar[Any]
+    """The type of an element."""
     size: ClassVar[int]
+    """The number of elements."""
     align: ClassVar[int]
+    """The bytes that the address is a multiple of."""
 
-    def __class_getitem__(cls, params: Any) -> Any:
+    def __class_getitem__(cls, params: object) -> type[Array]:
         if not isinstance(params, tuple) or len(params) not in (2, 3):
             raise TypeError("write fx.Array[dtype, size] or fx.Array[dtype, size, alignment].")
         dtype, size, *align = params
@@ -47,23 +74,25 @@ class Array:
     def _stride(cls) -> int:
         return round_up(dsl_size_of(cls.dtype), dsl_align_of(cls.dtype))
 
-    def __init__(self, ptr: Any) -> None:
+    def __init__(self, ptr: Pointer) -> None:
         self.ptr = expect(ptr, Pointer, "the address of an Array")
+        """The pointer to the first element."""
 
-    def view(self, layout: Any) -> Tensor:
+    def view(self, layout: AnyLayout) -> Tensor:
+        """The tensor of these numbers that has this layout."""
         if not self._holds_numbers():
             raise TypeError(f"a tensor holds numbers, so {type(self).__name__} has no view. Index it instead.")
         return self.ptr.view(layout)
 
-    def _at(self, index: Any) -> Pointer:
+    def _at(self, index: IntLike | IntTuple) -> Pointer:
         if isinstance(index, int) and not 0 <= index < self.size:
             raise IndexError(f"the index {index} is out of range for an Array of {self.size} elements.")
         return self.ptr + index if self._holds_numbers() else _at_byte(self.ptr, index * self._stride(), self.dtype)
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: IntLike | IntTuple) -> Any:  # a number, a struct or an array, as `dtype` says
         return self._at(index)[0] if self._holds_numbers() else storage_at(self.dtype, self._at(index))._value()
 
-    def __setitem__(self, index: Any, value: Any) -> None:
+    def __setitem__(self, index: IntLike | IntTuple, value: Any) -> None:
         if self._holds_numbers():
             self._at(index)[0] = value
         else:
@@ -71,10 +100,10 @@ class Array:
 
     __iter__ = None
 
-    def __parts__(self) -> tuple[Any, Sequence[Any]]:
+    def __parts__(self) -> tuple[type[Array], Sequence[Pointer]]:
         return type(self), (self.ptr,)
 
-    def __assemble__(self, parts: Sequence[Any]) -> Array:
+    def __assemble__(self, parts: Sequence[Pointer]) -> Array:
         return type(self)(*parts)
 
     def __extract_to_ir_values__(self) -> list[ir.Value]:
@@ -97,11 +126,11 @@ class Array:
         return cls(ptr.recast(cls.dtype if cls._holds_numbers() else Uint8, cls.align))
 
     @classmethod
-    def __poke_into_ptr__(cls, ptr: Any, value: Any) -> None:
+    def __poke_into_ptr__(cls, ptr: Pointer, value: object) -> None:
         raise NotImplementedError("an Array is not written whole. Use .peek(), then its elements or its .view().")
 
 
-def _at_byte(ptr: Pointer, offset: Any, kind: Any) -> Pointer:
+def _at_byte(ptr: Pointer, offset: IntLike, kind: type) -> Pointer:
     moved = ptr + offset
     return moved.recast(Uint8, max(moved.alignment, math.gcd(ptr.alignment, dsl_align_of(kind))))
 
@@ -112,12 +141,14 @@ def _array_class(dtype: type, size: int, align: int) -> type[Array]:
 
 
 class Align:
-    """`Align[T, bytes]`: a `T` whose address is a multiple of that many bytes."""
+    """`Align[T, bytes]`: a `T` whose address is a multiple of that many bytes. A type checker takes it for `T`."""
 
-    dtype: ClassVar[Any] = DECLARED
+    dtype: ClassVar[type] = DECLARED
+    """The type that is aligned."""
     align: ClassVar[int] = DECLARED
+    """The bytes that the address is a multiple of."""
 
-    def __class_getitem__(cls, params: Any) -> Any:
+    def __class_getitem__(cls, params: object) -> type[Align]:
         if not isinstance(params, tuple) or len(params) != 2:
             raise TypeError("write fx.Align[Type, N], where N is a number of bytes.")
         kind, align = params
@@ -138,16 +169,16 @@ class Align:
         return cls.align
 
     @classmethod
-    def __peek_from_ptr__(cls, ptr: Any) -> Any:
+    def __peek_from_ptr__(cls, ptr: Pointer) -> object:
         return peek_from_ptr(cls.dtype, ptr)
 
     @classmethod
-    def __poke_into_ptr__(cls, ptr: Any, value: Any) -> None:
+    def __poke_into_ptr__(cls, ptr: Pointer, value: object) -> None:
         poke_into_ptr(cls.dtype, ptr, value)
 
 
 @cache
-def _align_class(kind: Any, align: int) -> type[Align]:
+def _align_class(kind: type, align: int) -> type[Align]:
     inner = unaligned(kind)
     return type(f"Align[{kind.__name__}, {align}]", (Align,), {"dtype": kind, "align": align, "_aligned": inner})
 
@@ -161,7 +192,7 @@ class Empty:
     __peek_from_ptr__ = classmethod(lambda cls, ptr: cls())
     __poke_into_ptr__ = staticmethod(lambda ptr, value: None)
     __construct_from_ir_values__ = classmethod(lambda cls, values: cls())
-    __extract_to_ir_values__ = __get_ir_types__ = __c_abi_spec__ = staticmethod(list[Any])
+    __extract_to_ir_values__ = __get_ir_types__ = __c_abi_spec__ = staticmethod(list[object])
 
     def __cache_signature__(self) -> object:
         return (Empty,)
@@ -177,15 +208,21 @@ class Arena:
         self._offset = 0
 
     @property
-    def base_ptr(self) -> Any:
+    def base_ptr(self) -> Pointer:
+        """The start of the memory."""
         raise NotImplementedError("an Arena owns no memory. Use fx.SharedAllocator, or define base_ptr in a subclass.")
 
     @property
     def allocated_bytes(self) -> int:
+        """How many bytes have been handed out, with the gaps that their alignment needed."""
         return self._offset
 
-    def allocate(self, storable_or_int: Any, alignment: int | None = None) -> Any:
-        """The `Storage` of a new value of a type, or of that many bytes."""
+    @overload
+    def allocate(self, storable_or_int: type[_T], alignment: int | None = None) -> Storage[_T]: ...
+    @overload
+    def allocate(self, storable_or_int: int | Integer, alignment: int | None = None) -> Storage[Array]: ...
+    def allocate(self, storable_or_int: Any, alignment: int | None = None) -> Storage[Any]:
+        """The `Storage` of a new value of a type, or of that many bytes. Its `peek` gives the value."""
         kind = storable_or_int
         if isinstance(kind, (int, Numeric)):
             if int(kind) < 1:
@@ -196,5 +233,5 @@ class Arena:
         self._offset = start + dsl_size_of(kind)
         return self._place(kind, start, alignment)
 
-    def _place(self, kind: Any, offset: int, alignment: int) -> Storage:
+    def _place(self, kind: type, offset: int, alignment: int) -> Storage[Any]:
         return storage_at(kind, self.base_ptr.recast(Uint8) + offset)

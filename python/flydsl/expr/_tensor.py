@@ -2,28 +2,45 @@
 
 from __future__ import annotations
 
+import builtins
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast, overload
 
 from flydsl import layout as algebra
 from flydsl._mlir import ir
 from flydsl.compat.keywords import DECLARED
 from flydsl.expr._checks import check_coordinate
-from flydsl.expr._layouts import IntTuple, lift, lower, type_of
+from flydsl.expr._layouts import (
+    AnyLayout,
+    Basis,
+    ComposedLayoutType,
+    Entry,
+    IntTuple,
+    IntTupleLike,
+    IntTupleType,
+    LayoutType,
+    ListOf,
+    SwizzleType,
+    lift,
+    lower,
+    type_of,
+)
 from flydsl.expr._pointer import (
     ALIGNED,
     PLAIN,
     Access,
     Pointer,
     PointerType,
+    SpaceLike,
     llvm_pointer_type,
     read,
     storage_bits,
     write,
 )
-from flydsl.expr.enum import AddressSpace
+from flydsl.expr.enum import AddressSpace, Space
+from flydsl.expr.values.aliases import DType, ScalarLike
 from flydsl.expr.values.entries import dynamic, entry_number, entry_value
 from flydsl.expr.values.handles import Described, Handled, behind, described, expect
 from flydsl.expr.values.numeric import Int64, Numeric, Uint32, as_dtype
@@ -33,34 +50,72 @@ from flydsl.layout.values import outermost
 from flydsl.trace.builder import emit, int_type, prologue, vector_type
 from flydsl.trace.state import current_function
 
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+# What stands where a layout is only read. A tensor gives its own.
+LayoutLike: TypeAlias = "AnyLayout | Tensor"
+# A coordinate in which None, or `:`, keeps a mode.
+Subscript: TypeAlias = "Entry | Basis | slice | tuple[Subscript, ...] | ListOf[Subscript] | None"
+_Plain: TypeAlias = "algebra.Layout | algebra.ComposedLayout"
+
 
 class MemRefType(Described):
     """The type of a tensor in memory."""
 
     pointer: PointerType
-    _plain: Any
+    """The type of the pointer to the first element."""
+    _plain: _Plain
 
-    def __init__(self, cast_from_type: Any) -> None:
+    def __init__(self, cast_from_type: Described) -> None:
         self.__dict__ = dict(described(cast_from_type, MemRefType).__dict__)
 
     @staticmethod
-    def get(elem_ty: Any, layout: Any, address_space: Any = None, alignment: Any = None, *, context: Any = None) -> Any:
+    def get(
+        elem_ty: DType,
+        layout: AnyLayout | LayoutType | ComposedLayoutType,
+        address_space: SpaceLike | None = None,
+        alignment: int | None = None,
+        *,
+        context: ir.Context | None = None,
+    ) -> MemRefType:
+        """The type of a tensor of `elem_ty`: by default in registers, and aligned for one element."""
         kind = object.__new__(MemRefType)
         space = AddressSpace.Register if address_space is None else address_space
         kind.pointer, kind._plain = PointerType.get(elem_ty, space, alignment), lower(layout)
         return kind
 
-    element_type = property(lambda self: self.pointer.element_type)
-    address_space = property(lambda self: self.pointer.address_space)
-    alignment = property(lambda self: self.pointer.alignment)
-    swizzle = property(lambda self: self.pointer.swizzle)
-    layout = property(lambda self: type_of(self._plain))
+    @property
+    def element_type(self) -> ir.Type:
+        """MLIR's type of an element."""
+        return self.pointer.element_type
+
+    @property
+    def address_space(self) -> Space:
+        """The memory that holds the elements."""
+        return self.pointer.address_space
+
+    @property
+    def alignment(self) -> int:
+        """The bytes that the first element's address is known to be a multiple of."""
+        return self.pointer.alignment
+
+    @property
+    def swizzle(self) -> SwizzleType:
+        """The swizzle of the pointer. One that is composed with the layout is part of `layout`."""
+        return self.pointer.swizzle
+
+    @property
+    def layout(self) -> LayoutType | ComposedLayoutType:
+        """The type of the layout."""
+        return type_of(self._plain)
 
     @property
     def leading_dim(self) -> int | tuple[int, ...] | None:
         """The mode whose stride is 1: its number, or its path if it is nested."""
 
-        def paths(shape: Any, stride: Any) -> Iterator[tuple[int, ...]]:
+        def paths(shape: algebra.IntTuple, stride: algebra.IntTuple) -> Iterator[tuple[int, ...]]:
             if isinstance(shape, tuple):
                 yield from (
                     (n, *rest) for n, pair in enumerate(zip(shape, stride, strict=True)) for rest in paths(*pair)
@@ -79,74 +134,148 @@ class MemRefType(Described):
 class CoordTensorType(Described):
     """The type of a tensor whose elements are coordinates."""
 
-    _base: Any
-    _plain: Any
+    _base: algebra.IntTuple
+    _plain: _Plain
 
-    def __init__(self, cast_from_type: Any) -> None:
+    def __init__(self, cast_from_type: Described) -> None:
         self.__dict__ = dict(described(cast_from_type, CoordTensorType).__dict__)
 
     @staticmethod
-    def get(base: Any, layout: Any, *, context: Any = None) -> CoordTensorType:
+    def get(
+        base: IntTupleLike | IntTupleType,
+        layout: AnyLayout | LayoutType | ComposedLayoutType,
+        *,
+        context: ir.Context | None = None,
+    ) -> CoordTensorType:
+        """The type of the tensor whose element at a coordinate is `base + layout(coordinate)`."""
         kind = object.__new__(CoordTensorType)
         kind._base, kind._plain = lower(base), lower(layout)
         return kind
 
-    base = property(lambda self: type_of(self._base))
-    layout = property(lambda self: type_of(self._plain))
-    rank = property(lambda self: self.layout.rank)
-    depth = property(lambda self: self.layout.depth)
-    is_leaf = property(lambda self: self.layout.is_leaf)
-    is_static = property(lambda self: self.base.is_static and self.layout.is_static)
+    @property
+    def base(self) -> IntTupleType:
+        """The type of the coordinate that the tensor starts at."""
+        return type_of(self._base)
+
+    @property
+    def layout(self) -> LayoutType | ComposedLayoutType:
+        """The type of the layout."""
+        return type_of(self._plain)
+
+    @property
+    def rank(self) -> int:
+        """The number of the layout's top-level modes."""
+        return self.layout.rank
+
+    @property
+    def depth(self) -> int:
+        """The number of levels of nesting in the layout."""
+        return self.layout.depth
+
+    @property
+    def is_leaf(self) -> bool:
+        """Whether the layout is a single mode, with no parentheses around it."""
+        return self.layout.is_leaf
+
+    @property
+    def is_static(self) -> bool:
+        """Whether the start and the layout are known at compile time."""
+        return self.base.is_static and self.layout.is_static
 
     def __str__(self) -> str:
         return f"!fly.coord_tensor<{algebra.format_int_tuple(self._base)}, {self._plain}>"
 
 
 class Tensor(Handled):
-    """Indexing with integers reads or writes one element; None in a coordinate keeps that mode."""
+    """A view of memory: a pointer, and a layout that says where each element lies.
 
-    iter: Any = DECLARED  # a Pointer, or the IntTuple that a coordinate tensor starts at
-    _plain: Any
+    `t[i, j]` reads or writes one element. With None or `:` in the coordinate, the result is a view of the modes that
+    those keep, so `t[i, None]` is a row. One integer may stand for a nested mode, or for all modes, first fastest.
 
-    def __init__(self, value: Any) -> None:
+    A tensor may also start at a coordinate in place of a pointer. It then has no memory, and its elements are
+    coordinates. Cut up like a tensor of data, it tells where each piece came from.
+
+    >>> import flydsl.expr as fx
+    >>> where = fx.make_view((0, 0), fx.make_identity_layout((8, 8)))
+    >>> fx.flat_divide(where, (4, 4))[None, None, 1, 0][2, 3]
+    IntTuple<(6,3)>
+    """
+
+    iter: Pointer = DECLARED
+    """The pointer to the first element. A tensor of coordinates has the `IntTuple` that it starts at."""
+    _plain: _Plain
+
+    def __init__(self, value: Tensor) -> None:
         self.__dict__ = dict(expect(value, Tensor, "the argument").__dict__)
 
-    def with_layout(self, plain: Any, offset: Any = 0) -> Tensor:
-        """Another view of the same elements."""
-        return _tensor(add_offset(self.iter, offset), plain)
+    def with_layout(self, plain: _Plain, offset: algebra.IntTuple = 0) -> Self:
+        """Another view of the same elements, by a layout and an offset of `flydsl.layout`."""
+        return cast("Self", _tensor(add_offset(self.iter, offset), plain))
 
     @property
     def pointer(self) -> Pointer:
+        """The pointer to the first element. For a tensor of coordinates, this raises `TypeError`."""
         if not isinstance(self.iter, Pointer):
             raise TypeError(f"{self} holds coordinates, and has no memory. Index it, or .load() it.")
         return self.iter
 
     @property
-    def type(self) -> Any:
+    def type(self) -> MemRefType:
+        """What is known about the pointer and the layout at compile time."""
         if isinstance(self.iter, Pointer):
             kind = object.__new__(MemRefType)
             kind.pointer, kind._plain = self.iter.type, self._plain
             return kind
         return CoordTensorType.get(self.iter, self._plain)
 
-    dtype = element_type = value_type = property(lambda self: self.pointer.dtype)
-    address_space = memspace = property(lambda self: self.pointer.address_space)
-    alignment = property(lambda self: self.pointer.alignment)
-    leading_dim = property(lambda self: self.type.leading_dim)
-    layout = property(lambda self: lift(self._plain))
-    shape = property(lambda self: lift(self._plain.shape))
-    stride = property(lambda self: self.layout.stride)
+    @property
+    def dtype(self) -> builtins.type[Numeric]:
+        """The type of an element, such as `fx.Float32`."""
+        return self.pointer.dtype
+
+    @property
+    def address_space(self) -> Space:
+        """The memory that holds the elements."""
+        return self.pointer.address_space
+
+    element_type = value_type = dtype
+    memspace = address_space
+
+    @property
+    def alignment(self) -> int:
+        """The bytes that the first element's address is known to be a multiple of."""
+        return self.pointer.alignment
+
+    @property
+    def leading_dim(self) -> int | tuple[int, ...] | None:
+        """The mode whose stride is 1: its number, its path if it is nested, or None if there is no such mode."""
+        return self.type.leading_dim
+
+    @property
+    def layout(self) -> AnyLayout:
+        """The function from a coordinate to the distance of its element from the start."""
+        return lift(self._plain)
+
+    @property
+    def shape(self) -> IntTuple:
+        """The extent of each mode. `shape.unpack()` gives them as numbers."""
+        return lift(self._plain.shape)
+
+    @property
+    def stride(self) -> IntTuple:
+        """How many elements one step along each mode moves. A composed layout has no strides."""
+        return self.layout.stride
 
     def __repr__(self) -> str:
         return "Tensor<" + str(self.type).partition("<")[2]
 
-    def __parts__(self) -> tuple[Any, Sequence[Any]]:
+    def __parts__(self) -> tuple[None, Sequence[object]]:
         return None, (self.iter, self.layout)
 
     def __assemble__(self, parts: Sequence[Any]) -> Tensor:
         return make_view(*parts)
 
-    def _lowered(self, coord: Any) -> Any:
+    def _lowered(self, coord: object) -> algebra.IntTuple:
         """A coordinate as the algebra takes it, whose integers are signed: in 64 bits where 32 could wrap."""
         if isinstance(coord, slice) and coord == slice(None):
             return None
@@ -163,21 +292,25 @@ class Tensor(Handled):
         is_long = is_unsigned and any(getattr(extent, "width", 32) == 64 for extent, _ in plain.leaves)
         return is_long or plain.known_reach >= 2**31
 
-    def _sliced(self, coord: object) -> Tensor:
+    def _sliced(self, coord: object) -> Self:
         """The view of the modes where the coordinate holds None."""
         return self.with_layout(*algebra.slice_and_offset(self._plain, self._lowered(coord)))
 
-    def __getitem__(self, coord: Any) -> Any:
+    @overload
+    def __getitem__(self, coord: IntTupleLike) -> Numeric: ...  # type: ignore[overload-overlap]
+    @overload
+    def __getitem__(self, coord: Subscript) -> Tensor: ...
+    def __getitem__(self, coord: Subscript) -> Numeric | IntTuple | Tensor:
         plain = self._lowered(coord)
         if algebra.has_none(plain):
             return self.with_layout(*algebra.slice_and_offset(self._plain, plain))
         element = self._element(plain)
         return element.load() if isinstance(element, Pointer) else element
 
-    def __setitem__(self, coord: Any, value: Any) -> None:
+    def __setitem__(self, coord: Subscript, value: ScalarLike | Vector | Tensor) -> None:
         plain = self._lowered(coord)
         if algebra.has_none(plain):
-            self[plain].store(value)
+            self.with_layout(*algebra.slice_and_offset(self._plain, plain)).store(value)
         elif (vector := as_vector(value)) is not None:  # it fills the memory from that element on
             if self.address_space is AddressSpace.Register:
                 _check_room(self, plain, vector)
@@ -185,7 +318,7 @@ class Tensor(Handled):
         else:
             self._element(plain).store(self.dtype(value))
 
-    def _element(self, coord: Any) -> Any:
+    def _element(self, coord: algebra.IntTuple) -> Pointer:
         offset = algebra.crd2idx(coord, self._plain)
         if isinstance(self.iter, Pointer) and self.address_space is AddressSpace.Register and isinstance(offset, int):
             for entry, shape in inttuple.match(coord, self._plain.shape, "coordinate", self._plain):
@@ -199,20 +332,24 @@ class Tensor(Handled):
     __iter__ = None
 
     def size(self, role: str) -> int:
+        """The number of elements, which must be known at compile time. An error says that `role` needed it.
+
+        `fx.size` also counts at run time.
+        """
         count = algebra.size(self._plain)
         if not isinstance(count, int):
             raise ValueError(f"{role} needs a tensor whose size is known at compile time, not {self}. Tile it first.")
         return count
 
     def load(self) -> Vector:
-        """All elements, first mode fastest."""
+        """Read all elements into a vector, first mode fastest. Their number must be known at compile time."""
         count, shape = self.size("load"), self._plain.shape
         if isinstance(self.iter, Pointer):
             return Vector(Span(self, 0, count).read(), shape, self.dtype)
-        entries = [entry_number(algebra.get_scalar(self[index]._plain)) for index in range(count)]
+        entries = [entry_number(algebra.get_scalar(lower(self[index]))) for index in range(count)]
         return Vector.from_elements(entries).reshape(shape)
 
-    def store(self, vector: Any) -> None:
+    def store(self, vector: Vector | Tensor | ScalarLike) -> None:
         """Write all elements, first mode fastest. Lanes of another type but the same total size are reinterpreted."""
         count = self.size("store")
         given = vector.load() if isinstance(vector, Tensor) else as_vector(vector)
@@ -226,8 +363,28 @@ class Tensor(Handled):
             raise ValueError(f"cannot store {given.numel} {given.dtype} lanes in {self}, of {count} elements.")
         Span(self, 0, count).write(given)
 
-    def fill(self, value: Any) -> None:
+    def fill(self, value: ScalarLike) -> None:
+        """Write one number to every element."""
         self.store(Vector.filled(self.size("fill"), value, self.dtype))
+
+
+if TYPE_CHECKING:
+
+    class CoordTensor(Tensor):
+        """How a type checker sees a tensor of coordinates. When the program runs, it is a plain `Tensor`."""
+
+        iter: IntTuple  # type: ignore[assignment]
+
+        @property
+        def type(self) -> CoordTensorType: ...  # type: ignore[override]
+        @overload  # type: ignore[override]
+        def __getitem__(self, coord: IntTupleLike) -> IntTuple: ...  # type: ignore[overload-overlap]
+        @overload
+        def __getitem__(self, coord: Subscript) -> CoordTensor: ...
+        def __getitem__(self, coord: Subscript) -> IntTuple | CoordTensor: ...  # pyright: ignore[reportIncompatibleMethodOverride]
+
+
+AnyTensor = TypeVar("AnyTensor", bound=Tensor)
 
 
 def _check_room(tensor: Tensor, coord: object, vector: Vector) -> None:
@@ -244,20 +401,31 @@ def _widened(coord: object) -> object:
     return dynamic(entry_value(coord, 64), coord.divisor) if isinstance(coord, algebra.Dynamic) else coord
 
 
-def _tensor(iterator: Any, plain: Any) -> Tensor:
+def _tensor(iterator: Any, plain: _Plain) -> Tensor:
     tensor = object.__new__(Tensor)
     tensor.iter, tensor._plain = iterator, plain
     return tensor
 
 
-def add_offset(ptr: Any, offset: Any) -> Any:
+@overload
+def add_offset(ptr: Pointer, offset: Entry | Sequence[Entry]) -> Pointer: ...
+@overload
+def add_offset(ptr: IntTupleLike, offset: IntTupleLike) -> IntTuple: ...
+def add_offset(ptr: Pointer | IntTupleLike, offset: Any) -> Pointer | IntTuple:
     """Move a pointer by a number of elements, or a coordinate by another."""
     ptr = behind(ptr)
     return ptr + offset if isinstance(ptr, Pointer) else lift(inttuple.total((lower(ptr), lower(offset))))
 
 
-def make_view(iter: Any, layout: Any) -> Tensor:
-    """The tensor whose element at a coordinate is at `iter + layout(coordinate)`."""
+@overload
+def make_view(iter: Pointer, layout: AnyLayout | _Plain) -> Tensor: ...
+@overload
+def make_view(iter: IntTupleLike, layout: AnyLayout | _Plain) -> CoordTensor: ...
+def make_view(iter: Pointer | IntTupleLike, layout: AnyLayout | _Plain) -> Tensor:
+    """The tensor whose element at a coordinate is at `iter + layout(coordinate)`.
+
+    With a coordinate in place of the pointer, that sum is itself the element.
+    """
     start, plain = behind(iter), lower(layout)
     if not isinstance(plain, (algebra.Layout, algebra.ComposedLayout)):
         raise TypeError(f"make_view needs a layout, not {layout!r}. Use fx.make_layout(shape, stride).")
@@ -271,7 +439,8 @@ def make_view(iter: Any, layout: Any) -> Tensor:
 Pointer._make_view = make_view
 
 
-def allocate_registers(dtype: type[Numeric], plain: Any) -> Tensor:
+def allocate_registers(dtype: type[Numeric], plain: _Plain) -> Tensor:
+    """A new tensor in registers, by a layout of the algebra."""
     count = algebra.cosize(plain)
     if not isinstance(count, int):
         raise ValueError(f"registers need a layout that is known at compile time, not {plain}.")
@@ -287,28 +456,35 @@ def allocate_registers(dtype: type[Numeric], plain: Any) -> Tensor:
     return _tensor(Pointer.at(base, dtype, AddressSpace.Register, alignment), plain)
 
 
-def make_rmem_tensor(shape_or_layout: Any, dtype: Any) -> Tensor:
-    """A tensor in registers. A shape gets the compact layout, first mode fastest."""
+def make_rmem_tensor(shape_or_layout: IntTupleLike | AnyLayout, dtype: DType) -> Tensor:
+    """A new tensor in this thread's registers. A shape gets the compact layout, first mode fastest.
+
+    Its layout must be known at compile time, and it holds nothing until it is written.
+    """
     plain = lower(shape_or_layout)
     is_layout = isinstance(plain, (algebra.Layout, algebra.ComposedLayout))
     return allocate_registers(as_dtype(dtype), plain if is_layout else algebra.make_ordered_layout(plain, 0))
 
 
-def make_fragment_like(tensor: Any, dtype: Any = None) -> Tensor:
-    """Registers for the elements of a tensor, in which those of the first mode are neighbours."""
+def make_fragment_like(tensor: LayoutLike, dtype: DType | None = None) -> Tensor:
+    """New registers for the elements of a tensor, in which those of the first mode are neighbours.
+
+    They have the tensor's type unless `dtype` gives another. A layout in place of the tensor needs a `dtype`.
+    """
     if dtype is None:
         dtype = expect(tensor, Tensor, "without a dtype, the argument of make_fragment_like").dtype
     return allocate_registers(as_dtype(dtype), algebra.make_fragment_layout_like(lower(tensor)))
 
 
-def memref_alloca(memref_type: Any, layout: Any) -> Tensor:
+def memref_alloca(memref_type: MemRefType, layout: AnyLayout) -> Tensor:
+    """Like `make_rmem_tensor`, with the element type of a `MemRefType` in registers."""
     kind = MemRefType(memref_type)
     if kind.address_space is not AddressSpace.Register:
         raise ValueError(f"memref_alloca makes registers, not {kind.address_space} memory. Use fx.SharedAllocator.")
     return allocate_registers(kind.pointer.dtype, lower(layout))
 
 
-def _neighbours(plain: Any, aligned: bool) -> int:
+def _neighbours(plain: _Plain, aligned: bool) -> int:
     """How many elements, from a multiple of that number on, lie side by side. 0 stands for any number."""
     if isinstance(plain, algebra.ComposedLayout):
         if not isinstance(plain.inner, algebra.Swizzle):
@@ -354,7 +530,7 @@ class Span:
         """The length of the stretches of this span that are contiguous in memory."""
         return math.gcd(self.count, _neighbours(self.tensor._plain, access.aligned))
 
-    def read(self, access: Access = PLAIN) -> Any:
+    def read(self, access: Access = PLAIN) -> ir.Value:
         """The elements, as a flat MLIR vector."""
         run, lane = self.run(access), self.tensor.dtype.ir_type
         if run == 1:
@@ -364,6 +540,7 @@ class Span:
         return concatenate([read(self._at(index, access), kind, access) for index in range(0, self.count, run)])
 
     def write(self, vector: ir.Value, access: Access = PLAIN) -> None:
+        """Store a flat MLIR vector in the elements."""
         run = self.run(access)
         for index in range(0, self.count, run):
             piece = extract_lane(vector, index) if run == 1 else take_lanes(vector, range(index, index + run))

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from flydsl._mlir import ir
 from flydsl.expr._pointer import Pointer
+from flydsl.expr.values.aliases import ScalarLike
 from flydsl.expr.values.arith_value import ArithValue
 from flydsl.expr.values.conversion import as_ir_value
 from flydsl.expr.values.numeric import (
@@ -61,7 +63,7 @@ class ExternFunction:
                     f"{VOID!r} for no result. An address is a 'uint64'."
                 )
 
-    def _operand(self, position: int, value: object) -> ir.Value:
+    def _operand(self, position: int, value: Any) -> ir.Value:
         name = self.arg_types[position]
         wanted = TYPES[name]
         is_vector = isinstance(value, ir.Value) and isinstance(value.type, ir.VectorType)
@@ -90,7 +92,7 @@ class ExternFunction:
         if (earlier := trace.externals.setdefault(self.symbol, signature)) != signature:
             raise TypeError(f"`{self.symbol}` is called as {signature} here, but as {earlier} before. Declare it once.")
 
-    def __call__(self, *args: object) -> ArithValue | None:
+    def __call__(self, *args: ScalarLike) -> ArithValue | Any:  # None for "void", which a checker cannot tell
         """Call it. The result is a raw value, which a type such as `fx.Int32` wraps."""
         current_kernel(f"a call of `{self.symbol}`")
         if len(args) != len(self.arg_types):

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, cast, overload
 
 from flydsl._mlir import ir
 from flydsl.expr._pointer import Pointer
 from flydsl.expr.enum import AtomicOrdering
+from flydsl.expr.values.aliases import DType, Operand, ScalarLike
+from flydsl.expr.values.arith_value import ArithValue
 from flydsl.expr.values.handles import behind
-from flydsl.expr.values.numeric import Boolean, as_dtype, as_numeric
+from flydsl.expr.values.numeric import Boolean, Numeric, as_dtype, as_numeric
 from flydsl.expr.values.semantics import is_signed
 from flydsl.expr.values.vector import Vector, as_vector, reinterpret, width_of
 from flydsl.trace.builder import create, emit, int_type
@@ -28,8 +29,23 @@ _OPERATIONS = {
 }  # fmt: skip
 _RELAXED = AtomicOrdering.Monotonic
 
+Ordering: TypeAlias = "AtomicOrdering | str"  # a member, or its value
+_Typed: TypeAlias = "Numeric | Vector"
+if TYPE_CHECKING:
+    import typing_extensions
+    from typing_extensions import Unpack
 
-def _ordering(ordering: Any, what: str, *refused: str) -> str:
+    # The type of an atomic's value and result. For a Python number, it is the pointer's, which a checker cannot tell.
+    _TypedT = typing_extensions.TypeVar("_TypedT", bound="Numeric | Vector", default=Numeric)
+
+    class _LoadOptions(TypedDict, total=False):
+        memory_order: Ordering
+        syncscope: str | None
+        nontemporal: bool
+        volatile: bool
+
+
+def _ordering(ordering: Ordering, what: str, *refused: str) -> str:
     name = ordering.value if isinstance(ordering, AtomicOrdering) else str(ordering)
     if name not in _ORDERINGS or name in refused:
         allowed = [each.name for each in AtomicOrdering if each.value not in refused]
@@ -39,11 +55,11 @@ def _ordering(ordering: Any, what: str, *refused: str) -> str:
     return f"{_ORDERINGS[name]} : i64"
 
 
-def _scope(syncscope: Any) -> Any:
+def _scope(syncscope: str | None) -> ir.Attribute | None:
     return ir.StringAttr.get(str(getattr(syncscope, "value", syncscope))) if syncscope else None
 
 
-def _address(ptr: Any) -> Any:
+def _address(ptr: object) -> ir.Value:
     ptr = behind(ptr)
     if isinstance(ptr, Pointer):
         return ptr.accessed().llvm_ptr
@@ -52,7 +68,7 @@ def _address(ptr: Any) -> Any:
     return ptr
 
 
-def _typed(ptr: Any, value: Any) -> Any:
+def _typed(ptr: Pointer, value: Operand) -> _Typed:
     """A Python number takes the pointer's element type."""
     vector, ptr = as_vector(value), behind(ptr)
     if vector is not None:
@@ -60,7 +76,7 @@ def _typed(ptr: Any, value: Any) -> Any:
     return ptr.dtype(value) if isinstance(value, (int, float)) and isinstance(ptr, Pointer) else as_numeric(value)
 
 
-def _operand(ptr: Any, value: Any) -> Any:
+def _operand(ptr: Pointer, value: Operand) -> _Typed:
     """The value of an atomic, which must be of the type that is in memory."""
     value, ptr = _typed(ptr, value), behind(ptr)
     if isinstance(ptr, Pointer) and value.dtype.mlir_name != ptr.dtype.mlir_name:
@@ -71,11 +87,14 @@ def _operand(ptr: Any, value: Any) -> Any:
     return value
 
 
-def _like(example: Any, value: Any) -> Any:
+def _like(example: _Typed, value: ir.Value) -> _Typed:
     return Vector(value, example.shape, example.dtype) if isinstance(example, Vector) else example.dtype._holding(value)
 
 
-def read_modify_write(name: str, ptr: Any, value: Any, syncscope: Any = None, ordering: Any = _RELAXED) -> Any:
+def read_modify_write(
+    name: str, ptr: Pointer, value: Operand, syncscope: str | None = None, ordering: Ordering = _RELAXED
+) -> _Typed:
+    """Issue the atomic of this name, and return what was in memory."""
     value = _typed(ptr, value)
     dtype, raw = value.dtype, value.ir_value()
     operation = _OPERATIONS[name][2 if dtype.is_float else 0 if is_signed(dtype) else 1]
@@ -85,51 +104,123 @@ def read_modify_write(name: str, ptr: Any, value: Any, syncscope: Any = None, or
     return _like(value, emit("llvm.atomicrmw", (_address(ptr), raw), raw.type, bin_op=f"{operation} : i64", **facts))
 
 
-def _atomic(name: str) -> Callable[..., Any]:
-    def atomic(ptr: Any, value: Any, *, syncscope: Any = None, ordering: Any = _RELAXED) -> Any:
-        """Combine `value` with what is in memory, as one step, and return what was there."""
-        return read_modify_write(name, ptr, _operand(ptr, value), syncscope, ordering)
-
-    atomic.__name__ = atomic.__qualname__ = f"atomic_{name}"
-    return atomic
-
-
-atomic_add, atomic_sub, atomic_max, atomic_min = map(_atomic, ("add", "sub", "max", "min"))
-atomic_and, atomic_or, atomic_xor, atomic_xchg = map(_atomic, ("and", "or", "xor", "xchg"))
-
-
-def _float_extremum(name: str, opposite: str) -> Callable[..., Any]:
-    def atomic(
-        ptr: Any, value: Any, *, is_positive: bool | None = None, syncscope: Any = None, ordering: Any = _RELAXED
-    ) -> Any:
-        """With `is_positive` given, the sign of `value` is taken on trust, and an integer instruction does the work."""
-        value = _operand(ptr, value)
-        if not value.dtype.is_float:
-            raise TypeError(f"atomic_f{name} takes a float, not {value.dtype}. Use fx.atomic_{name}.")
-        if is_positive is None or isinstance(value, Vector):
-            return read_modify_write(name, ptr, value, syncscope, ordering)
-        bits = as_numeric(reinterpret(value.ir_value(), int_type(value.width)).with_signedness(is_positive))
-        return read_modify_write(name if is_positive else opposite, ptr, bits, syncscope, ordering).bitcast(value.dtype)
-
-    atomic.__name__ = atomic.__qualname__ = f"atomic_f{name}"
-    return atomic
+def _float_extremum(
+    name: str, ptr: Pointer, value: _Typed, is_positive: bool | None, syncscope: str | None, ordering: Ordering
+) -> _Typed:
+    if not value.dtype.is_float:
+        raise TypeError(f"atomic_f{name} takes a float, not {value.dtype}. Use fx.atomic_{name}.")
+    if is_positive is None or isinstance(value, Vector):
+        return read_modify_write(name, ptr, value, syncscope, ordering)
+    bits = as_numeric(reinterpret(value.ir_value(), int_type(value.width)).with_signedness(is_positive))
+    opposite = "min" if name == "max" else "max"
+    return read_modify_write(name if is_positive else opposite, ptr, bits, syncscope, ordering).bitcast(value.dtype)
 
 
-atomic_fmax, atomic_fmin = _float_extremum("max", "min"), _float_extremum("min", "max")
+def atomic_add(
+    ptr: Pointer, value: _TypedT | float | ArithValue, *, syncscope: str | None = None, ordering: Ordering = _RELAXED
+) -> _TypedT:
+    """Add `value` to what is in memory, as one step, and return what was there.
+
+    The value must have the pointer's type, which a Python number takes. `syncscope` names the threads that see it as
+    one step: by default, all. `ordering` says how it orders this thread's other accesses. The other atomics are alike.
+    """
+    return cast("_TypedT", read_modify_write("add", ptr, _operand(ptr, value), syncscope, ordering))
+
+
+def atomic_sub(
+    ptr: Pointer, value: _TypedT | float | ArithValue, *, syncscope: str | None = None, ordering: Ordering = _RELAXED
+) -> _TypedT:
+    """Subtract `value` from what is in memory, as one step, and return what was there."""
+    return cast("_TypedT", read_modify_write("sub", ptr, _operand(ptr, value), syncscope, ordering))
+
+
+def atomic_max(
+    ptr: Pointer, value: _TypedT | float | ArithValue, *, syncscope: str | None = None, ordering: Ordering = _RELAXED
+) -> _TypedT:
+    """Keep the larger of `value` and what is in memory, as one step, and return what was there."""
+    return cast("_TypedT", read_modify_write("max", ptr, _operand(ptr, value), syncscope, ordering))
+
+
+def atomic_min(
+    ptr: Pointer, value: _TypedT | float | ArithValue, *, syncscope: str | None = None, ordering: Ordering = _RELAXED
+) -> _TypedT:
+    """Keep the smaller of `value` and what is in memory, as one step, and return what was there."""
+    return cast("_TypedT", read_modify_write("min", ptr, _operand(ptr, value), syncscope, ordering))
+
+
+def atomic_and(
+    ptr: Pointer, value: _TypedT | float | ArithValue, *, syncscope: str | None = None, ordering: Ordering = _RELAXED
+) -> _TypedT:
+    """AND an integer into memory, as one step, and return what was there."""
+    return cast("_TypedT", read_modify_write("and", ptr, _operand(ptr, value), syncscope, ordering))
+
+
+def atomic_or(
+    ptr: Pointer, value: _TypedT | float | ArithValue, *, syncscope: str | None = None, ordering: Ordering = _RELAXED
+) -> _TypedT:
+    """OR an integer into memory, as one step, and return what was there."""
+    return cast("_TypedT", read_modify_write("or", ptr, _operand(ptr, value), syncscope, ordering))
+
+
+def atomic_xor(
+    ptr: Pointer, value: _TypedT | float | ArithValue, *, syncscope: str | None = None, ordering: Ordering = _RELAXED
+) -> _TypedT:
+    """XOR an integer into memory, as one step, and return what was there."""
+    return cast("_TypedT", read_modify_write("xor", ptr, _operand(ptr, value), syncscope, ordering))
+
+
+def atomic_xchg(
+    ptr: Pointer, value: _TypedT | float | ArithValue, *, syncscope: str | None = None, ordering: Ordering = _RELAXED
+) -> _TypedT:
+    """Write `value`, and return what was in memory, as one step."""
+    return cast("_TypedT", read_modify_write("xchg", ptr, _operand(ptr, value), syncscope, ordering))
+
+
+def atomic_fmax(
+    ptr: Pointer,
+    value: _TypedT | float | ArithValue,
+    *,
+    is_positive: bool | None = None,
+    syncscope: str | None = None,
+    ordering: Ordering = _RELAXED,
+) -> _TypedT:
+    """`atomic_max` for floats.
+
+    With `is_positive` given, the sign of `value` is taken on trust, and an integer instruction does the work.
+    """
+    return cast("_TypedT", _float_extremum("max", ptr, _operand(ptr, value), is_positive, syncscope, ordering))
+
+
+def atomic_fmin(
+    ptr: Pointer,
+    value: _TypedT | float | ArithValue,
+    *,
+    is_positive: bool | None = None,
+    syncscope: str | None = None,
+    ordering: Ordering = _RELAXED,
+) -> _TypedT:
+    """`atomic_min` for floats.
+
+    With `is_positive` given, the sign of `value` is taken on trust, and an integer instruction does the work.
+    """
+    return cast("_TypedT", _float_extremum("min", ptr, _operand(ptr, value), is_positive, syncscope, ordering))
 
 
 def atomic_cas(
-    ptr: Any,
-    cmp: Any,
-    val: Any,
+    ptr: Pointer,
+    cmp: ScalarLike,
+    val: ScalarLike,
     *,
-    syncscope: Any = None,
-    success_ordering: Any = _RELAXED,
-    failure_ordering: Any = _RELAXED,
+    syncscope: str | None = None,
+    success_ordering: Ordering = _RELAXED,
+    failure_ordering: Ordering = _RELAXED,
     weak: bool = False,
-) -> tuple[Any, Boolean]:
-    """Store `val` if memory holds the bits of `cmp`. Return what was there, and whether it was replaced."""
-    new = _operand(ptr, val)
+) -> tuple[Numeric, Boolean]:
+    """Store `val` if memory holds the bits of `cmp`, as one step. Return what was there, and whether it was replaced.
+
+    With `weak`, it may fail even though the bits match.
+    """
+    new = cast("Numeric", _operand(ptr, val))
     bits = int_type(new.width)
     operands = (_address(ptr), *(reinterpret(new.dtype(each).ir_value(), bits) for each in (cmp, new)))
     weakest = ("not_atomic", "unordered")
@@ -144,15 +235,18 @@ def atomic_cas(
     )
     old = emit("llvm.extractvalue", (pair,), bits, position="array<i64: 0>")
     done = emit("llvm.extractvalue", (pair,), int_type(1), position="array<i64: 1>")
-    return _like(new, reinterpret(old, new.dtype.ir_type)), Boolean(done)
+    return cast("Numeric", _like(new, reinterpret(old, new.dtype.ir_type))), Boolean(done)
 
 
-def memory_fence(*, syncscope: Any = None, ordering: Any = AtomicOrdering.SeqCst) -> None:
+def memory_fence(*, syncscope: str | None = None, ordering: Ordering = AtomicOrdering.SeqCst) -> None:
+    """Order this thread's accesses before and after it, as the threads in `syncscope` see them. It waits for nobody."""
     order = _ordering(ordering, "a fence", "not_atomic", "unordered", "monotonic")
     create("llvm.fence", ordering=order, syncscope=_scope(syncscope))
 
 
-def _access(ptr: Any, kind: ir.Type, order: str, syncscope: Any, nontemporal: Any, volatile: Any) -> dict[str, Any]:
+def _access(
+    ptr: Pointer, kind: ir.Type, order: str, syncscope: str | None, nontemporal: bool, volatile: bool
+) -> dict[str, Any]:
     is_atomic = not order.startswith("0")
     if syncscope and not is_atomic:
         raise ValueError("a syncscope needs an atomic access. Pass memory_order as well.")
@@ -168,17 +262,33 @@ def _access(ptr: Any, kind: ir.Type, order: str, syncscope: Any, nontemporal: An
     }
 
 
+@overload
+def generic_load(  # type: ignore[overload-overlap]
+    ptr: Pointer, *, dtype: None = None, count: Literal[1] | None = None, **options: Unpack[_LoadOptions]
+) -> Numeric: ...
+@overload
+def generic_load(  # type: ignore[overload-overlap]
+    ptr: Pointer, *, dtype: type[_TypedT], count: Literal[1] | None = None, **options: Unpack[_LoadOptions]
+) -> _TypedT: ...
+@overload
 def generic_load(
-    ptr: Any,
+    ptr: Pointer, *, dtype: DType | None = None, count: int, **options: Unpack[_LoadOptions]
+) -> Vector: ...
+def generic_load(
+    ptr: Pointer,
     *,
     dtype: Any = None,
     count: int | None = None,
-    memory_order: Any = AtomicOrdering.NotAtomic,
-    syncscope: Any = None,
+    memory_order: Ordering = AtomicOrdering.NotAtomic,
+    syncscope: str | None = None,
     nontemporal: bool = False,
     volatile: bool = False,
-) -> Any:
-    """Read a scalar, or `count` elements as a vector."""
+) -> _Typed:
+    """Read a scalar, or `count` elements as a vector, with a say in how it is done.
+
+    A `memory_order` makes the load atomic. `nontemporal` hints that the data will not be needed again, and a
+    `volatile` load is never dropped or merged with another.
+    """
     address = _address(ptr)
     if count is not None and count < 1:
         raise ValueError(f"`count` is a positive number of elements, not {count}.")
@@ -196,13 +306,14 @@ def generic_load(
 
 
 def generic_store(
-    ptr: Any,
-    value: Any,
+    ptr: Pointer,
+    value: Operand,
     *,
-    memory_order: Any = AtomicOrdering.NotAtomic,
-    syncscope: Any = None,
+    memory_order: Ordering = AtomicOrdering.NotAtomic,
+    syncscope: str | None = None,
     nontemporal: bool = False,
     volatile: bool = False,
 ) -> None:
+    """Write a scalar or a vector. The options are those of `generic_load`."""
     raw, order = _typed(ptr, value).ir_value(), _ordering(memory_order, "a store", "acquire", "acq_rel")
     create("llvm.store", (raw, _address(ptr)), **_access(ptr, raw.type, order, syncscope, nontemporal, volatile))

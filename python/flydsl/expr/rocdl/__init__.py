@@ -2,7 +2,7 @@
 
 # ruff: noqa: F401
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from flydsl import compat
 from flydsl.compat import deferred
@@ -86,9 +86,13 @@ class SyncScope:
     WavefrontOneAs, SingleThreadOneAs = f"{Wavefront}-{OneAs}", f"singlethread-{OneAs}"
 
 
-def __getattr__(name: str) -> Any:
-    if name in deferred.REASONS:
-        return getattr(deferred, name)
-    is_module = f"{__name__}.{name}" in compat.HOMES
-    found = None if is_module or name.startswith("_") else _builders.builder(name)
-    return compat.submodule(__name__, name) if found is None else found
+if TYPE_CHECKING:
+    from flydsl.expr.rocdl._dialect import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> object:
+        if name in deferred.REASONS:
+            return getattr(deferred, name)
+        is_module = f"{__name__}.{name}" in compat.HOMES
+        found = None if is_module or name.startswith("_") else _builders.builder(name)
+        return compat.submodule(__name__, name) if found is None else found

@@ -20,7 +20,7 @@ from flydsl.trace.builder import location
 _ALIASES = {"result_type": "res", "src": "src0", "lane": "src1", "scope": "cache_policy"}
 
 
-def known(value: Any, role: str) -> Any:
+def known(value: object, role: str) -> Any:
     """A number that is known at compile time, which may have been made into an MLIR constant."""
     if isinstance(value, Numeric):
         value = value.value
@@ -32,7 +32,7 @@ def known(value: Any, role: str) -> Any:
     return owner.attributes["value"].value
 
 
-def _operand(value: Any, annotation: str, result: Any) -> Any:
+def _operand(value: Any, annotation: str, result: ir.Type | None) -> object:
     if isinstance(pointer := behind(value), Pointer):
         return pointer._base if pointer.address_space is BUFFER else pointer.llvm_ptr
     if not literal_dtype(value):
@@ -46,7 +46,7 @@ def _operand(value: Any, annotation: str, result: Any) -> Any:
     )
 
 
-def _argument(role: str, value: Any, annotation: str, result: Any) -> Any:
+def _argument(role: str, value: object, annotation: str, result: ir.Type | None) -> object:
     if "ir.Value" in annotation:
         return _operand(value, annotation, result)
     if isinstance(value, type):
@@ -56,7 +56,7 @@ def _argument(role: str, value: Any, annotation: str, result: Any) -> Any:
     return bool(known(value, role)) if "BoolAttr" in annotation else known(value, role)
 
 
-def _adapted(name: str, raw: Callable[..., Any]) -> Callable[..., Any]:
+def _adapted(name: str, raw: Callable[..., object]) -> Callable[..., object]:
     # Older releases of MLIR took `aux` in place, after the operands.
     parameters = [each.replace(kind=each.POSITIONAL_OR_KEYWORD) for each in inspect.signature(raw).parameters.values()]
     signature = inspect.Signature(parameters)
@@ -65,13 +65,13 @@ def _adapted(name: str, raw: Callable[..., Any]) -> Callable[..., Any]:
     }
     annotations = {each.name: str(each.annotation) for each in parameters}
 
-    def build(*args: Any, **kwargs: Any) -> Any:
+    def build(*args: object, **kwargs: object) -> object:
         try:
             given = signature.bind(*args, **renamed(name, kwargs, aliases)).arguments
         except TypeError as error:
             wanted = [each.name for each in parameters if each.default is each.empty]
             raise TypeError(f"rocdl.{name}({', '.join(wanted)}): {error}") from None
-        adapted: dict[str, Any] = {"loc": location()}
+        adapted: dict[str, object] = {"loc": location()}
         for key, value in given.items():
             adapted[key] = _argument(f"`{key}` of rocdl.{name}", value, annotations[key], adapted.get("res"))
         return raw(**adapted)
@@ -81,12 +81,12 @@ def _adapted(name: str, raw: Callable[..., Any]) -> Callable[..., Any]:
     return build
 
 
-def _with_operand_list(build: Callable[..., Any]) -> Callable[..., Any]:
+def _with_operand_list(build: Callable[..., object]) -> Callable[..., object]:
     """An MFMA also takes `(type, [a, b, c, ...])`, in which what is left out is 0, and then returns its value."""
     count = sum(each.default is each.empty for each in inspect.signature(build).parameters.values()) - 1
 
     @functools.wraps(build)
-    def mfma(*args: Any, **kwargs: Any) -> Any:
+    def mfma(*args: Any, **kwargs: Any) -> object:
         if "operands" not in kwargs and not (len(args) == 2 and isinstance(args[1], (list, tuple))):
             return build(*args, **kwargs)
         result = args[0] if args else kwargs.pop("result_type")
@@ -96,11 +96,11 @@ def _with_operand_list(build: Callable[..., Any]) -> Callable[..., Any]:
     return mfma
 
 
-def _without_result_type(build: Callable[..., Any]) -> Callable[..., Any]:
+def _without_result_type(build: Callable[..., object]) -> Callable[..., object]:
     """An atomic returns the type of its data, which may therefore come first."""
 
     @functools.wraps(build)
-    def atomic(*args: Any, **kwargs: Any) -> Any:
+    def atomic(*args: object, **kwargs: object) -> object:
         if args and not isinstance(args[0], (ir.Type, type)):
             data = as_ir_value(args[0])
             args = (data.type, data, *args[1:])
@@ -111,24 +111,28 @@ def _without_result_type(build: Callable[..., Any]) -> Callable[..., Any]:
     return atomic
 
 
-def _returning_value(build: Callable[..., Any], defaults: Mapping[str, Any]) -> Callable[..., Any]:
+def _returning_value(build: Callable[..., object], defaults: Mapping[str, int]) -> Callable[..., object]:
     return functools.wraps(build)(lambda *args, **kwargs: as_ir_value(build(*args, **{**defaults, **kwargs})))
 
 
 # The WMMAs that return their value rather than their operation, and their own defaults.
-_VALUE_WMMAS: dict[str, dict[str, Any]] = {
+_VALUE_WMMAS: dict[str, dict[str, int]] = {
     "wmma_f32_16x16x128_fp8_fp8": {},
     "wmma_scale_f32_16x16x128_f8f6f4": {"fmtA": 4, "fmtB": 4},
     "wmma_scale_f32_32x16x128_f4": {},
 }
 
 
+def is_builder(name: str, raw: object) -> bool:
+    """Whether a member of the dialect builds an operation. Some are classes with a function's name."""
+    return name[0].islower() and callable(raw) and "loc" in inspect.signature(raw).parameters
+
+
 @functools.cache
 def builder(name: str) -> Any:
     """What the dialect has under a name, or None. Loading the dialect takes a while, so it waits until here."""
     raw = getattr(importlib.import_module("flydsl._mlir.dialects.rocdl"), name, None)
-    is_builder = name[0].islower() and callable(raw) and "loc" in inspect.signature(raw).parameters
-    if not is_builder:
+    if not is_builder(name, raw):
         return raw
     build = _adapted(name, raw)  # type: ignore[arg-type]
     if name.startswith("mfma_"):

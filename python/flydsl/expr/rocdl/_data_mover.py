@@ -11,10 +11,11 @@ from flydsl._mlir import ir
 from flydsl.expr._pointer import Pointer, ptrtoint
 from flydsl.expr._tensor import Tensor
 from flydsl.expr.enum import AddressSpace
-from flydsl.expr.numeric import Int32, Int64, Numeric, Uint32, Uint64
+from flydsl.expr.numeric import Int32, Int64, Uint32, Uint64
 from flydsl.expr.rocdl._builders import known
 from flydsl.expr.rocdl._instructions import wave_id
 from flydsl.expr.rocdl._targets import require
+from flydsl.expr.values.aliases import IntLike
 from flydsl.expr.values.conversion import as_ir_value
 from flydsl.expr.values.handles import behind
 from flydsl.expr.values.vector import Vector
@@ -22,8 +23,7 @@ from flydsl.targets import CDNA5
 from flydsl.trace.builder import emit, i32, intrinsic
 from flydsl.trace.state import current_kernel
 
-Integer: TypeAlias = "int | Numeric | ir.Value"
-Place: TypeAlias = "Tensor | Pointer | ir.Value"
+Place: TypeAlias = "Tensor | Pointer"  # or one of MLIR's memrefs or addresses
 
 MOST_AXES = 5
 UNBOUNDED = 2**31 - 1  # an extent that no tile reaches
@@ -97,17 +97,17 @@ def _smaller(a: Int32, b: int) -> Int32:
     return Int32((a < b).select(a, Int32(b)))
 
 
-def _beyond(extent: Integer, start: Integer) -> Int32:
+def _beyond(extent: IntLike, start: IntLike) -> Int32:
     """How much of an extent is left after `start`."""
     rest = Int32(extent) - Int32(start)
     return Int32((rest > 0).select(rest, Int32(0)))
 
 
-def _vector(words: Sequence[Integer]) -> ir.Value:
+def _vector(words: Sequence[IntLike]) -> ir.Value:
     return as_ir_value(Vector.from_elements([Int32(word) for word in words], Int32))
 
 
-def address_group(first_word: Integer, lds_address: Integer, address: Integer) -> ir.Value:
+def address_group(first_word: IntLike, lds_address: IntLike, address: IntLike) -> ir.Value:
     """A descriptor's first group."""
     return _vector([first_word, lds_address, address, Uint32(Int64(address) >> 32) | _ADDRESS_KIND])
 
@@ -119,13 +119,13 @@ class Move:
     address: Int64
     lds_address: Int32
     element_bytes: int
-    tile: Sequence[Integer]
-    extents: Sequence[Integer]  # from the tile's start. Beyond them a load gives zeros, and a store writes nothing
-    strides: Sequence[Integer]  # of all axes but the innermost
+    tile: Sequence[IntLike]
+    extents: Sequence[IntLike]  # from the tile's start. Beyond them a load gives zeros, and a store writes nothing
+    strides: Sequence[IntLike]  # of all axes but the innermost
     pad_interval: int = 0
     pad_amount: int = 0
-    workgroup_mask: Integer = 0
-    is_enabled: Integer = 1
+    workgroup_mask: IntLike = 0
+    is_enabled: IntLike = 1
     atomic_barrier: bool = False
     early_timeout: bool = False
 
@@ -150,7 +150,7 @@ class Move:
         self._check_share(tile, share, waves)
         index = rest = Uint32(wave_id()) % waves
         enabled = Int32(self.is_enabled) & Int32(index < math.prod(counts)) if waves & waves - 1 else self.is_enabled
-        sizes, extents, step, position = list[Integer](), list[Integer](), Int64(0), Int32(0)
+        sizes, extents, step, position = list[IntLike](), list[IntLike](), Int64(0), Int32(0)
         for size, count, part, extent, stride in zip(
             tile, counts, share, self.extents, (*self.strides, 1), strict=True
         ):
@@ -222,7 +222,7 @@ class Move:
         return [addresses, _vector(words[:8]), _vector(words[8:12]), _vector(words[12:])]
 
 
-def index_groups(indices: Sequence[Integer], bits: int) -> list[ir.Value]:
+def index_groups(indices: Sequence[IntLike], bits: int) -> list[ir.Value]:
     """The last two groups of a descriptor that lists its rows."""
     words = [Uint32(0)] * 8
     for place, index in enumerate(indices):
@@ -230,7 +230,7 @@ def index_groups(indices: Sequence[Integer], bits: int) -> list[ir.Value]:
     return [_vector(words[:4]), _vector(words[4:])]
 
 
-def start(groups: Sequence[ir.Value], cache_policy: Integer, *, stores: bool) -> None:
+def start(groups: Sequence[ir.Value], cache_policy: IntLike, *, stores: bool) -> None:
     """Issue one transfer. The groups that are left out are zeros."""
     require_data_mover()
     current_kernel("the tensor data mover")

@@ -5,18 +5,31 @@ from __future__ import annotations
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypedDict
 
 from flydsl._mlir import ir
 from flydsl.compat.rocdl_attributes import keyword_attribute
 from flydsl.expr._matrix_atoms import MatrixOperation, MmaAtom
 from flydsl.expr.rocdl._targets import UnsupportedInstruction, warn
+from flydsl.expr.values.aliases import DType
 from flydsl.expr.values.numeric import Float32, Int32, Int64, Numeric, as_dtype
 from flydsl.expr.values.vector import Vector, bits_type, reinterpret, width_of
 from flydsl.layout import Layout, MmaAtomLayout, mma_atom_layout
 from flydsl.targets import CDNA1, CDNA2, CDNA3, CDNA4, CDNA5, RDNA3, RDNA3_5, RDNA4, RDNA4M, Family
 from flydsl.trace.builder import emit, i32, int_type, intrinsic, vector_type
 from flydsl.trace.state import current_target
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    class WmmaOptions(TypedDict, total=False):
+        """The keywords of `WMMA`."""
+
+        sign_a: bool
+        sign_b: bool
+        clamp: bool
+        elem_ty_b: DType | None
+
 
 Shape = tuple[int, int, int]
 Dtypes = tuple[type[Numeric], type[Numeric], type[Numeric]]
@@ -110,6 +123,8 @@ def _offer(family: Family) -> str:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Instruction(MatrixOperation):
+    """A row of the tables above, with one shape, the operands' types, and what else the instruction is built with."""
+
     unit: ClassVar[str]
     shape: Shape
     dtypes: Dtypes
@@ -117,6 +132,7 @@ class Instruction(MatrixOperation):
 
     @property
     def row(self) -> Row:
+        """The row of the target that has this instruction. This raises if there is none."""
         target, (a, b, c) = current_target(), (dtype.mlir_name for dtype in self.dtypes)
         inputs = {_as_read(each, target.family) for each in (a, b)}
         for row in TABLES[self.unit]:
@@ -131,6 +147,7 @@ class Instruction(MatrixOperation):
         raise UnsupportedInstruction(f"{target.arch} has no {wanted}. {_offer(target.family)}")
 
     def require(self) -> None:
+        """Raise unless the target has this instruction, and warn if it reads 8-bit floats in another format."""
         self.row  # noqa: B018 (it raises)
         target = current_target()
         for name in {dtype.mlir_name for dtype in self.dtypes}:
@@ -141,15 +158,18 @@ class Instruction(MatrixOperation):
                 )
 
     def plan(self) -> MmaAtomLayout:
+        """Which lane of the target holds which element of each operand."""
         a, b, c = (dtype.width for dtype in self.dtypes)
         return mma_atom_layout(str(current_target().family.matrix), self.shape, a, b_bits=b, accumulator_bits=c)
 
     @property
     def name(self) -> str:
+        """The end of LLVM's name for the instruction."""
         a, b = ("bf8" if "E5M2" in dtype.mlir_name else "fp8" for dtype in self.dtypes[:2])
         return self.row.name.format(_text(self.shape), a=a, b=b)
 
-    def carried(self, operand: Vector) -> Any:
+    def carried(self, operand: Vector) -> ir.Value:
+        """The bits of A or B, in the type in which LLVM takes them."""
         lane = ir.Type.parse(self.row.carrier) if self.row.carrier else operand.type.element_type
         count = width_of(operand.type) // width_of(lane)
         return reinterpret(operand, lane if count == 1 else vector_type(count, lane))
@@ -161,9 +181,12 @@ class Instruction(MatrixOperation):
 
 
 class Mfma(Instruction):
+    """The operation that `MFMA` gives."""
+
     unit = "MFMA"
 
-    def issue(self, atom: MmaAtom, a: Vector, b: Vector, c: Vector) -> Any:
+    def issue(self, atom: MmaAtom, a: Vector, b: Vector, c: Vector) -> Vector:
+        """Return `a @ b + c`, by one instruction."""
         return intrinsic(f"llvm.amdgcn.mfma.{self.name}", [self.carried(a), self.carried(b), c, *[i32(0)] * 3], c.type)
 
     def __str__(self) -> str:
@@ -172,6 +195,8 @@ class Mfma(Instruction):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MfmaScale(Instruction):
+    """The operation that `cdna4.MFMA_Scale` gives."""
+
     unit = "cdna4.MFMA_Scale"
     fields: ClassVar[Mapping[str, int]] = {"scale_a": 0, "scale_b": 0}
     hardware_layout: bool | None = None  # None if the user has not chosen
@@ -195,7 +220,8 @@ class MfmaScale(Instruction):
         )
         return replace(plan, tv_layout_a=a, tv_layout_b=b)
 
-    def issue(self, atom: MmaAtom, a: Vector, b: Vector, c: Vector) -> Any:
+    def issue(self, atom: MmaAtom, a: Vector, b: Vector, c: Vector) -> Vector:
+        """Return `a @ b + c`, with the atom's scales applied to `a` and `b`."""
         if self._is_all_wide and self.hardware_layout is None and not all(map(_is_constant, atom.values.values())):
             warn(
                 "this MFMA_Scale of two 8-bit operands has upstream's layout, in which a lane's scale does not cover "
@@ -218,16 +244,19 @@ def _is_constant(scale: Numeric) -> bool:
     return scale.is_static() or getattr(scale.value.owner, "name", None) == "arith.constant"
 
 
-def scale_word(scale: Numeric, word: type[Numeric] = Int32) -> Any:
+def scale_word(scale: Numeric, word: type[Numeric] = Int32) -> ir.Value:
     """Scales are bytes, side by side in a word."""
     bits = reinterpret(scale.ir_value(), bits_type(scale.width) if scale.width <= 32 else int_type(scale.width))
     return word(bits.with_signedness(False)).ir_value()
 
 
 class Wmma(Instruction):
+    """The operation that `WMMA` gives."""
+
     unit = "WMMA"
 
-    def issue(self, atom: MmaAtom, a: Vector, b: Vector, c: Vector) -> Any:
+    def issue(self, atom: MmaAtom, a: Vector, b: Vector, c: Vector) -> Vector:
+        """Return `a @ b + c`, by one instruction."""
         options = {key: str(value).lower() for key, value in self.options.items()} if c.dtype.is_integer else {}
         return emit(f"rocdl.wmma.{self.name}", (self.carried(a), self.carried(b), c), c.type, **options)
 
@@ -237,6 +266,8 @@ class Wmma(Instruction):
 
 
 class WmmaScale(Instruction):
+    """The operation that `WMMAScale` gives."""
+
     unit = "WMMAScale"
     fields: ClassVar[Mapping[str, int]] = {"scale_a": 0, "scale_b": 0}
 
@@ -254,7 +285,8 @@ class WmmaScale(Instruction):
         )
         return replace(plan, tv_layout_a=a, tv_layout_b=b)
 
-    def issue(self, atom: MmaAtom, a: Vector, b: Vector, c: Vector) -> Any:
+    def issue(self, atom: MmaAtom, a: Vector, b: Vector, c: Vector) -> Vector:
+        """Return `a @ b + c`, with the atom's scales applied to `a` and `b`."""
         options, is_fine = self.options, self.options["blockSize"] == 16
         scales = [scale_word(scale, Int64 if is_fine else Int32) for scale in atom.values.values()]
         facts = {
@@ -272,14 +304,19 @@ class WmmaScale(Instruction):
         return self._describe("gfx1250.wmma_scale")
 
 
-def operand_types(a: Any, b: Any, accumulator: Any) -> Dtypes:
+def operand_types(a: DType, b: DType | None, accumulator: DType | None) -> Dtypes:
+    """The types of A, B and C. By default B's is A's, and C's is `Float32`, or `Int32` for integers."""
     first = as_dtype(a)
     default = Int32 if first.is_integer else Float32
     return first, first if b is None else as_dtype(b), default if accumulator is None else as_dtype(accumulator)
 
 
-def MFMA(m: int, n: int, k: int, elem_ty_ab: Any, elem_ty_acc: Any = None) -> Mfma:
-    """A matrix instruction of CDNA."""
+def MFMA(m: int, n: int, k: int, elem_ty_ab: DType, elem_ty_acc: DType | None = None) -> Mfma:
+    """A matrix instruction of CDNA, in which one wave adds the product of (m, k) and (k, n) to (m, n).
+
+    It accumulates in `Float32`, or in `Int32` for integers. `fx.make_mma_atom` makes an atom of it, and lists the
+    target's own instructions if this is none of them.
+    """
     return Mfma((m, n, k), operand_types(elem_ty_ab, None, elem_ty_acc))
 
 
@@ -287,9 +324,9 @@ def MFMA_Scale(
     m: int,
     n: int,
     k: int,
-    elem_ty_a: Any,
-    elem_ty_b: Any = None,
-    elem_ty_acc: Any = None,
+    elem_ty_a: DType,
+    elem_ty_b: DType | None = None,
+    elem_ty_acc: DType | None = None,
     *,
     opsel_a: int = 0,
     opsel_b: int = 0,
@@ -306,12 +343,19 @@ def MFMA_Scale(
     return MfmaScale((m, n, k), operand_types(elem_ty_a, elem_ty_b, elem_ty_acc), options, hardware_layout)
 
 
-def WMMA(m: int, n: int, k: int, elem_ty_ab: Any, elem_ty_acc: Any = None, **kwargs: Any) -> Wmma:
-    """A matrix instruction of RDNA or gfx1250. Integers count as unsigned unless `sign_a` and `sign_b` are true."""
+def WMMA(
+    m: int, n: int, k: int, elem_ty_ab: DType, elem_ty_acc: DType | None = None, **kwargs: Unpack[WmmaOptions]
+) -> Wmma:
+    """A matrix instruction of RDNA or gfx1250, in which one wave adds the product of (m, k) and (k, n) to (m, n).
+
+    Integers count as unsigned unless `sign_a` and `sign_b` are true, and `clamp` saturates their sums. `elem_ty_b`
+    gives B another type than A.
+    """
     dtypes = operand_types(elem_ty_ab, kwargs.pop("elem_ty_b", None), elem_ty_acc)
     options = {
-        name: bool(kwargs.pop(key, False))
-        for key, name in (("sign_a", "signA"), ("sign_b", "signB"), ("clamp", "clamp"))
+        "signA": bool(kwargs.pop("sign_a", False)),
+        "signB": bool(kwargs.pop("sign_b", False)),
+        "clamp": bool(kwargs.pop("clamp", False)),
     }
     if kwargs:
         raise TypeError(f"WMMA takes the options sign_a, sign_b, clamp and elem_ty_b, not {', '.join(kwargs)}.")
@@ -324,9 +368,9 @@ def WMMAScale(
     m: int,
     n: int,
     k: int,
-    elem_ty_a: Any,
-    elem_ty_b: Any = None,
-    elem_ty_acc: Any = None,
+    elem_ty_a: DType,
+    elem_ty_b: DType | None = None,
+    elem_ty_acc: DType | None = None,
     *,
     opsel_a: int = 0,
     opsel_b: int = 0,

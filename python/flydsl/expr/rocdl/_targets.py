@@ -15,6 +15,7 @@ class UnsupportedInstruction(CompileError, ValueError):
 
 
 def require(what: object, families: Collection[Family], cure: str) -> None:
+    """Raise unless the target is of one of these families. The error names the chips that are, and the cure."""
     target = current_target()
     if target.family not in families:
         having = [arch for arch, each in TARGETS.items() if each.family in families]
@@ -22,6 +23,7 @@ def require(what: object, families: Collection[Family], cure: str) -> None:
 
 
 def warn(message: str) -> None:
+    """Warn at the user's line."""
     frame = user_frame()
     place = ("<kernel>", 0) if frame is None else (frame.f_code.co_filename, frame.f_lineno)
     registry = None if frame is None else frame.f_globals.setdefault("__warningregistry__", {})

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Mapping, Sequence
 
+from flydsl._mlir import ir
 from flydsl.compat.rocdl_attributes import keyword_attribute
 from flydsl.expr.rocdl._builders import known
 from flydsl.expr.rocdl._targets import require
+from flydsl.expr.values.aliases import IntLike
 from flydsl.targets import CDNA5, TARGETS, Family
 from flydsl.trace.builder import create
 from flydsl.trace.state import current_target
 
 # The bits of s_waitcnt's operand that hold each counter, lowest first.
-_GFX9 = {"vmcnt": (*range(4), 14, 15), "lgkmcnt": range(8, 12), "expcnt": range(4, 7)}
+_GFX9: dict[str, Sequence[int]] = {"vmcnt": (*range(4), 14, 15), "lgkmcnt": range(8, 12), "expcnt": range(4, 7)}
 _GFX11 = {"vmcnt": range(10, 16), "lgkmcnt": range(4, 10), "expcnt": range(3)}
-_ENCODINGS = {"gfx9": _GFX9, "gfx10": {**_GFX9, "lgkmcnt": range(8, 14)}, "gfx11": _GFX11}
-_COUNTERS: dict[Family, Any] = {
+_ENCODINGS: dict[str, Mapping[str, Sequence[int]]] = {
+    "gfx9": _GFX9,
+    "gfx10": {**_GFX9, "lgkmcnt": range(8, 14)},
+    "gfx11": _GFX11,
+}
+_COUNTERS: dict[Family, Mapping[str, Sequence[int]]] = {
     each.family: _ENCODINGS[each.family.features.wait_encoding] for each in TARGETS.values() if each.family is not CDNA5
 }
 
@@ -24,7 +30,7 @@ def _wait(bitfield: int) -> None:
     create("rocdl.s.waitcnt", bitfield=f"{bitfield} : i32")
 
 
-def _encode(family: Family, **limits: Any) -> int:
+def _encode(family: Family, **limits: IntLike | None) -> int:
     bitfield = 0
     for name, bits in _COUNTERS[family].items():
         most = 2 ** len(bits) - 1
@@ -36,15 +42,19 @@ def _encode(family: Family, **limits: Any) -> int:
 
 
 def s_waitcnt(
-    bitfield: Any = None,
+    bitfield: IntLike | None = None,
     *,
-    vmcnt: Any = None,
-    lgkmcnt: Any = None,
-    expcnt: Any = None,
+    vmcnt: IntLike | None = None,
+    lgkmcnt: IntLike | None = None,
+    expcnt: IntLike | None = None,
     loc: object = None,
     ip: object = None,
 ) -> None:
-    """Wait until at most so many accesses of each kind are under way. `bitfield` is the target's own encoding."""
+    """Wait until at most so many accesses of each kind are under way. A kind that is left out is not waited for.
+
+    `vmcnt` counts those of global memory, and `lgkmcnt` those of LDS and scalar loads. The numbers must be known at
+    compile time. `bitfield` gives them all at once, in the target's own encoding.
+    """
     require("s_waitcnt", _COUNTERS, "Use s_wait_loadcnt, s_wait_dscnt and their kin.")
     if bitfield is None:
         bitfield = _encode(current_target().family, vmcnt=vmcnt, lgkmcnt=lgkmcnt, expcnt=expcnt)
@@ -53,14 +63,11 @@ def s_waitcnt(
     _wait(known(bitfield, "the bitfield of s_waitcnt"))
 
 
-def waitcnt_of(family: Family) -> Any:
-    def s_waitcnt(vmcnt: Any = None, lgkmcnt: Any = None, expcnt: Any = None) -> None:
-        """`fx.rocdl.s_waitcnt` in this family's encoding."""
-        alike = [each for each, counters in _COUNTERS.items() if counters is _COUNTERS[family]]
-        require(f"s_waitcnt in the encoding of {family.title}", alike, "Use fx.rocdl.s_waitcnt.")
-        _wait(_encode(family, vmcnt=vmcnt, lgkmcnt=lgkmcnt, expcnt=expcnt))
-
-    return s_waitcnt
+def wait_as(family: Family, **limits: IntLike | None) -> None:
+    """`s_waitcnt` in a family's encoding, which the target must share."""
+    alike = [each for each, counters in _COUNTERS.items() if counters is _COUNTERS[family]]
+    require(f"s_waitcnt in the encoding of {family.title}", alike, "Use fx.rocdl.s_waitcnt.")
+    _wait(_encode(family, **limits))
 
 
 def asyncmark(*, loc: object = None, ip: object = None) -> None:
@@ -68,28 +75,29 @@ def asyncmark(*, loc: object = None, ip: object = None) -> None:
     create("rocdl.asyncmark")
 
 
-def wait_asyncmark(count: Any = 0, *, loc: object = None, ip: object = None) -> None:
+def wait_asyncmark(count: IntLike = 0, *, loc: object = None, ip: object = None) -> None:
     """Wait for all groups of asynchronous loads but the last `count`."""
     create("rocdl.wait.asyncmark", count=f"{known(count, 'the count of wait_asyncmark')} : i16")
 
 
-def s_wait_asynccnt(count: Any = 0) -> None:
+def s_wait_asynccnt(count: IntLike = 0) -> None:
+    """On gfx1250, wait until at most `count` asynchronous copies to or from LDS are under way."""
     create("rocdl.s.wait.asynccnt", count=f"{known(count, 'the count of s_wait_asynccnt')} : i16")
 
 
 mask_mfma, mask_vmem_rd, mask_dsrd, mask_dswr = 0x8, 0x20, 0x100, 0x200
 
 
-def _mask(mask: Any) -> Any:
+def _mask(mask: IntLike | str) -> ir.Attribute:
     return keyword_attribute("SchedGroupMask", known(mask, "a scheduling mask"))
 
 
-def sched_barrier(mask: Any, **where: Any) -> None:
+def sched_barrier(mask: IntLike | str, **where: object) -> None:
     """Let only the kinds of instruction in `mask` move across this point."""
     create("rocdl.sched.barrier", mask=_mask(mask))
 
 
-def sched_group_barrier(mask: Any, size: Any, group_id: Any, **where: Any) -> None:
+def sched_group_barrier(mask: IntLike | str, size: IntLike, group_id: IntLike, **where: object) -> None:
     """Ask for `size` instructions of the kinds in `mask` next, in the sequence numbered `group_id`."""
     numbers = {"size": known(size, "the size of a group"), "groupId": known(group_id, "the number of a group")}
     create(
@@ -97,8 +105,21 @@ def sched_group_barrier(mask: Any, size: Any, group_id: Any, **where: Any) -> No
     )
 
 
-def _group_of(mask: int) -> Any:
-    return lambda cnt: sched_group_barrier(mask, cnt, 0)
+def sched_mfma(cnt: IntLike) -> None:
+    """Ask the scheduler for `cnt` matrix instructions next."""
+    sched_group_barrier(mask_mfma, cnt, 0)
 
 
-sched_mfma, sched_vmem, sched_dsrd, sched_dswr = map(_group_of, (mask_mfma, mask_vmem_rd, mask_dsrd, mask_dswr))
+def sched_vmem(cnt: IntLike) -> None:
+    """Ask the scheduler for `cnt` loads from global memory next."""
+    sched_group_barrier(mask_vmem_rd, cnt, 0)
+
+
+def sched_dsrd(cnt: IntLike) -> None:
+    """Ask the scheduler for `cnt` reads of LDS next."""
+    sched_group_barrier(mask_dsrd, cnt, 0)
+
+
+def sched_dswr(cnt: IntLike) -> None:
+    """Ask the scheduler for `cnt` writes to LDS next."""
+    sched_group_barrier(mask_dswr, cnt, 0)

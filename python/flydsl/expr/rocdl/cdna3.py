@@ -1,6 +1,12 @@
 """What is particular to CDNA 3 (gfx942)."""
 
-from flydsl.expr.rocdl._waits import waitcnt_of
+from __future__ import annotations
+
+from flydsl.expr.rocdl._waits import wait_as
+from flydsl.expr.values.aliases import IntLike
 from flydsl.targets import CDNA3
 
-s_waitcnt = waitcnt_of(CDNA3)
+
+def s_waitcnt(vmcnt: IntLike | None = None, lgkmcnt: IntLike | None = None, expcnt: IntLike | None = None) -> None:
+    """`fx.rocdl.s_waitcnt` in the encoding of CDNA 3. A target with another encoding is refused."""
+    wait_as(CDNA3, vmcnt=vmcnt, lgkmcnt=lgkmcnt, expcnt=expcnt)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from flydsl._mlir import ir
 from flydsl.compat import deferred
@@ -14,12 +14,14 @@ from flydsl.expr.enum import AddressSpace
 from flydsl.expr.numeric import Boolean, Int32, Int64, Numeric
 from flydsl.expr.rocdl import _data_mover
 from flydsl.expr.rocdl._builders import builder
-from flydsl.expr.rocdl._data_mover import MOST_AXES, UNBOUNDED, Integer, Move, Place, address_of
+from flydsl.expr.rocdl._data_mover import MOST_AXES, UNBOUNDED, Move, Place, address_of
 from flydsl.expr.rocdl._matrix import WMMAScale
 from flydsl.expr.rocdl._targets import require
+from flydsl.expr.values.aliases import IntLike
 from flydsl.expr.values.conversion import as_ir_value
 from flydsl.expr.values.entries import entry_number
 from flydsl.expr.values.handles import expect
+from flydsl.expr.values.vector import Vector
 from flydsl.layout import Layout
 from flydsl.targets import CDNA5
 from flydsl.trace.builder import emit
@@ -52,6 +54,7 @@ class CopyOpGFX1250TDMType(TileOperation):
         }
 
     def require(self) -> None:
+        """Raise unless the target has a tensor data mover."""
         _data_mover.require_data_mover()
 
     def _axes(self, tile: Tensor) -> list[tuple[int, Numeric]]:
@@ -66,6 +69,7 @@ class CopyOpGFX1250TDMType(TileOperation):
         return [(size, Int64(entry_number(stride))) for size, stride in leaves]
 
     def copy_tile(self, atom: CopyAtom, src: Tensor, dst: Tensor) -> None:
+        """Start this wave's share of the transfer. It is a store if the source is in LDS."""
         stores, values = src.address_space is AddressSpace.Shared, atom.values
         far, near = (dst, src) if stores else (src, dst)
         address = address_of(far, AddressSpace.Global) + Int64(values["imm_offset"])
@@ -116,8 +120,8 @@ def TDM(
 
 def make_tdm_atom(
     tensor: Tensor,
-    tensor_extents: Sequence[Integer | None],
-    strides: Sequence[Integer | None] | None = None,
+    tensor_extents: Sequence[IntLike | None],
+    strides: Sequence[IntLike | None] | None = None,
     *,
     num_warps: int,
     pad_interval: int = 0,
@@ -142,7 +146,7 @@ def make_tdm_atom(
     return make_copy_atom(operation, expect(tensor, Tensor, "the tile of make_tdm_atom").dtype).set_value(fields)
 
 
-def lds_transpose_load(result_type: ir.Type, lds_memref: Place, elem_offset: Integer, elem_bytes: int) -> ir.Value:
+def lds_transpose_load(result_type: ir.Type, lds_memref: Place, elem_offset: IntLike, elem_bytes: int) -> Vector:
     """Each lane reads eight elements of 16 bits from LDS, and each group of eight lanes transposes what it read."""
     require("transposing read of 128 bits", (CDNA5,), "Transpose while writing to LDS.")
     address = Int32(address_of(lds_memref, AddressSpace.Shared)) + Int32(elem_offset) * elem_bytes
@@ -150,5 +154,7 @@ def lds_transpose_load(result_type: ir.Type, lds_memref: Place, elem_offset: Int
     return as_ir_value(builder("ds_load_tr16_b128")(result_type, pointer))
 
 
-def __getattr__(name: str) -> Callable[..., NoReturn]:
-    return deferred.__getattr__(name)
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Callable[..., NoReturn]:
+        return deferred.__getattr__(name)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from flydsl._mlir import ir
 from flydsl.expr._copy import only_if
 from flydsl.expr.gpu import barrier
 from flydsl.expr.numeric import Boolean, Index, Int32, Uint32
 from flydsl.expr.rocdl._builders import builder
-from flydsl.expr.rocdl._data_mover import Integer, Place
+from flydsl.expr.rocdl._data_mover import Place
 from flydsl.expr.rocdl._instructions import wave_id
 from flydsl.expr.rocdl._targets import require
+from flydsl.expr.values.aliases import IntLike
+from flydsl.expr.values.arith_value import ArithValue
 from flydsl.targets import CDNA5
 from flydsl.trace.builder import create, emit
 from flydsl.trace.state import current_kernel
@@ -27,34 +28,34 @@ def _require_clusters(name: str) -> None:
     require("clusters of blocks", (CDNA5,), "Launch without `cluster=`, and use fx.barrier.")
 
 
-def _position(axis: str) -> ir.Value:
+def _position(axis: str) -> ArithValue:
     _require_clusters("a position in a cluster")
     return emit(f"rocdl.cluster.workgroup.id.{axis}", (), Int32.ir_type)
 
 
-def cluster_workgroup_id_x() -> ir.Value:
+def cluster_workgroup_id_x() -> ArithValue:
     """This block's place in its cluster, along x."""
     return _position("x")
 
 
-def cluster_workgroup_id_y() -> ir.Value:
+def cluster_workgroup_id_y() -> ArithValue:
     """This block's place in its cluster, along y."""
     return _position("y")
 
 
-def cluster_workgroup_id_z() -> ir.Value:
+def cluster_workgroup_id_z() -> ArithValue:
     """This block's place in its cluster, along z."""
     return _position("z")
 
 
-def compute_cluster_position() -> tuple[ir.Value, ir.Value]:
+def compute_cluster_position() -> tuple[ArithValue, ArithValue]:
     """This block's x and y in its cluster, as indices."""
     return Index(_position("x")).ir_value(), Index(_position("y")).ir_value()
 
 
 def compute_mcast_masks(
-    local_x: Integer, local_y: Integer, cluster_m: int, cluster_n: int
-) -> tuple[ir.Value, ir.Value]:
+    local_x: IntLike, local_y: IntLike, cluster_m: int, cluster_n: int
+) -> tuple[ArithValue, ArithValue]:
     """The masks of the blocks with this x, and of those with this y, in a cluster of `cluster_m` by `cluster_n`."""
     with_first_x = sum(1 << y * cluster_m for y in range(cluster_n))
     with_first_y = (1 << cluster_m) - 1
@@ -62,7 +63,7 @@ def compute_mcast_masks(
     return same_x.ir_value(), same_y.ir_value()
 
 
-def is_wave_leader() -> ir.Value:
+def is_wave_leader() -> ArithValue:
     """Whether this is the first wave of its block."""
     return (Uint32(wave_id()) < 1).ir_value()
 
@@ -89,7 +90,7 @@ def cluster_barrier() -> None:
 
 
 def cluster_load_async_to_lds(
-    global_ptr: Place, lds_ptr: Place, size_bytes: int, offset: int = 0, cpol: int = 0, mask: Integer | None = None
+    global_ptr: Place, lds_ptr: Place, size_bytes: int, offset: int = 0, cpol: int = 0, mask: IntLike | None = None
 ) -> None:
     """Each lane starts to copy into LDS what the blocks of `mask` ask for too. `s_wait_asynccnt` waits for it.
 

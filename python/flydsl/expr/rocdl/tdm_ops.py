@@ -6,7 +6,7 @@ import importlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from types import ModuleType
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from flydsl._mlir import ir
 from flydsl.expr.enum import AddressSpace
@@ -16,7 +16,6 @@ from flydsl.expr.rocdl import _data_mover
 from flydsl.expr.rocdl._builders import known
 from flydsl.expr.rocdl._data_mover import (
     UNBOUNDED,
-    Integer,
     Move,
     Place,
     address_of,
@@ -24,6 +23,8 @@ from flydsl.expr.rocdl._data_mover import (
     compute_warp_distribution,
     require_data_mover,
 )
+from flydsl.expr.values.aliases import IntLike
+from flydsl.expr.values.arith_value import ArithValue
 from flydsl.expr.values.conversion import as_ir_value
 from flydsl.expr.values.vector import Vector
 from flydsl.trace.builder import create, emit, i32, intrinsic
@@ -63,11 +64,11 @@ class TDMGatherDescriptor:
 _Descriptor = TypeVar("_Descriptor", TDMDescriptor2D, TDMGatherDescriptor)
 
 
-def _lds_address(lds_memref: Place, lds_byte_offset: Integer | None) -> Int32:
+def _lds_address(lds_memref: Place, lds_byte_offset: IntLike | None) -> Int32:
     return Int32(address_of(lds_memref, AddressSpace.Shared)) + Int32(0 if lds_byte_offset is None else lds_byte_offset)
 
 
-def _corner(tensor: Place, offsets: Sequence[Integer], strides: Sequence[Integer], element_bytes: int) -> Int64:
+def _corner(tensor: Place, offsets: Sequence[IntLike], strides: Sequence[IntLike], element_bytes: int) -> Int64:
     elements = sum(Int64(offset) * Int64(stride) for offset, stride in zip(offsets, strides, strict=True))
     return address_of(tensor, AddressSpace.Global) + elements * element_bytes
 
@@ -75,23 +76,23 @@ def _corner(tensor: Place, offsets: Sequence[Integer], strides: Sequence[Integer
 def make_tensor_descriptor_2d(
     global_ptr: Place,
     lds_memref: Place,
-    global_offset: Sequence[Integer],
-    tensor_shape: Sequence[Integer],
-    strides: Sequence[Integer],
+    global_offset: Sequence[IntLike],
+    tensor_shape: Sequence[IntLike],
+    strides: Sequence[IntLike],
     tile_shape: Sequence[int],
     elem_bytes: int = 2,
     pad_interval: int = 0,
     pad_amount: int = 0,
     num_warps: int = 1,
     cache_policy: int = 0,
-    pred: Integer = 1,
-    workgroup_mask: Integer = 0,
-    lds_byte_offset: Integer | None = None,
+    pred: IntLike = 1,
+    workgroup_mask: IntLike = 0,
+    lds_byte_offset: IntLike | None = None,
     for_store: bool = False,
     atomic_barrier_enable: bool = False,
     early_timeout: bool = False,
-    oob_outer_bound: Integer | None = None,
-    oob_inner_bound: Integer | None = None,
+    oob_outer_bound: IntLike | None = None,
+    oob_inner_bound: IntLike | None = None,
 ) -> TDMDescriptor2D:
     """Describe this wave's part of the tile that starts at row and column `global_offset`.
 
@@ -125,8 +126,8 @@ def make_tensor_gather_dgroup0(
     lds_memref: Place,
     *,
     index_size: int = 32,
-    lds_byte_offset: Integer | None = None,
-    global_byte_offset: Integer | None = None,
+    lds_byte_offset: IntLike | None = None,
+    global_byte_offset: IntLike | None = None,
 ) -> ir.Value:
     """The group of a `TDMGatherDescriptor` that holds the addresses."""
     if index_size not in (16, 32):
@@ -141,19 +142,19 @@ def make_tensor_gather_dgroup0(
 def make_tensor_gather_descriptor(
     global_ptr: Place,
     lds_memref: Place,
-    row_indices: Sequence[Integer],
+    row_indices: Sequence[IntLike],
     row_width: int,
-    tensor_dim0: Integer,
-    tensor_dim1: Integer,
-    stride: Integer,
+    tensor_dim0: IntLike,
+    tensor_dim1: IntLike,
+    stride: IntLike,
     elem_bytes: int = 1,
     pad_interval: int = 0,
     pad_amount: int = 0,
     index_size: int = 32,
-    gather_tile_dim1: Integer | None = None,
-    lds_byte_offset: Integer | None = None,
-    global_byte_offset: Integer | None = None,
-    workgroup_mask: Integer = 0,
+    gather_tile_dim1: IntLike | None = None,
+    lds_byte_offset: IntLike | None = None,
+    global_byte_offset: IntLike | None = None,
+    workgroup_mask: IntLike = 0,
 ) -> TDMGatherDescriptor:
     """Describe `row_width` elements of each listed row, or of the first `gather_tile_dim1` of them.
 
@@ -191,36 +192,38 @@ def tensor_store_gather(desc: TDMGatherDescriptor, cache_policy: int = 0) -> Non
     _data_mover.start((desc.dgroup0, desc.dgroup1, desc.dgroup2, desc.dgroup3), cache_policy, stores=True)
 
 
-def tensor_wait(count: Integer = 0) -> None:
+def tensor_wait(count: IntLike = 0) -> None:
     """Wait for all of this wave's transfers but the last `count`."""
     require_data_mover()
     create("rocdl.s.wait.tensorcnt", count=f"{known(count, 'the count of tensor_wait')} : i16")
 
 
-def _with_words(desc: _Descriptor, words: dict[int, Integer]) -> _Descriptor:
+def _with_words(desc: _Descriptor, words: dict[int, IntLike]) -> _Descriptor:
     old = Vector(as_ir_value(desc.dgroup0))
     new = [Int32(words[index] if index in words else old[index]) for index in range(4)]
     return replace(desc, dgroup0=as_ir_value(Vector.from_elements(new, Int32)))
 
 
-def update_tensor_descriptor_2d_lds_addr(desc: _Descriptor, new_lds_addr: Integer) -> _Descriptor:
+def update_tensor_descriptor_2d_lds_addr(desc: _Descriptor, new_lds_addr: IntLike) -> _Descriptor:
     """The same transfer, at another address of LDS."""
     return _with_words(desc, {_LDS_WORD: new_lds_addr})
 
 
-def update_tensor_descriptor_2d_addr_lo(desc: _Descriptor, new_addr_lo: Integer) -> _Descriptor:
+def update_tensor_descriptor_2d_addr_lo(desc: _Descriptor, new_addr_lo: IntLike) -> _Descriptor:
     """Replace the lower word of the global address. That is wrong where a tensor crosses a multiple of 4 GiB."""
     return _with_words(desc, {_LOW_WORD: new_addr_lo})
 
 
 def update_tensor_descriptor_2d_addr_lo_hi(
-    desc: _Descriptor, new_addr_lo: Integer, new_addr_hi: Integer
+    desc: _Descriptor, new_addr_lo: IntLike, new_addr_hi: IntLike
 ) -> _Descriptor:
     """Replace both words of the global address, as `add_addr_with_carry` gives them."""
     return _with_words(desc, {_LOW_WORD: new_addr_lo, _HIGH_WORD: new_addr_hi})
 
 
-def add_addr_with_carry(base_addr_lo: Integer, base_addr_hi: Integer, delta_i32: Integer) -> tuple[ir.Value, ir.Value]:
+def add_addr_with_carry(
+    base_addr_lo: IntLike, base_addr_hi: IntLike, delta_i32: IntLike
+) -> tuple[ArithValue, ArithValue]:
     """Move the two words of a descriptor's global address on by an unsigned number of bytes."""
     low, high, step = (Uint64(Uint32(each)) for each in (base_addr_lo, base_addr_hi, delta_i32))
     address = (high << 32 | low) + step  # no address is so high that it would carry into the flags
@@ -228,7 +231,7 @@ def add_addr_with_carry(base_addr_lo: Integer, base_addr_hi: Integer, delta_i32:
 
 
 def update_tensor_descriptor_2d_addr64(
-    desc: _Descriptor, base_addr_lo: Integer, base_addr_hi: Integer, delta_i32: Integer
+    desc: _Descriptor, base_addr_lo: IntLike, base_addr_hi: IntLike, delta_i32: IntLike
 ) -> _Descriptor:
     """The same transfer, `delta_i32` bytes after the global address in two words of a descriptor."""
     return update_tensor_descriptor_2d_addr_lo_hi(desc, *add_addr_with_carry(base_addr_lo, base_addr_hi, delta_i32))
@@ -241,13 +244,13 @@ update_tensor_gather_descriptor_addr64 = update_tensor_descriptor_2d_addr64
 
 def l2_prefetch_tile(
     global_ptr: Place,
-    global_offset: Sequence[Integer],
+    global_offset: Sequence[IntLike],
     tile_shape: Sequence[int],
-    strides: Sequence[Integer],
+    strides: Sequence[IntLike],
     elem_bytes: int = 2,
     num_warps: int = 1,
-    wave_id: Integer | None = None,
-    thread_id: Integer | None = None,
+    wave_id: IntLike | None = None,
+    thread_id: IntLike | None = None,
     block_threads: int = 256,
     scope: int = PREFETCH_SCOPE_SE,
 ) -> None:
@@ -259,7 +262,10 @@ def l2_prefetch_tile(
     intrinsic("llvm.amdgcn.global.prefetch", [pointer, i32(scope)])
 
 
-def __getattr__(name: str) -> ModuleType:
-    if name != "memref_dialect":  # aiter saves and replaces it, to make upstream take what this module takes anyway
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return importlib.import_module("flydsl._mlir.dialects.memref")
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> ModuleType:
+        # aiter saves and replaces this one, to make upstream take what this module takes anyway.
+        if name != "memref_dialect":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return importlib.import_module("flydsl._mlir.dialects.memref")

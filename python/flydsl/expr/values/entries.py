@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from flydsl._mlir import ir
-from flydsl.expr.values.numeric import Int32, Int64, Numeric, as_numeric
+from flydsl.expr.values.numeric import Int32, Int64, Integer, as_numeric
 from flydsl.layout import Dynamic
 from flydsl.trace.builder import constant, int_type, pure
 
@@ -16,7 +14,7 @@ _OPERATIONS = {
 _PREDICATES = {"eq": "0 : i64", "lt": "2 : i64"}
 
 
-def entry_value(entry: int | Dynamic, width: int) -> Any:
+def entry_value(entry: int | Dynamic, width: int) -> ir.Value:
     """An integer of the algebra as an MLIR value of that many bits."""
     if isinstance(entry, int):
         return constant(entry, int_type(width))
@@ -26,7 +24,7 @@ def entry_value(entry: int | Dynamic, width: int) -> Any:
 
 
 class _Instructions:
-    def apply(self, op: str, width: int, *operands: int | Dynamic) -> Any:
+    def apply(self, op: str, width: int, *operands: int | Dynamic) -> ir.Value:
         values = [entry_value(operand, width) for operand in operands]
         if op in _PREDICATES:
             truth = pure("arith.cmpi", values, int_type(1), predicate=_PREDICATES[op])
@@ -42,7 +40,7 @@ def dynamic(value: ir.Value, divisor: int = 1) -> Dynamic:
     return Dynamic(value, value.type.width, divisor, INSTRUCTIONS)
 
 
-def as_entry(number: Any) -> int | Dynamic:
+def as_entry(number: object) -> int | Dynamic:
     """Any integer of the language as an integer of the algebra."""
     if type(number) is int or isinstance(number, Dynamic):
         return number
@@ -54,9 +52,9 @@ def as_entry(number: Any) -> int | Dynamic:
     return dynamic((Int64 if scalar.width > 32 else Int32)(scalar).value)
 
 
-def entry_number(entry: Any) -> Any:
+def entry_number(entry: int | Dynamic) -> int | Integer:
     """An integer of the algebra as users get it: a Python int if it is known, else an Int32 or an Int64."""
     if not isinstance(entry, Dynamic):
         return entry
-    kind: type[Numeric] = Int64 if entry.width == 64 else Int32
+    kind: type[Integer] = Int64 if entry.width == 64 else Int32
     return kind._holding(entry.value)

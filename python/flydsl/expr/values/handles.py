@@ -6,7 +6,7 @@ A handle is only a name for the Python object. No instruction reads it, and it i
 from __future__ import annotations
 
 import sys
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from flydsl._mlir import ir
 from flydsl.errors import CompileError, locate
@@ -14,18 +14,26 @@ from flydsl.trace.builder import emit, place_of
 from flydsl.trace.placeholders import placeholder
 from flydsl.trace.state import TRACE, Trace, current_trace
 
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
 _T = TypeVar("_T")
 
 
 class _LikeMlir:
     """The members of MLIR's values and types that mean something without an operation behind them."""
 
-    context = property(lambda self: ir.Context.current)
+    @property
+    def context(self) -> ir.Context:
+        """The MLIR context of the running trace."""
+        return ir.Context.current
 
     def maybe_downcast(self: _T) -> _T:
+        """Itself, since it always has its own class."""
         return self
 
     def dump(self) -> None:
+        """Print it to standard error."""
         print(self, file=sys.stderr)
 
 
@@ -42,16 +50,17 @@ class Described(_LikeMlir):
         return f"{type(self).__name__}({self})"
 
     @classmethod
-    def isinstance(cls, other: Any) -> bool:
+    def isinstance(cls, other: object) -> bool:
+        """Whether a type, which may be MLIR's type of a handle, is one of this class."""
         return isinstance(_description(other), cls)
 
 
-def _description(kind: Any) -> Any:
+def _description(kind: object) -> object:
     trace = TRACE.get()
     return trace.opaque_types.get(str(kind)) if trace and isinstance(kind, ir.Type) else kind
 
 
-def described(kind: Any, expected: type[_T]) -> _T:
+def described(kind: object, expected: type[_T]) -> _T:
     """Cast a type, which may be that of a handle, as MLIR's own type classes do."""
     found = _description(kind)
     if not isinstance(found, expected):
@@ -63,7 +72,8 @@ class Handled(_LikeMlir):
     """A value of the language that is made of other values."""
 
     @property
-    def type(self) -> Any:
+    def type(self) -> Described:
+        """What is known about this value at compile time."""
         raise NotImplementedError
 
     def __extract_to_ir_values__(self) -> list[ir.Value]:
@@ -75,10 +85,11 @@ class Handled(_LikeMlir):
         return [handle]
 
     @classmethod
-    def __construct_from_ir_values__(cls, values: list[ir.Value]) -> Any:
+    def __construct_from_ir_values__(cls, values: list[ir.Value]) -> Self:
         return behind(values[0])
 
-    def ir_value(self) -> Any:
+    def ir_value(self) -> ir.Value:
+        """A handle: one MLIR value that stands for this one. The language takes it back, but no instruction can."""
         return self.__extract_to_ir_values__()[0]
 
     def __str__(self) -> str:
@@ -86,7 +97,7 @@ class Handled(_LikeMlir):
         return placeholder(self, text) if "?" in text else text
 
 
-def behind(value: Any) -> Any:
+def behind(value: object) -> Any:
     """What a handle stands for. Anything else is returned as it is."""
     trace = TRACE.get()
     if trace is None or not isinstance(value, ir.Value) or hasattr(value, "signed"):
@@ -94,7 +105,8 @@ def behind(value: Any) -> Any:
     return trace.handles.get(value, value)
 
 
-def expect(value: Any, kind: type[_T], role: str) -> _T:
+def expect(value: object, kind: type[_T], role: str) -> _T:
+    """The value, or what its handle stands for, which must be of this class. An error calls it `role`."""
     found = behind(value)
     if not isinstance(found, kind):
         raise TypeError(f"{role} must be a {kind.__name__}, not {type(found).__name__} {found!r}.")
@@ -102,6 +114,7 @@ def expect(value: Any, kind: type[_T], role: str) -> _T:
 
 
 def remove_handles(trace: Trace) -> None:
+    """Drop the handles of a finished trace. Raise if one of MLIR's own operations was given one."""
     for handle, meaning in trace.handles.items():
         for use in handle.uses:
             error = CompileError(
