@@ -1,0 +1,68 @@
+"""Signatures as a reader wants them: short names of types, and no addresses of objects."""
+
+import ast
+import copy
+import enum
+import inspect
+import re
+from collections.abc import Callable
+
+from manual.source import source_of
+
+MOST_OVERLOADS = 6  # more than these say less than the implementation's one signature
+_QUALIFIER = re.compile(r"\b(?:flydsl|typing|collections|builtins|pathlib)(?:\.\w+)*\.(?=\w)")
+
+
+class _Text(str):
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def _annotation(annotation: object) -> object:
+    if annotation is inspect.Parameter.empty:
+        return annotation
+    text = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
+    return _Text(
+        re.sub(r"ForwardRef\((.*?)\)|~", r"\1", _QUALIFIER.sub("", text))
+    )  # `~T` is how a type variable prints
+
+
+def value_text(value: object) -> str:
+    """How a default or a constant is typed, or `...` if that is long or cannot be told."""
+    if isinstance(value, enum.Enum):
+        return f"{type(value).__name__}.{value.name}"
+    text = value.__name__ if inspect.isclass(value) or inspect.isroutine(value) else repr(value)
+    try:
+        ast.parse(text, mode="eval")
+    except SyntaxError:
+        return "..."
+    return text if len(text) <= 60 else "..."
+
+
+def _declared(function: ast.FunctionDef, is_method: bool) -> str:
+    arguments = copy.deepcopy(function.args)
+    if is_method:
+        del (arguments.posonlyargs or arguments.args)[0]
+    return f"({ast.unparse(arguments)})" + (f" -> {ast.unparse(function.returns)}" if function.returns else "")
+
+
+def _inspected(function: Callable[..., object], is_method: bool) -> str:
+    signature = inspect.signature(function)
+    parameters = [
+        each.replace(
+            annotation=_annotation(each.annotation),
+            default=each.empty if each.default is each.empty else _Text(value_text(each.default)),
+        )
+        for each in signature.parameters.values()
+        if not each.name.startswith("_")
+    ]
+    parameters = parameters[is_method:]
+    return str(signature.replace(parameters=parameters, return_annotation=_annotation(signature.return_annotation)))
+
+
+def signatures(function: Callable[..., object], *, is_method: bool = False) -> list[str]:
+    """One for each overload, such as `(x: int) -> int`. A method's `self` is left out."""
+    overloads = source_of(function.__module__).overloads.get(getattr(function, "__qualname__", ""), [])
+    if 0 < len(overloads) <= MOST_OVERLOADS:
+        return [_declared(each, is_method) for each in overloads]
+    return [_inspected(function, is_method)]
