@@ -81,8 +81,8 @@ def test_blocks_of_llvm_options_add_up():
     [
         (b"cflydsl.expr.numeric\nFloat32\n.", fx.Float32),
         (b"cflydsl.expr.numeric\nNumeric\n.", fx.Numeric),
-        (b"cflydsl.expr.values.vector\nVector\n.", fx.Vector),
-        (b"cflydsl.expr.values.vector\nReductionOp\n(Vadd\ntR.", fx.ReductionOp.ADD),
+        (b"cflydsl.expr._vector\nVector\n.", fx.Vector),
+        (b"cflydsl.expr._vector\nReductionOp\n(Vadd\ntR.", fx.ReductionOp.ADD),
     ],
 )
 def test_stored_pickles_find_their_classes(stored, meant):

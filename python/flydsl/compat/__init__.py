@@ -12,7 +12,7 @@ HOMES = {
     "flydsl.compiler.ast_rewriter": "ast_rewriter",
     "flydsl.compiler.diagnostics": "jit_internals",
     "flydsl.compiler.llvm_options": "jit_internals",
-    "flydsl.expr.values.vector": "vector",  # stored pickles of `fx.Vector` and `fx.ReductionOp` name it
+    "flydsl.expr._vector": "vector",  # stored pickles of `fx.Vector` and `fx.ReductionOp` name it
     "flydsl.expr.buffer_ops": "buffer_ops",
     "flydsl.expr.ktrace": "deferred",
     "flydsl.expr.meta": "meta",
