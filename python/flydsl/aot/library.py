@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import os
-import uuid
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +15,7 @@ from flydsl.codeobject import KernelInfo, read_kernels
 from flydsl.runtime import abi, calls, devices
 from flydsl.runtime.executable import Executable
 from flydsl.utils.dynamo import outside_torch_compile
+from flydsl.utils.files import write_whole
 
 
 class Function:
@@ -115,13 +115,7 @@ class Library(Mapping[str, Function]):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the file. Nobody sees half of it."""
-        path = Path(path)
-        partial = path.with_name(f"{path.name}.{uuid.uuid4().hex}.partial")
-        try:
-            partial.write_bytes(container.encode(self.entries, self.notes))
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        write_whole(Path(path), container.encode(self.entries, self.notes))
 
 
 def load(path: str | os.PathLike[str]) -> Library:

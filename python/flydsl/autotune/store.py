@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import json
-import os
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from flydsl.autotune.config import Config
 from flydsl.runtime import Device, timing
+from flydsl.utils.files import write_whole
 
 KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: "a string", type(None): "null"}
 _VERSION = 1
@@ -122,9 +122,4 @@ def read(path: Path) -> dict[str, Any]:
 
 def write(path: Path, content: dict[str, Any]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_suffix(f".{os.urandom(8).hex()}.partial")
-    try:
-        partial.write_text(json.dumps(content, indent=2, sort_keys=True) + "\n", encoding="utf-8")
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    write_whole(path, f"{json.dumps(content, indent=2, sort_keys=True)}\n".encode())

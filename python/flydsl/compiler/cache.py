@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import flydsl
 from flydsl.utils import env
+from flydsl.utils.files import write_whole
 
 _MAGIC = b"flydsl cache 1\n"
 _SUFFIX = ".entry"
@@ -103,14 +104,9 @@ def store(name: str, content: bytes) -> None:
     if not env.runtime.enable_cache or len(stored) > limit():
         return
     folder = directory()
-    partial = folder / f"{name}.{os.urandom(8).hex()}.partial"
     with contextlib.suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
-        try:
-            partial.write_bytes(stored)
-            partial.replace(folder / (name + _SUFFIX))
-        finally:
-            partial.unlink(missing_ok=True)
+        write_whole(folder / (name + _SUFFIX), stored)
         with (folder / _TALLY).open("ab") as tally:
             is_new = tally.tell() == 0
             tally.write(bytes(_units(len(stored))))
