@@ -16,7 +16,7 @@ import pytest
 import flydsl.compiler as flyc
 import flydsl.expr as fx
 from flydsl import runtime
-from flydsl.aot import c
+from flydsl.compiler import c_export
 from flydsl.errors import CompileError
 from flydsl.runtime import Executable, abi, bytecode, native, selection
 from flydsl.targets import TARGETS
@@ -83,7 +83,7 @@ def compiled():
 
 @pytest.fixture
 def cc():
-    if sys.platform == "win32" or (compiler := c._compiler()) is None:
+    if sys.platform == "win32" or (compiler := c_export._compiler()) is None:
         pytest.skip("a C compiler that links is pinned only for Linux")
     return lambda *arguments: subprocess.run([*compiler, *map(str, arguments)], check=True)
 
@@ -150,7 +150,7 @@ def test_a_parameter_may_have_any_name(cc, tmp_path, function):
     names = "errno stdin NULL EOF I linux int32_t constexpr new new_ flydsl_status flydsl_addresses call _module_init"
     given = dict.fromkeys([*names.split(), function, f"{function}_call"], abi.Scalar(abi.DTYPES["i32"]))
     program = launchers.translate(", ".join(f"%a{at}: i32" for at in range(len(given))), "")
-    header, _ = c.sources(
+    header, _ = c_export.sources(
         SimpleNamespace(code_object=b"", host_program=program, target=TARGETS["gfx942"]), given, function
     )
     includes = "".join(f"#include <{name}.h>\n" for name in ("errno", "stdio"))
@@ -199,7 +199,7 @@ def test_c_computes_what_the_runtime_does(cc, tmp_path, kind):
     program, results = every_instruction(kind)
     image, target = launchers.code_object(launchers.taking("i64")), TARGETS["gfx1100"]
     artifact = SimpleNamespace(code_object=image, host_program=program, target=target)
-    c.export(artifact, dict.fromkeys("ab", abi.Scalar(abi.DTYPES["u64"])), tmp_path, "all", "all")
+    c_export.export(artifact, dict.fromkeys("ab", abi.Scalar(abi.DTYPES["u64"])), tmp_path, "all", "all")
     (tmp_path / "hip.c").write_text(RECORDER, encoding="utf-8")
     cc("-shared", "-fPIC", "-Wl,-Bsymbolic", tmp_path / "all.o", tmp_path / "hip.c", "-lm", "-o", tmp_path / "all.so")
     library, judge = ctypes.CDLL(str(tmp_path / "all.so")), Executable(image, program, target)

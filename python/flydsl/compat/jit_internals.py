@@ -6,40 +6,16 @@ import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 from flydsl._mlir import ir
+from flydsl.compiler.artifact import MlirCompiler  # noqa: F401
 from flydsl.compiler.context import CompilationContext
-from flydsl.compiler.frontend import Traced
 from flydsl.compiler.parameters import LANGUAGE_DTYPES
 from flydsl.errors import CompileError as DSLCompileError  # noqa: F401
 from flydsl.runtime.abi import ELEMENTS
-from flydsl.toolchain import Compiled
 
 # Upstream hashes the files in these folders. Here the key is the traced code itself, so the list is never read.
 EXTRA_SOURCE_DIRS: list[str] = []
-
-
-@dataclass(frozen=True)
-class PendingModule:
-    """A trace that is not in the cache. It prints as its MLIR."""
-
-    traced: Traced
-    compile: Callable[[], Compiled]
-
-    def __str__(self) -> str:
-        return self.traced.source_ir
-
-
-class MlirCompiler:
-    """Each miss of the cache goes through `compile`, which vLLM wraps to report compiles after its warm-up."""
-
-    @classmethod
-    def compile(cls, module: PendingModule, *, func_name: str = "") -> Compiled:
-        """Compile what the launcher `func_name` has traced."""
-        if not isinstance(module, PendingModule):
-            raise TypeError("MlirCompiler.compile can be wrapped, but for MLIR of your own use flydsl.toolchain.")
-        return module.compile()
 
 
 def _infer_kernel_names_from_asm(asm: str) -> list[str]:

@@ -6,7 +6,7 @@ import functools
 import json
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -80,6 +80,28 @@ class Artifact:
             )
 
 
+@dataclass(frozen=True)
+class PendingModule:
+    """A trace that is not in the cache. It prints as its MLIR."""
+
+    traced: Traced
+    compile: Callable[[], toolchain.Compiled]
+
+    def __str__(self) -> str:
+        return self.traced.source_ir
+
+
+class MlirCompiler:
+    """Each miss of the cache goes through `compile`, which vLLM wraps to report compiles after its warm-up."""
+
+    @classmethod
+    def compile(cls, module: PendingModule, *, func_name: str = "") -> toolchain.Compiled:
+        """Compile what the launcher `func_name` has traced."""
+        if not isinstance(module, PendingModule):
+            raise TypeError("MlirCompiler.compile can be wrapped, but for MLIR of your own use flydsl.toolchain.")
+        return module.compile()
+
+
 def _with_lines(traced: Traced) -> tuple[bytes, Sequence[tuple[str, int]]]:
     compiled = _compile(traced, line_table=True)
     return compiled.code_object, compiled.lines
@@ -118,8 +140,6 @@ def build(traced: Traced) -> Artifact:
     elif env.runtime.run_only and traced.kernels:
         raise CompileError(f"{traced.name} is not in the cache, and FLYDSL_RUNTIME_RUN_ONLY forbids compiling it.")
     else:
-        from flydsl.compat.jit_internals import MlirCompiler, PendingModule
-
         pending = PendingModule(traced, functools.partial(_compile, traced, line_table=with_lines))
         compiled = MlirCompiler.compile(pending, func_name=traced.name) if traced.kernels else pending.compile()
         artifact = Artifact(traced, compiled.code_object, compiled.lines if with_lines else ())

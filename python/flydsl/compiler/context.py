@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from flydsl._mlir import ir
-from flydsl.compiler.bitcode import Bitcode
 from flydsl.compiler.hints import AMBIENT
 from flydsl.runtime.executable import ModuleHook
+from flydsl.trace.bitcode import Bitcode
 from flydsl.trace.state import TRACE, Trace, setting
 
 

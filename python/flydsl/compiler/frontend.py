@@ -14,7 +14,6 @@ from typing import Any
 
 from flydsl._mlir import ir, new_context, passmanager
 from flydsl.compiler import effects, hints, host_program, parameters
-from flydsl.compiler.bitcode import Bitcode
 from flydsl.compiler.decorated import Decorated
 from flydsl.compiler.host_printing import move_prints_to_kernels
 from flydsl.errors import CompileError, locate, located
@@ -24,6 +23,7 @@ from flydsl.runtime import abi
 from flydsl.runtime.devices import compiling_for
 from flydsl.runtime.executable import ModuleHook
 from flydsl.targets import Target
+from flydsl.trace.bitcode import Bitcode
 from flydsl.trace.builder import create, place_of
 from flydsl.trace.readings import Readings
 from flydsl.trace.remains import drop_operands, set_aside

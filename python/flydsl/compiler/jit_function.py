@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar, 
 from flydsl.compiler import dependencies, head_start, hints, shortcuts
 from flydsl.compiler.artifact import SETTINGS, Artifact, build
 from flydsl.compiler.binding import Call, signature_of
-from flydsl.compiler.bitcode import Bitcode
 from flydsl.compiler.counted import Counted
 from flydsl.compiler.decorated import Decorated
 from flydsl.compiler.frontend import Traced, trace_launcher
@@ -26,6 +25,7 @@ from flydsl.expr._pointer import PointerType
 from flydsl.runtime import abi, calls, devices, early_answers
 from flydsl.runtime.dispatch import Dispatcher, Pattern
 from flydsl.targets import Target, get_target
+from flydsl.trace.bitcode import Bitcode
 from flydsl.trace.lock import tracing_alone
 from flydsl.trace.state import FUNCTION, setting
 from flydsl.utils import env
@@ -249,11 +249,11 @@ class CompiledFunction(_Dispatching):
 
     def export_to_c(self, file_path: str | os.PathLike[str], file_name: str, function_prefix: str = "") -> None:
         """Write a C header and an object file that launch this code through HIP alone."""
-        from flydsl.aot import c
+        from flydsl.compiler import c_export
 
         with located(f"launcher {self._launcher.func.__name__}"):
             self.artifact.require_standalone()
-            c.export(self.artifact, self._parameters, Path(file_path), file_name, function_prefix or file_name)
+            c_export.export(self.artifact, self._parameters, Path(file_path), file_name, function_prefix or file_name)
 
     def max_blocks_per_cu(self) -> int:
         """How many blocks a compute unit holds at once, for the first call's launch. Of several, the least counts."""

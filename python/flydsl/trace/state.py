@@ -6,15 +6,13 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from flydsl._mlir import ir
 from flydsl.runtime import early_answers
 from flydsl.targets import Target, get_target
+from flydsl.trace.bitcode import Bitcode
 from flydsl.trace.readings import Attempt, Readings
-
-if TYPE_CHECKING:
-    from flydsl.compiler.bitcode import Bitcode
 
 _T = TypeVar("_T")
 

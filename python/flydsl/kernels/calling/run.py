@@ -204,6 +204,12 @@ class Described(Exception):
         self.call = call
 
 
+class Operators:
+    """The way to torch's operators. They are built on this module, so `flydsl.kernels` fills it in."""
+
+    call: Callable[[Operation, Mapping[str, object], Tensor | None, object], list[Tensor]]
+
+
 def call(
     operation: Operation, example: Array, arguments: Mapping[str, object], out: object, stream: object
 ) -> list[Array]:
@@ -213,8 +219,6 @@ def call(
     if is_torch(example):
         arguments = arguments if out is not None else torch_calls.autocast(operation, example, arguments)
         if torch_calls.wants_operator(arguments):
-            from flydsl.kernels import torch_ops
-
             stream = stream.stream if isinstance(stream, Witness) else stream
-            return cast("list[Array]", torch_ops.call(operation, arguments, cast("Tensor | None", out), stream))
+            return cast("list[Array]", Operators.call(operation, arguments, cast("Tensor | None", out), stream))
     return cast("list[Array]", run(operation, arguments, out, stream))

@@ -14,8 +14,8 @@ from pathlib import Path
 from string import Template
 
 import flydsl
-from flydsl.aot.c import arguments, statements
 from flydsl.compiler.artifact import Artifact
+from flydsl.compiler.c_export import arguments, statements
 from flydsl.errors import CompileError
 from flydsl.runtime import bytecode
 from flydsl.runtime.abi import Parameter
