@@ -8,7 +8,7 @@ from typing import Any
 
 from flydsl.cli import text
 from flydsl.targets import TARGETS, Target
-from flydsl.targets.matrix import MATRIX_TYPES
+from flydsl.targets.matrix import operand_types
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +24,7 @@ def _facts(target: Target) -> dict[str, Any]:
         "wave_size": family.wave_size,
         "lds_bytes": family.lds_bytes,
         "matrix_unit": family.matrix,
-        "matrix_types": MATRIX_TYPES[family.name].split() if family.matrix else [],
+        "matrix_types": operand_types(family),
         "fp8": family.fp8,
         "emulated": family.emulated,
     }

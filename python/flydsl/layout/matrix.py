@@ -6,39 +6,29 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
+from flydsl.targets.matrix import shapes_by_unit
+
 from .integers import LayoutError
 from .tiling import MmaAtomLayout
 from .values import Layout
 
-# For each matrix unit and each width of an element of A and B, the (m, n, k) of its instructions.
-# A chip may have only some of its unit's. The MFMAs that compute several small products at once are left out.
-MATRIX_SHAPES: dict[str, dict[int, tuple[tuple[int, int, int], ...]]] = {
-    "mfma": {
-        32: ((16, 16, 4), (32, 32, 2), (16, 16, 8), (32, 32, 4)),
-        16: ((16, 16, 8), (32, 32, 4), (16, 16, 16), (32, 32, 8), (16, 16, 32), (32, 32, 16)),
-        8: (
-            (16, 16, 16),
-            (32, 32, 8),
-            (16, 16, 32),
-            (32, 32, 16),
-            (16, 16, 64),
-            (32, 32, 32),
-            (16, 16, 128),
-            (32, 32, 64),
-        ),
-        6: ((16, 16, 128), (32, 32, 64)),
-        4: ((16, 16, 128), (32, 32, 64)),
-    },
-    "wmma-gfx11": {16: ((16, 16, 16),), 8: ((16, 16, 16),), 4: ((16, 16, 16),)},
-    "wmma-gfx12": {16: ((16, 16, 16),), 8: ((16, 16, 16),), 4: ((16, 16, 16), (16, 16, 32))},
-    "wmma-gfx1250": {
-        32: ((16, 16, 4),),
-        16: ((16, 16, 32),),
-        8: ((16, 16, 64), (16, 16, 128)),
-        6: ((16, 16, 128),),
-        4: ((16, 16, 32), (16, 16, 128), (32, 16, 128)),
-    },
-}
+
+def _matrix_shapes() -> dict[str, dict[int, tuple[tuple[int, int, int], ...]]]:
+    units = shapes_by_unit()
+    units["wmma-gfx1250"][4].add((16, 16, 32))  # upstream lays it out, though no atom issues it
+    return {
+        unit: {
+            bits: tuple(sorted(widths[bits], key=lambda mnk: (mnk[0] * mnk[2], mnk))) for bits in sorted(widths)[::-1]
+        }
+        for unit, widths in units.items()
+    }
+
+
+MATRIX_SHAPES = _matrix_shapes()
+"""For each matrix unit and each width of an element of A and B, the (m, n, k) of its instructions.
+
+A chip may have only some of its unit's. The MFMAs that compute several small products at once are left out.
+"""
 
 _SCALAR = Layout((1, 1), (1, 1))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypedDict
+from typing import TYPE_CHECKING, ClassVar, TypedDict
 
 from flydsl._mlir import ir
 from flydsl.compat.rocdl_attributes import keyword_attribute
@@ -15,7 +15,8 @@ from flydsl.expr.values.aliases import DType
 from flydsl.expr.values.numeric import Float32, Int32, Int64, Numeric, as_dtype
 from flydsl.expr.values.vector import Vector, bits_type, reinterpret, width_of
 from flydsl.layout import Layout, MmaAtomLayout, mma_atom_layout
-from flydsl.targets import CDNA1, CDNA2, CDNA3, CDNA4, CDNA5, RDNA3, RDNA3_5, RDNA4, RDNA4M, Family
+from flydsl.targets import CDNA4, Family
+from flydsl.targets.matrix import FNUZ, OCP, SCALED_FORMATS, TABLES, Row, Shape
 from flydsl.trace.builder import emit, i32, int_type, intrinsic, vector_type
 from flydsl.trace.state import current_target
 
@@ -31,75 +32,14 @@ if TYPE_CHECKING:
         elem_ty_b: DType | None
 
 
-Shape = tuple[int, int, int]
 Dtypes = tuple[type[Numeric], type[Numeric], type[Numeric]]
-
-
-class Row(NamedTuple):
-    """Instructions that differ only in shape."""
-
-    families: tuple[Family, ...]
-    inputs: tuple[str, ...]  # the types that A and B may each have
-    accumulator: str
-    shapes: tuple[Shape, ...]
-    name: str  # LLVM's, with places for the shape and for the flavours of 8-bit floats
-    carrier: str = ""  # the lanes in which LLVM wants A and B, if not their own
-
-
-_FNUZ, _OCP = ("f8E4M3FNUZ", "f8E5M2FNUZ"), ("f8E4M3FN", "f8E5M2")
-# In the order of the numbers by which a scaled instruction knows them.
-SCALED_FORMATS = (*_OCP, "f6E2M3FN", "f6E3M2FN", "f4E2M1FN")
-_CDNA, _GFX11, _GFX12 = (CDNA1, CDNA2, CDNA3, CDNA4), (RDNA3, RDNA3_5), (RDNA4M, RDNA4)
-_CUBE = ((16, 16, 16),)
-
-
-def _pair(k: int) -> tuple[Shape, ...]:
-    return (16, 16, k), (32, 32, k // 2)
-
-
-_MFMA = (
-    Row(_CDNA, ("f32",), "f32", _pair(4), "f32.{}f32"),
-    Row((CDNA3,), ("f32",), "f32", _pair(8), "f32.{}.xf32"),
-    Row(_CDNA, ("f16",), "f32", _pair(16), "f32.{}f16"),
-    Row((CDNA4,), ("f16",), "f32", _pair(32), "f32.{}.f16"),
-    Row((CDNA1, CDNA2), ("bf16",), "f32", _pair(8), "f32.{}bf16", "i16"),
-    Row(_CDNA[1:], ("bf16",), "f32", _pair(16), "f32.{}bf16.1k", "i16"),
-    Row((CDNA4,), ("bf16",), "f32", _pair(32), "f32.{}.bf16"),
-    Row((CDNA1, CDNA2), ("i8",), "i32", _pair(16), "i32.{}i8", "i32"),
-    Row((CDNA3, CDNA4), ("i8",), "i32", _pair(32), "i32.{}.i8", "i64"),
-    Row((CDNA4,), ("i8",), "i32", _pair(64), "i32.{}.i8", "i32"),
-    Row((CDNA3,), _FNUZ, "f32", _pair(32), "f32.{}.{a}.{b}", "i64"),
-    Row((CDNA4,), _OCP, "f32", _pair(32), "f32.{}.{a}.{b}", "i64"),
-)
-_MFMA_SCALE = (Row((CDNA4,), SCALED_FORMATS, "f32", _pair(128), "scale.f32.{}.f8f6f4", "i32"),)
-_WMMA = (
-    Row(_GFX11 + _GFX12, ("f16",), "f32", _CUBE, "f32.{}.f16"),
-    Row(_GFX11 + _GFX12, ("bf16",), "f32", _CUBE, "f32.{}.bf16", "i16"),
-    Row(_GFX11 + _GFX12, ("i8",), "i32", _CUBE, "i32.{}.iu8", "i32"),
-    Row(_GFX11 + _GFX12, ("i4",), "i32", _CUBE, "i32.{}.iu4", "i32"),
-    Row(_GFX12, ("i4",), "i32", ((16, 16, 32),), "i32.{}.iu4", "i32"),
-    Row(_GFX12, _OCP, "f32", _CUBE, "f32.{}.{a}_{b}", "i32"),
-    Row((CDNA5,), ("f32",), "f32", ((16, 16, 4),), "f32.{}.f32"),
-    Row((CDNA5,), ("f16",), "f32", ((16, 16, 32),), "f32.{}.f16"),
-    Row((CDNA5,), ("f16",), "f16", ((16, 16, 32),), "f16.{}.f16"),
-    Row((CDNA5,), ("bf16",), "f32", ((16, 16, 32),), "f32.{}.bf16"),
-    Row((CDNA5,), ("bf16",), "bf16", ((16, 16, 32),), "bf16.{}.bf16"),
-    Row((CDNA5,), ("i8",), "i32", ((16, 16, 64),), "i32.{}.iu8", "i32"),
-    Row((CDNA5,), _OCP, "f32", ((16, 16, 64), (16, 16, 128)), "f32.{}.{a}_{b}", "i32"),
-    Row((CDNA5,), _OCP, "f16", ((16, 16, 64), (16, 16, 128)), "f16.{}.{a}_{b}", "i32"),
-)
-_WMMA_SCALE = (
-    Row((CDNA5,), SCALED_FORMATS, "f32", ((16, 16, 128),), "f32.{}.f8f6f4", "i32"),
-    Row((CDNA5,), ("f4E2M1FN",), "f32", ((32, 16, 128),), "f32.{}.f4", "i32"),
-)
-TABLES = {"MFMA": _MFMA, "cdna4.MFMA_Scale": _MFMA_SCALE, "WMMA": _WMMA, "WMMAScale": _WMMA_SCALE}
 
 
 def _as_read(name: str, family: Family) -> str:
     """A chip has one flavour of 8-bit floats. Existing kernels name either, and count on getting the chip's own."""
-    if family.fp8 is None or name not in _FNUZ + _OCP:
+    if family.fp8 is None or name not in FNUZ + OCP:
         return name
-    return (_FNUZ if family.fp8 == "fnuz" else _OCP)["E5M2" in name]
+    return (FNUZ if family.fp8 == "fnuz" else OCP)["E5M2" in name]
 
 
 def _format_number(dtype: type[Numeric]) -> int:

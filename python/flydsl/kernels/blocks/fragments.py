@@ -16,29 +16,29 @@ import flydsl.expr as fx
 from flydsl._mlir.dialects import fly, llvm
 from flydsl.kernels.blocks.lanes import intrinsic, joined, other_half, promise_below_32
 from flydsl.runtime.devices import default_target
+from flydsl.targets.matrix import deepest
 
 
 class Facts(NamedTuple):
     size: int
     depth: int
-    instruction_k: tuple[int, int]  # for f16 and bf16; several instructions may make up the depth
     row_bits: tuple[int, ...]  # for each bit of a lane's number, which bit of its row that is
     is_mirrored: bool = False  # both halves hold all of the depth; otherwise they take turns at 8
     bank_bits: int = 3  # LDS serves 2 ** bank_bits times 16 bytes at once
 
 
 FACTS = {
-    **dict.fromkeys(("gcn5", "gcn5.1"), Facts(32, 16, (2, 1), (0, 1, 2, 3, 4), is_mirrored=True)),
-    "cdna1": Facts(32, 16, (8, 4), (0, 1, 3, 2, 4)),
-    "cdna2": Facts(32, 16, (8, 8), (0, 1, 3, 2, 4)),
-    "cdna3": Facts(32, 16, (8, 8), (0, 1, 3, 2, 4)),
-    "cdna4": Facts(32, 16, (16, 16), (0, 1, 3, 2, 4), bank_bits=4),
-    **dict.fromkeys(("rdna1", "rdna1-dot", "rdna2"), Facts(16, 16, (2, 1), (0, 1, 2, 3), is_mirrored=True)),
-    "rdna3": Facts(16, 16, (16, 16), (3, 0, 1, 2), is_mirrored=True),
-    "rdna3.5": Facts(16, 16, (16, 16), (3, 0, 1, 2), is_mirrored=True),
-    "rdna4m": Facts(16, 16, (16, 16), (0, 1, 2, 3)),
-    "rdna4": Facts(16, 16, (16, 16), (0, 1, 2, 3)),
-    "cdna5": Facts(16, 32, (32, 32), (0, 1, 2, 3), bank_bits=4),
+    **dict.fromkeys(("gcn5", "gcn5.1"), Facts(32, 16, (0, 1, 2, 3, 4), is_mirrored=True)),
+    "cdna1": Facts(32, 16, (0, 1, 3, 2, 4)),
+    "cdna2": Facts(32, 16, (0, 1, 3, 2, 4)),
+    "cdna3": Facts(32, 16, (0, 1, 3, 2, 4)),
+    "cdna4": Facts(32, 16, (0, 1, 3, 2, 4), bank_bits=4),
+    **dict.fromkeys(("rdna1", "rdna1-dot", "rdna2"), Facts(16, 16, (0, 1, 2, 3), is_mirrored=True)),
+    "rdna3": Facts(16, 16, (3, 0, 1, 2), is_mirrored=True),
+    "rdna3.5": Facts(16, 16, (3, 0, 1, 2), is_mirrored=True),
+    "rdna4m": Facts(16, 16, (0, 1, 2, 3)),
+    "rdna4": Facts(16, 16, (0, 1, 2, 3)),
+    "cdna5": Facts(16, 32, (0, 1, 2, 3), bank_bits=4),
 }
 
 
@@ -55,7 +55,8 @@ class MatrixUnit:
         family = default_target().family
         self.dtype, self.facts = dtype, FACTS[family.name]
         self.size, self.depth = self.facts.size, self.facts.depth
-        self.k = self.facts.instruction_k[dtype is fx.BFloat16]
+        # Several instructions may make up the depth. With no matrix unit, they take a pair of f16, or one bf16.
+        self.k = deepest(family, self.size, dtype.mlir_name) or (1 if dtype is fx.BFloat16 else 2)
         thread = fx.thread_idx.x
         self.column, self.half = thread % self.size, thread // self.size % 2
         self.first_row = 8 * self.half  # that of this lane's first accumulator
