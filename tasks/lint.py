@@ -22,6 +22,7 @@ def main() -> None:
             ["ruff", "check"],
             ["ruff", "format", "--check"],
             ["clang-format", "--dry-run", "--Werror", *cpp],
+            ["lint-imports", "--no-logo"],
             ["mypy", "--platform=linux"],
             ["mypy", "--platform=win32", "--cache-dir=.mypy_cache/win32"],
         ]
