@@ -22,7 +22,6 @@ HOMES = {
     "flydsl.expr.tdm_ops": "tdm_ops",
     "flydsl.expr.utils.arith": "arith",
     "flydsl.expr.vector": "vector",
-    "flydsl.runtime.device": "device",
     "flydsl.utils.smem_allocator": "smem_allocator",
 }
 

@@ -4,7 +4,6 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from flydsl import compat
 from flydsl.runtime.devices import Device, emulate, gpus, synchronize
 from flydsl.runtime.errors import DeviceError, LaunchError
 from flydsl.runtime.executable import Executable
@@ -38,4 +37,6 @@ if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> ModuleType:
         """`timing` and its table of cards load when they are first used, and so does upstream's `device`."""
-        return importlib.import_module(f"{__name__}.timing") if name == "timing" else compat.submodule(__name__, name)
+        if name not in ("timing", "device"):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return importlib.import_module(f"{__name__}.{name}")
