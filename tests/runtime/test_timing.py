@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import inspect
+import pickle
 import re
 from concurrent.futures import ThreadPoolExecutor
 from xml.etree import ElementTree
@@ -224,6 +225,13 @@ def test_the_worst_stall_is_the_line_that_loads():
     )
     assert sum(stall.share for stall in launch.stalls) == pytest.approx(1)
     assert re.search(rf"estimate +[\d.]+ us\n.*stalls +\d+% at .*test_timing.py:{line}", str(launch), re.DOTALL)
+
+
+def test_an_estimate_can_be_pickled_with_its_lines():
+    launch = gathering(XT, 2**20, step=32)
+    copied = pickle.loads(pickle.dumps(launch))
+    assert copied.stalls[0].place[0] == __file__
+    assert (copied, copied.stalls, str(copied), copied.svg()) == (launch, launch.stalls, str(launch), launch.svg())
 
 
 def test_the_picture_has_the_launch_under_the_roof():

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from flydsl.runtime import devices
@@ -42,6 +42,10 @@ class Stall(NamedTuple):
         return f"{self.share:.0%} at {where} ({self.instruction})"
 
 
+def _found_places(found: dict[int, Place | None]) -> Callable[[int], Place | None]:
+    return found.get
+
+
 @dataclass(frozen=True)
 class LaunchEstimate:
     """One launch, as the model expects it to go. None of this is a measurement."""
@@ -58,6 +62,12 @@ class LaunchEstimate:
     peak_flops: float  # in a second, for the launch's mix of instructions
     _waits: list[tuple[int, str, int]] = field(repr=False)  # address, instruction, cycles
     _places: Places = field(repr=False, compare=False)
+
+    def __getstate__(self) -> dict[str, object]:
+        """Look the lines up now, since another process lacks the launcher."""
+        place_of = self._places()
+        found = {address: place_of(address) for address, _, _ in self._waits}
+        return {**vars(self), "_places": partial(_found_places, found)}
 
     @property
     def bottleneck(self) -> str:
