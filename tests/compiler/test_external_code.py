@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import flydsl.expr as fx
 from flydsl import aot, runtime
 from flydsl.compiler import extern_link
 from flydsl.compiler.backends import get_backend
+from flydsl.compiler.bitstream import definitions
 from flydsl.compiler.extern_link import link_extern
 from flydsl.errors import CompileError
 from flydsl.expr.extern import ffi
@@ -24,6 +26,9 @@ __attribute__((device, visibility("default"))) int bias;
 DEVICE int scaled(int x) { return FACTOR * x + bias; }
 DEVICE __attribute__((noinline)) double mixed(float a, long b, unsigned long c) { return a + b + (double)c; }
 DEVICE void poke(unsigned long address, int value) { *(int*)address = value; }
+struct Pair { int first; float second; };
+DEVICE bool is_set(const int* flag, short shift) { return *flag >> shift & 1; }
+DEVICE Pair paired(int x) { return {x, 1}; }
 """
 
 
@@ -188,6 +193,57 @@ def test_a_bad_file_is_named(run, library, tmp_path, damage, error, message):
 def test_a_wrong_call_is_refused(run, compute, message):
     with pytest.raises((TypeError, ValueError), match=message):
         results(run, storing(compute))
+
+
+@pytest.mark.parametrize(
+    ("symbol", "arguments", "result", "message"),
+    [
+        ("bias", [], "int32", r"`bias` is called here, but in .*lib.* it is a variable"),
+        ("scaled", [], "int32", r"declared as \(\) -> i32, .* as \(i32\) -> i32. .*\('scaled', \['int32'\], 'int32'\)"),
+        ("scaled", ["int32"], "int64", r"Declare it as ffi\('scaled', \['int32'\], 'int32'\)"),
+        ("mixed", ["float32", "int32", "int32"], "float64", r"\['float32', 'int64', 'int64'\], 'float64'"),
+        ("poke", ["uint64", "int32"], "int32", r"\['int64', 'int32'\], 'void'"),
+        ("__ockl_popcount_u64", ["uint32"], "uint64", r"ockl\.bc defines it as \(i64\) -> i64"),
+    ],
+)
+def test_a_prototype_that_cannot_be_right_is_refused(run, library, symbol, arguments, result, message):
+    function = link_extern(ffi(symbol, arguments, result), bitcode_path=library)
+    with pytest.raises(TypeError, match=rf"(?s)test_external_code.py:\d+:.*function\(\*.*{message}"):
+        results(run, storing(lambda i, out: function(*[1] * len(arguments))))
+
+
+@pytest.mark.parametrize(
+    ("symbol", "arguments", "result", "message", "expected"),
+    [
+        ("scaled", ["int32", "int32"], "int32", r"Declare it as ffi\('scaled', \['int32'\], 'int32'\)", 3),
+        ("__ocml_fabs_f32", ["int32"], "int32", r"\['float32'\], 'float32'", 1),
+        ("paired", ["int32"], "int32", "`ffi` has no such types", 1),
+    ],
+)
+def test_another_prototype_that_differs_warns(run, library, symbol, arguments, result, message, expected):
+    function = link_extern(ffi(symbol, arguments, result), bitcode_path=library)
+    with pytest.warns(UserWarning, match=message) as caught:
+        assert results(run, storing(lambda i, out: function(*[1] * len(arguments)))) == [expected] * 4
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_pointers_and_narrow_integers_are_passed_as_words(run, library):
+    is_set = link_extern(ffi("is_set", ["uint64", "int32"], "int32"), bitcode_path=library)
+    flag = np.full(4, 0b0101, np.int32)
+    run(storing(lambda i, out: is_set(fx.ptrtoint(fx.get_iter(out) + i), i)), flag, arch="gfx942")
+    assert flag.tolist() == [1, 0, 1, 0]
+
+
+def test_the_reader_of_bitcode_agrees_with_clang(library):
+    options = "--no-default-config --target=amdgcn-amd-amdhsa -nogpulib -S -emit-llvm -o - -x ir"
+    text = clang.tool("clang", *options.split(), library)
+    found = definitions(library.read_bytes())
+    counts = {name: len(found[name].arguments) for name in found if found[name]}
+    listed = re.findall(r"^define .*@(\w+)\((.*)\) .*\{$", text, re.MULTILINE)
+    assert len(listed) == 5
+    assert counts == {name: parameters.count("%") for name, parameters in listed}
+    assert found["mixed"] == (("f32", "i64", "i64"), "f64")
 
 
 def test_a_library_can_ask_for_the_abi():

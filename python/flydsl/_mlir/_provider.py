@@ -53,6 +53,11 @@ def package_folder() -> Path:
     return folder
 
 
+def device_library(name: str) -> Path:
+    """Return the bitcode of one of AMD's device libraries, `ockl` or `ocml`, as the provider links it."""
+    return package_folder() / "_mlir_libs" / "iree_platform_libs" / "rocm" / f"{name}.bc"
+
+
 class _PrivateCopyGuard:
     """The provider's libraries import it by its own name, so a private copy must take that name from the user."""
 

@@ -16,6 +16,7 @@ from flydsl._mlir import ir, new_context, passmanager
 from flydsl.compiler import effects, hints, host_program, parameters
 from flydsl.compiler.decorated import Decorated
 from flydsl.compiler.host_printing import move_prints_to_kernels
+from flydsl.compiler.prototypes import check_prototypes
 from flydsl.errors import CompileError, locate, located
 from flydsl.expr._checks import mark_kernels
 from flydsl.expr.values.handles import remove_handles
@@ -166,6 +167,7 @@ def _trace(
             _clean(trace, host, remains)
             move_prints_to_kernels(function, trace)
             mark_kernels(trace)
+            check_prototypes(trace)
         for key, parameter in given.items():
             if isinstance(parameter, abi.Array):
                 effects.check(key, parameter, entry.arguments[starts[key]], trace)
