@@ -9,15 +9,17 @@ from typing import Any
 
 import msgpack
 
-__all__ = ["CodeObjectError", "KernelArg", "KernelInfo", "read_kernels"]
+__all__ = ["CodeObjectError", "KernelArg", "KernelInfo", "read_code", "read_kernels"]
 
 _ELF_MAGIC = b"\x7fELF\x02\x01"  # 64 bits, little-endian
 _EM_AMDGPU = 224
-_SHT_NOTE = 7
+_SHT_NOTE, _SHT_DYNSYM = 7, 11
+_STT_FUNC = 2
 _METADATA_NOTE = (b"AMDGPU\0", 32)  # owner and NT_AMDGPU_METADATA
 
 _HEADER = struct.Struct("<18xH20xQ10xHH2x")  # machine; offset, entry size and count of the section headers
-_SECTION = struct.Struct("<4xI16xQQ24x")  # type, offset, size
+_SECTION = struct.Struct("<4xI8xQQQI20x")  # type, address, offset, size, the section that it refers to
+_SYMBOL = struct.Struct("<IBxHQQ")  # name, type and binding, section, address, size
 _NOTE = struct.Struct("<III")  # owner's size, contents' size, type
 
 
@@ -59,15 +61,18 @@ def _unpack(layout: struct.Struct, data: bytes, offset: int, what: str) -> tuple
     return layout.unpack(_slice(data, offset, layout.size, what))
 
 
-def _note_sections(image: bytes) -> Iterator[bytes]:
+def _sections(image: bytes) -> list[tuple[int, ...]]:
     if not image.startswith(_ELF_MAGIC):
         raise CodeObjectError(f"not a code object: it starts with {image[:6]!r}, not as a 64-bit ELF file does")
     machine, table, entry_size, count = _unpack(_HEADER, image, 0, "the ELF header")
     if machine != _EM_AMDGPU:
         raise CodeObjectError(f"not a code object: an ELF file for machine {machine}, where AMDGPU is {_EM_AMDGPU}")
     _slice(image, table, entry_size * count, "the table of sections")
-    for index in range(count):
-        kind, offset, size = _unpack(_SECTION, image, table + index * entry_size, "a section header")
+    return [_unpack(_SECTION, image, table + index * entry_size, "a section header") for index in range(count)]
+
+
+def _note_sections(image: bytes) -> Iterator[bytes]:
+    for kind, _, offset, size, _ in _sections(image):
         if kind == _SHT_NOTE:
             yield _slice(image, offset, size, "a note section")
 
@@ -122,3 +127,15 @@ def read_kernels(code_object: bytes) -> dict[str, KernelInfo]:
         raise CodeObjectError(f"damaged code object: its metadata is not MessagePack ({error!r})") from error
     kernels = [_kernel(record) for document in documents for record in _field(document, "amdhsa.kernels", list)]
     return {kernel.name: kernel for kernel in kernels}
+
+
+def read_code(code_object: bytes) -> dict[str, bytes]:
+    """Return the machine code of each function that a sound code object exports, as it does its kernels, by name."""
+    sections, code = _sections(code_object), {}
+    for _, _, offset, size, link in (each for each in sections if each[0] == _SHT_DYNSYM):
+        names = _slice(code_object, sections[link][2], sections[link][3], "the symbols' names")
+        for name, facts, home, address, length in _SYMBOL.iter_unpack(_slice(code_object, offset, size, "the symbols")):
+            if facts & 15 == _STT_FUNC and 0 < home < len(sections):
+                start = sections[home][2] + address - sections[home][1]
+                code[names[name:].partition(b"\0")[0].decode()] = _slice(code_object, start, length, "a function")
+    return code

@@ -172,7 +172,9 @@ def test_the_command_compiles_for_every_target(tmp_path, capsys):
     assert "] 29/29" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(("form", "mark"), [("mlir", "gpu.func"), ("llvm", "amdgpu_kernel"), ("asm", "s_endpgm")])
+@pytest.mark.parametrize(
+    ("form", "mark"), [("mlir", "gpu.func"), ("llvm", "amdgpu_kernel"), ("asm", "s_endpgm"), ("listing", ".py:")]
+)
 def test_the_command_emits_listings(tmp_path, form, mark):
     assert command("--arch", "rdna4", "--emit", form, "-o", tmp_path / "scale.txt") == 0
     for arch in ("gfx1200", "gfx1201"):

@@ -159,7 +159,8 @@ def test_dumps_come_even_for_code_that_is_cached(launch, monkeypatch, tmp_path, 
         monkeypatch.setenv(f"FLYDSL_{name}", str(value))
     launch(twos())
     texts = [path.read_text(encoding="utf-8") for path in sorted((tmp_path / "launch_gfx942").iterdir())]
-    assert all(clue in text for clue, text in zip(("gpu.func", "amdgpu_kernel", "s_endpgm"), texts, strict=True))
+    clues = ("gpu.func", "amdgpu_kernel", "s_endpgm", "; test_interface.py:")
+    assert all(clue in text for clue, text in zip(clues, texts, strict=True))
     assert "gpu.func" in capsys.readouterr().out
 
 

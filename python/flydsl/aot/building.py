@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-FORMS = {"mlir": "mlir", "llvm": "ll", "asm": "s", "object": "hsaco"}  # with their suffixes
+FORMS = {"mlir": "mlir", "llvm": "ll", "asm": "s", "listing": "lst", "object": "hsaco"}  # with their suffixes
 _BAR_WIDTH = 30
 
 
@@ -119,7 +119,8 @@ def emit(
             return {path: chosen.trace(target).source_ir.encode()}
         artifact = chosen.build(target)
         if form != "object":
-            return {path: (artifact.llvm_ir if form == "llvm" else artifact.assembly).encode()}
+            text = artifact.llvm_ir if form == "llvm" else artifact.assembly if form == "asm" else artifact.listing
+            return {path: text.encode()}
         beside = {".json": _layout(chosen, artifact).encode(), ".host": artifact.host_program}
         return {path: artifact.code_object, **{path.with_name(path.name + end): data for end, data in beside.items()}}
 

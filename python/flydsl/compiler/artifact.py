@@ -16,7 +16,8 @@ from flydsl.codeobject import KernelInfo, read_kernels
 from flydsl.compiler import cache
 from flydsl.compiler.backends import compile_backend_name
 from flydsl.compiler.frontend import Traced
-from flydsl.errors import CompileError
+from flydsl.compiler.listing import with_source
+from flydsl.errors import CompileError, user_frame
 from flydsl.runtime.executable import Executable
 from flydsl.targets import Target
 from flydsl.utils import env
@@ -60,6 +61,12 @@ class Artifact:
     @property
     def assembly(self) -> str:
         return self._listings.assembly or ""
+
+    @cached_property
+    def listing(self) -> str:
+        """The text of `assembly`, with a comment before each run of instructions that quotes its line of Python."""
+        numbered = _compile(self.traced, listings=True, line_table=True)
+        return with_source(self.assembly, numbered.assembly or "", numbered.lines)
 
     @property
     def llvm_ir(self) -> str:
@@ -122,6 +129,15 @@ def _dump(traced: Traced, stage: str, text: str) -> None:
     (folder / stage).write_text(text, encoding="utf-8")
 
 
+def _warn_of_trap(kernel: str) -> None:
+    frame = user_frame()
+    message = (
+        f"the kernel `{kernel}` never reaches its end: on every path it does something undefined, such as using the "
+        "result of a division by zero. It traps there. Look for a divisor that is always zero."
+    )
+    warnings.warn_explicit(message, UserWarning, *((frame.f_code.co_filename, frame.f_lineno) if frame else ("", 0)))
+
+
 def build(traced: Traced) -> Artifact:
     if (backend := compile_backend_name()) != "rocm":
         raise CompileError(f"FLYDSL_COMPILE_BACKEND is {backend!r}, but only 'rocm' can compile. Unset it.")
@@ -142,6 +158,8 @@ def build(traced: Traced) -> Artifact:
     else:
         pending = PendingModule(traced, functools.partial(_compile, traced, line_table=with_lines))
         compiled = MlirCompiler.compile(pending, func_name=traced.name) if traced.kernels else pending.compile()
+        for kernel in compiled.trapping:
+            _warn_of_trap(kernel)
         artifact = Artifact(traced, compiled.code_object, compiled.lines if with_lines else ())
         if traced.kernels:
             cache.store(name, json.dumps(artifact.lines).encode() + b"\n" + artifact.code_object)
@@ -149,4 +167,5 @@ def build(traced: Traced) -> Artifact:
         _dump(traced, "01_llvm_ir.ll", artifact.llvm_ir)
     if env.debug.dump_ir or env.debug.dump_asm:
         _dump(traced, "02_final_isa.s", artifact.assembly)
+        _dump(traced, "03_listing.txt", artifact.listing)
     return artifact

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from flydsl.targets import Target
 from flydsl.toolchain import pool
@@ -15,6 +15,10 @@ __all__ = ["Compiled", "ToolchainError", "compile_module", "prestart"]
 # LLVM moves what does not change out of a loop, such as a separate copy of a vector of zeros for each store of it, and
 # may then spill that. With this option it moves some of it back. That costs instructions, so it is only a second try.
 SINKING = "--sink-insts-to-avoid-spills"
+# LLVM leaves out all that must lead to something undefined, even a kernel's end, so that a wave would run on into
+# whatever follows. With this option it traps there.
+TRAPPING = "--trap-unreachable"
+_ENDS = (b"\x00\x00\x81\xbf", b"\x00\x00\xb0\xbf")  # the two encodings of `s_endpgm`
 # Kernels do without LLVM's halves of registers, and it would not inline the device libraries, which ask for them.
 ALWAYS_INLINING = "--ignore-tti-inline-compatible"
 
@@ -29,6 +33,7 @@ class Compiled:
     lines: tuple[tuple[str, int], ...] = ()  # (file, line) by DWARF line number; number 0 is ("", 0), for no line
     log: str = ""  # warnings, and whatever an LLVM option printed
     llvm_input: str | None = field(default=None, repr=False)  # LLVM's IR before optimisation
+    trapping: tuple[str, ...] = ()  # the kernels that do something undefined on every path, and trap there
 
 
 def _pool_key(llvm_options: Sequence[str]) -> tuple[str, ...]:
@@ -68,9 +73,16 @@ def compile_module(
         bitcode=tuple((bitcode or {}).items()), half_registers=target.family.features.half_registers
     )
     compiled = _compile(request, target)
-    from flydsl.codeobject import read_kernels  # which would delay the start of the first worker
+    from flydsl.codeobject import read_code, read_kernels  # which would delay the start of the first worker
 
-    kernels = read_kernels(compiled.code_object).values()
+    by_name = read_kernels(compiled.code_object)
+    kernels, code = by_name.values(), read_code(compiled.code_object)
+    endless = [name for name, words in code.items() if name in by_name and not any(end in words for end in _ENDS)]
+    if endless and TRAPPING not in options:
+        second = _compile(request._replace(llvm_options=(*options, TRAPPING)), target)
+        longer = read_code(second.code_object)
+        if trapping := tuple(name for name in endless if len(longer[name]) > len(code[name])):  # the rest mean to trap
+            return replace(second, trapping=trapping)
     if any(each.spills and each.scratch_bytes for each in kernels) and not any(SINKING in each for each in options):
         second = _compile(request._replace(llvm_options=(*options, SINKING)), target)
         others = read_kernels(second.code_object)
