@@ -9,9 +9,9 @@ from collections.abc import Iterable
 
 from flydsl._mlir import ir
 from flydsl._mlir._provider import device_library
-from flydsl.compiler.bitcode import Bitcode
 from flydsl.compiler.bitstream import Signature, definitions
 from flydsl.errors import locate
+from flydsl.trace.bitcode import Bitcode
 from flydsl.trace.builder import place_of
 from flydsl.trace.state import Trace
 
