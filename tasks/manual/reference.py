@@ -15,6 +15,8 @@ from manual.pages import toctree
 from manual.parts import Part
 
 _DOCTEST = re.compile(r"(?m)^>>> .*(?:\n.+)*")
+_CALLABLE = ("class", "exception", "function", "method")
+_LONGEST_SIGNATURE = 150  # in characters. A longer one gets a line for each parameter.
 _LEFT_OVER = "Other names"
 _GLOSSARY = """# Types in signatures
 
@@ -70,8 +72,8 @@ class Reference:
             for modules in self.modules.values()
             for prefix, module in modules.items()
         }
-        names = {(each.home, each.name): f"{at}.{each.name}" for at, found in self.entries.items() for each in found}
-        self.glossary = Glossary(names | {(cls.__module__, cls.__name__): name for cls, name in self.classes.items()})
+        homes = {(each.home, each.name): f"{at}.{each.name}" for at, found in self.entries.items() for each in found}
+        self.glossary = Glossary(homes | {(cls.__module__, cls.__name__): name for cls, name in self.classes.items()})
         for entry in (each for found in self.entries.values() for each in found):
             self._link_types(entry)
 
@@ -114,6 +116,8 @@ class Reference:
         blocks = []
         for number, signature in enumerate(entry.signatures, 1):
             options = {key: value for key, value in entry.options.items() if value or key.endswith("method")}
+            if entry.kind in _CALLABLE and len(re.sub(r"~[\w.]+\.", "", signature)) <= _LONGEST_SIGNATURE:
+                options["single-line-parameter-list"] = ""
             if number > 1:
                 options["no-index"] = ""
             if number > 1 or len(fence) < 5:
@@ -152,8 +156,8 @@ class Reference:
                 is_top = prefix == part.name
                 if is_top or (self.entries[prefix] and not part.topics):
                     blocks += [f"{'#' if is_top else '##'} {prefix}", f"```{{py:module}} {prefix}\n```"]
-                    blocks += [f"The module's full name is `{module.__name__}`."] if is_top and part.alias else []
                     blocks += [markdown(inspect.cleandoc(module.__doc__ or ""))]
+                    blocks += [f"The module's full name is `{module.__name__}`."] if is_top and part.alias else []
                     blocks += [] if part.topics else self._section(prefix, self.entries[prefix])
             if part.topics:
                 topics = self._topics(part)

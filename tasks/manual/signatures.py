@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from manual.source import source_of
 
-MOST_OVERLOADS = 6  # more than these say less than the implementation's one signature
+_LONGEST_OVERLOADS = 500  # in characters. Longer ones say less than the implementation's one signature.
 _QUALIFIER = re.compile(r"\b(?:flydsl|typing|collections|builtins|pathlib)(?:\.\w+)*\.(?=\w)")
 
 
@@ -39,15 +39,20 @@ def value_text(value: object) -> str:
     return text if len(text) <= 60 else "..."
 
 
-def _declared(function: ast.FunctionDef, is_method: bool) -> str:
+def _declared(function: ast.FunctionDef, implementation: inspect.Signature, is_method: bool) -> str:
+    """Where an overload has `...` for a default, the implementation has the value."""
     arguments = copy.deepcopy(function.args)
+    pairs = [*zip(reversed(arguments.posonlyargs + arguments.args), reversed(arguments.defaults), strict=False)]
+    for argument, default in [*pairs, *zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)]:
+        real = implementation.parameters.get(argument.arg)
+        if isinstance(default, ast.Constant) and default.value is ... and real and real.default is not real.empty:
+            default.value = _Text(value_text(real.default))
     if is_method:
         del (arguments.posonlyargs or arguments.args)[0]
     return f"({ast.unparse(arguments)})" + (f" -> {ast.unparse(function.returns)}" if function.returns else "")
 
 
-def _inspected(function: Callable[..., object], is_method: bool) -> str:
-    signature = inspect.signature(function)
+def _inspected(signature: inspect.Signature, is_method: bool) -> str:
     parameters = [
         each.replace(
             annotation=_annotation(each.annotation),
@@ -63,6 +68,6 @@ def _inspected(function: Callable[..., object], is_method: bool) -> str:
 def signatures(function: Callable[..., object], *, is_method: bool = False) -> list[str]:
     """One for each overload, such as `(x: int) -> int`. A method's `self` is left out."""
     overloads = source_of(function.__module__).overloads.get(getattr(function, "__qualname__", ""), [])
-    if 0 < len(overloads) <= MOST_OVERLOADS:
-        return [_declared(each, is_method) for each in overloads]
-    return [_inspected(function, is_method)]
+    signature = inspect.signature(function)
+    declared = [_declared(each, signature, is_method) for each in overloads]
+    return declared if 0 < sum(map(len, declared)) <= _LONGEST_OVERLOADS else [_inspected(signature, is_method)]

@@ -20,12 +20,13 @@ SETTINGS = {
     "extensions": ["myst_parser", "manual.links"],
     "myst_heading_anchors": 6,  # as the repository's viewer makes them
     "smartquotes": False,  # they would turn the `--` of a flag into a dash
-    "python_maximum_signature_line_length": 88,
+    "python_maximum_signature_line_length": 1,  # `reference` marks those that are short enough for one paragraph
     "toc_object_entries_show_parents": "hide",
     "html_theme": "furo",
     "html_theme_options": {"top_of_page_buttons": []},
     "html_static_path": [str(Path(__file__).with_name("static"))],
     "html_css_files": ["manual.css"],
+    "html_js_files": ["manual.js"],
     "html_copy_source": False,
     "html_show_copyright": False,
     "html_domain_indices": False,
