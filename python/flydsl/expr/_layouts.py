@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 import operator
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, SupportsIndex, TypeAlias, TypeVar, overload
+from typing import TYPE_CHECKING, Any, ClassVar, SupportsIndex, TypeAlias, overload
 
 from flydsl import layout as algebra
 from flydsl._mlir import ir
@@ -15,18 +15,10 @@ from flydsl.expr.values.aliases import IntLike
 from flydsl.expr.values.entries import as_entry, entry_number
 from flydsl.expr.values.handles import Described, Handled, behind, described
 from flydsl.expr.values.numeric import Boolean, Integer
+from flydsl.layout.inttuple import ListOf
 
 if TYPE_CHECKING:
     from typing_extensions import Self
-
-_T_co = TypeVar("_T_co", covariant=True)
-
-
-class ListOf(Protocol[_T_co]):
-    """A list that is only read. Unlike `list`, it is covariant; and unlike `Sequence`, no string is one."""
-
-    def __iter__(self) -> Iterator[_T_co]: ...
-    def reverse(self) -> None: ...
 
 
 # One integer, which may also be NumPy's, or an IntTuple that holds just one.

@@ -21,7 +21,6 @@ from flydsl.expr._layouts import (
     IntTupleLike,
     IntTupleType,
     LayoutType,
-    ListOf,
     SwizzleType,
     lift,
     lower,
@@ -46,6 +45,7 @@ from flydsl.expr.values.handles import Described, Handled, behind, described, ex
 from flydsl.expr.values.numeric import Int64, Numeric, Uint32, as_dtype
 from flydsl.expr.values.vector import Vector, as_vector, concatenate, extract_lane, take_lanes
 from flydsl.layout import integers, inttuple
+from flydsl.layout.inttuple import ListOf
 from flydsl.layout.values import outermost
 from flydsl.trace.builder import emit, int_type, prologue, vector_type
 from flydsl.trace.state import current_function

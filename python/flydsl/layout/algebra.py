@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from . import integers
 from .construct import column_major_strides
 from .coordinates import cosize
 from .integers import Integer, LayoutError
-from .inttuple import Basis, IntTuple, format_int_tuple, int_tuple_product, make_int_tuple, scale
+from .inttuple import Basis, IntTupleLike, format_int_tuple, int_tuple_product, make_int_tuple, scale
 from .modes import get, size
 from .values import (
     UNIT,
-    AnyLayout,
     ComposedLayout,
     L,
     Layout,
     Swizzle,
-    Tile,
+    Tiler,
     as_tiler,
     concat,
     from_leaves,
@@ -30,9 +29,10 @@ from .values import (
 )
 
 Leaves = list[tuple[Any, Any]]
+_T = TypeVar("_T")
 
 
-def by_mode(layout: Layout, guide: tuple[Any, ...], function: Callable[[Layout, Any], Layout]) -> list[Layout]:
+def by_mode(layout: Layout, guide: tuple[_T, ...], function: Callable[[Layout, _T], Layout]) -> list[Layout]:
     """Return `function(mode, entry)` for each entry of `guide`, then the modes that it does not reach."""
     modes = layout.modes
     if len(guide) > len(modes):
@@ -59,7 +59,7 @@ def _simplify(leaves: Leaves) -> Leaves:
 
 
 @memoised
-def coalesce(layout: L, pattern: IntTuple = None) -> L:
+def coalesce(layout: L, pattern: IntTupleLike = None) -> L:
     """Return the same function of one index with the fewest modes. With a `pattern`, do so inside each of its leaves.
 
     A lone leaf keeps its parentheses.
@@ -69,7 +69,7 @@ def coalesce(layout: L, pattern: IntTuple = None) -> L:
     (24:1, (8,3):(1,8))
     """
 
-    def within(part: Layout, guide: IntTuple) -> Layout:
+    def within(part: Layout, guide: IntTupleLike) -> Layout:
         if isinstance(guide, tuple):
             return concat(by_mode(part, guide, within))
         leaves = part.leaves
@@ -101,7 +101,7 @@ class _Composer:
         modes = [self.compose(mode) for mode in part.modes]
         return modes[0] if len(modes) == 1 else concat(modes)
 
-    def compose_leaf(self, count: Integer, step: Any) -> Layout:
+    def compose_leaf(self, count: Integer, step: Integer | Basis) -> Layout:
         if count == 1 or step == 0:
             return Layout(count, 0)
         if isinstance(step, Basis):
@@ -145,7 +145,7 @@ class _Composer:
         )
 
 
-def _compose(layout: Layout, tiler: Any) -> Layout:
+def _compose(layout: Layout, tiler: Tiler) -> Layout:
     if tiler is None:
         return layout
     if isinstance(tiler, tuple):
@@ -155,7 +155,7 @@ def _compose(layout: Layout, tiler: Any) -> Layout:
 
 
 @memoised
-def composition(layout: L, tiler: Layout | Tile | IntTuple) -> L:
+def composition(layout: L, tiler: Tiler) -> L:
     """Return the layout `R` with the shape of `tiler` for which `R(c) == layout(tiler(c))`.
 
     A tile, or a tuple, is composed mode by mode.
@@ -182,7 +182,7 @@ def _by_stride(leaves: Leaves, layout: Layout, operation: str) -> Leaves:
 
 
 @memoised
-def complement(layout: L, codomain_size: IntTuple = None) -> L:
+def complement(layout: L, codomain_size: IntTupleLike = None) -> L:
     """Return the offsets, in increasing order, at which copies of `layout` fill `codomain_size` without overlap.
 
     By default only the gaps inside the layout are filled.
@@ -216,7 +216,7 @@ def _with_positions(layout: Layout) -> list[Any]:
     return [(*leaf, position) for leaf, position in zip(flat.leaves, column_major_strides(flat.shape), strict=True)]
 
 
-def _invert_swizzled(layout: ComposedLayout, invert: Callable[[Layout], Any], operation: str) -> ComposedLayout:
+def _invert_swizzled(layout: ComposedLayout, invert: Callable[[Layout], Layout], operation: str) -> ComposedLayout:
     """Undo the swizzle, which is its own inverse, and then the outer layout."""
     swizzle, outer = layout.inner, layout.outer
     if isinstance(swizzle, Swizzle) and abs(swizzle.shift) >= swizzle.mask and layout.offset == 0:
@@ -232,14 +232,14 @@ def _invert_swizzled(layout: ComposedLayout, invert: Callable[[Layout], Any], op
 
 
 @memoised
-def right_inverse(layout: AnyLayout) -> Any:
+def right_inverse(layout: L) -> L:
     """Return a layout `R` for which `layout(R(i)) == i`, as large as the known modes allow.
 
     >>> right_inverse(Layout((4, 8), (8, 1)))
     (8,4):(4,1)
     """
     if isinstance(layout, ComposedLayout):
-        return _invert_swizzled(layout, right_inverse, "right_inverse")
+        return cast("L", _invert_swizzled(layout, right_inverse, "right_inverse"))
     known = [leaf for leaf in _with_positions(require_layout(layout, "right_inverse")) if is_static(leaf[:2])]
     if any(isinstance(leaf[1], Basis) for leaf in known):
         raise LayoutError(f"{layout} has no right inverse. Use a layout whose strides are integers.")
@@ -249,18 +249,18 @@ def right_inverse(layout: AnyLayout) -> Any:
         if stride == reached:
             leaves.append((extent, position))
             reached *= extent
-    return from_leaves(_simplify(leaves))
+    return cast("L", from_leaves(_simplify(leaves)))
 
 
 @memoised
-def left_inverse(layout: AnyLayout) -> Any:
+def left_inverse(layout: L) -> L:
     """Return a layout `R` for which `R(layout(i)) == i`. Modes of stride 0 come back as 0.
 
     >>> left_inverse(Layout((4, 2), (2, 16)))
     (2,8,2):(0,1,4)
     """
     if isinstance(layout, ComposedLayout):
-        return _invert_swizzled(layout, left_inverse, "left_inverse")
+        return cast("L", _invert_swizzled(layout, left_inverse, "left_inverse"))
     moving = [leaf for leaf in _with_positions(require_layout(layout, "left_inverse")) if leaf[1] != 0]
     leaves: Leaves = []
     below: tuple[Any, ...] = (1, 1, 0)
@@ -273,4 +273,4 @@ def left_inverse(layout: AnyLayout) -> Any:
             )
         leaves.append((span, below[2]))
         below = leaf
-    return from_leaves(_simplify([*leaves, (below[0], below[2])]))
+    return cast("L", from_leaves(_simplify([*leaves, (below[0], below[2])])))

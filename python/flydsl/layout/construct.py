@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import groupby
-from typing import Any
+from typing import cast
 
 from . import integers
 from .integers import Integer, LayoutError
 from .inttuple import (
     Basis,
     IntTuple,
+    IntTupleLike,
     as_integer,
     flatten,
     format_int_tuple,
@@ -18,10 +20,23 @@ from .inttuple import (
     match,
     unflatten,
 )
-from .values import AnyLayout, ComposedLayout, Layout, Tile, concat, memoised, normal_form, outermost, require_layout
+from .values import (
+    AnyLayout,
+    ComposedLayout,
+    CoordSwizzle,
+    Layout,
+    Swizzle,
+    Tile,
+    Tiler,
+    concat,
+    memoised,
+    normal_form,
+    outermost,
+    require_layout,
+)
 
 
-def make_layout(shape: IntTuple, stride: IntTuple) -> Layout:
+def make_layout(shape: IntTupleLike, stride: IntTupleLike) -> Layout:
     """Return the layout `shape:stride`.
 
     >>> make_layout((4, 8), (8, 1))
@@ -30,16 +45,20 @@ def make_layout(shape: IntTuple, stride: IntTuple) -> Layout:
     return Layout(shape, stride)
 
 
-def make_composed_layout(inner: Any, offset_or_outer: Any, outer: AnyLayout | None = None) -> ComposedLayout:
+def make_composed_layout(
+    inner: Swizzle | CoordSwizzle | AnyLayout, offset_or_outer: IntTupleLike | AnyLayout, outer: AnyLayout | None = None
+) -> ComposedLayout:
     """Return the function `inner(offset + outer(coord))`. The offset may be left out, and is then 0.
 
     >>> make_composed_layout(Layout(8, 2), Layout(4, 1))
     8:2 o 0 o 4:1
     """
-    return ComposedLayout(inner, 0, offset_or_outer) if outer is None else ComposedLayout(inner, offset_or_outer, outer)
+    if outer is None:
+        return ComposedLayout(inner, 0, cast("AnyLayout", offset_or_outer))
+    return ComposedLayout(inner, offset_or_outer, outer)
 
 
-def make_tile(*args: Any) -> Tile:
+def make_tile(*args: Tiler) -> Tile:
     """Return the tile with these modes. They may also come as one list.
 
     >>> make_tile(4, None, Layout(2, 8))
@@ -48,7 +67,7 @@ def make_tile(*args: Any) -> Tile:
     return Tile(tuple(args[0]) if len(args) == 1 and isinstance(args[0], list) else args)
 
 
-def _compact_strides(extents: list[Integer], order: list[Any]) -> list[Integer]:
+def _compact_strides(extents: list[Integer], order: Sequence[object]) -> list[Integer]:
     """Return the strides that pack `extents` without gaps, the lowest `order` fastest.
 
     An order that is not a known integer comes after those that are. Ties go from left to right.
@@ -65,7 +84,7 @@ def _compact_strides(extents: list[Integer], order: list[Any]) -> list[Integer]:
 
 
 @memoised
-def make_ordered_layout(shape: IntTuple, order: IntTuple) -> Layout:
+def make_ordered_layout(shape: IntTupleLike, order: IntTupleLike) -> Layout:
     """Return the compact layout of `shape` in which the mode with the lowest `order` varies fastest.
 
     One order for a nested mode orders its leaves from left to right.
@@ -85,20 +104,20 @@ def make_ordered_layout(shape: IntTuple, order: IntTuple) -> Layout:
     return Layout(shape, unflatten(strides, shape))
 
 
-def column_major_strides(shape: IntTuple) -> list[Integer]:
+def column_major_strides(shape: IntTupleLike) -> list[Integer]:
     """Return, for each leaf, the product of the extents before it."""
     extents = [as_integer(extent) for extent in flatten(shape)]
     return _compact_strides(extents, list(range(len(extents))))
 
 
-def make_identity_layout(shape: IntTuple) -> Layout:
+def make_identity_layout(shape: IntTupleLike) -> Layout:
     """Return the layout that maps each coordinate of `shape` to itself.
 
     >>> make_identity_layout((4, (2, 3)))
     (4,(2,3)):(1E0,(1E1E0,1E1E1))
     """
 
-    def axes(part: IntTuple, path: tuple[int, ...]) -> IntTuple:
+    def axes(part: IntTupleLike, path: tuple[int, ...]) -> IntTuple:
         if isinstance(part, tuple):
             return tuple(axes(mode, (*path, i)) for i, mode in enumerate(part))
         return Basis(1, path) if path else 1
@@ -157,13 +176,13 @@ def get_stride(layout: Layout) -> IntTuple:
     return require_layout(layout, "get_stride").stride
 
 
-def _require_composed(value: Any) -> ComposedLayout:
+def _require_composed(value: object) -> ComposedLayout:
     if not isinstance(value, ComposedLayout):
         raise LayoutError(f"{format_int_tuple(value)} is not a composed layout. Make one with make_composed_layout.")
     return value
 
 
-def composed_get_inner(input: ComposedLayout) -> Any:
+def composed_get_inner(input: ComposedLayout) -> Swizzle | CoordSwizzle | AnyLayout:
     """Return the part of a composed layout that is applied last."""
     return _require_composed(input).inner
 

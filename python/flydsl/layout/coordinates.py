@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast, overload
 
 from . import integers
 from .construct import column_major_strides
@@ -11,6 +11,7 @@ from .integers import Integer, LayoutError
 from .inttuple import (
     Basis,
     IntTuple,
+    IntTupleLike,
     as_integer,
     flatten,
     int_tuple_product,
@@ -44,7 +45,7 @@ def _digits(index: Integer, extents: tuple[Integer, ...]) -> Iterator[Integer]:
         yield index
 
 
-def _terms(crd: IntTuple, layout: Layout) -> Iterator[Any]:
+def _terms(crd: IntTupleLike, layout: Layout) -> Iterator[Integer | Basis]:
     strides = iter(flatten(layout.stride))
     for entry, shape in match(crd, layout.shape, "coordinate", layout):
         for digit in _digits(0 if entry is None else as_integer(entry), flatten(shape)):
@@ -52,7 +53,7 @@ def _terms(crd: IntTuple, layout: Layout) -> Iterator[Any]:
 
 
 @memoised
-def crd2idx(crd: IntTuple, layout: AnyLayout | Swizzle | CoordSwizzle) -> IntTuple:
+def crd2idx(crd: IntTupleLike, layout: AnyLayout | Swizzle | CoordSwizzle) -> IntTuple:
     """Return where a coordinate lives: an index, or a coordinate if the strides are basis elements.
 
     One integer may stand for a nested mode, or for the whole layout. `None` counts as 0.
@@ -69,7 +70,7 @@ def crd2idx(crd: IntTuple, layout: AnyLayout | Swizzle | CoordSwizzle) -> IntTup
     return total(_terms(crd.as_tuple() if isinstance(crd, Basis) else crd, require_layout(layout, "crd2idx")))
 
 
-def apply_swizzle(ptr: IntTuple, swizzle: Swizzle | CoordSwizzle) -> IntTuple:
+def apply_swizzle(ptr: IntTupleLike, swizzle: Swizzle | CoordSwizzle) -> IntTuple:
     """Return the swizzled index, or for a `CoordSwizzle` the swizzled coordinate.
 
     >>> apply_swizzle(64, Swizzle(3, 3, 3))
@@ -81,7 +82,7 @@ def apply_swizzle(ptr: IntTuple, swizzle: Swizzle | CoordSwizzle) -> IntTuple:
 
 
 @memoised
-def idx2crd(index: IntTuple, layout: Layout) -> IntTuple:
+def idx2crd(index: IntTupleLike, layout: Layout) -> IntTuple:
     """Return the coordinate that a compact layout maps to `index`, nested as the shape is.
 
     >>> idx2crd(19, Layout((4, 8), (8, 1)))
@@ -90,7 +91,7 @@ def idx2crd(index: IntTuple, layout: Layout) -> IntTuple:
     layout = require_layout(layout, "idx2crd")
     index = make_int_tuple(index)
 
-    def entry(position: IntTuple, extent: Integer, stride: Any) -> Integer:
+    def entry(position: IntTupleLike, extent: Integer, stride: Integer | Basis) -> Integer:
         if extent == 1 or stride == 0:
             return 0
         if isinstance(stride, Basis):
@@ -105,11 +106,11 @@ def idx2crd(index: IntTuple, layout: Layout) -> IntTuple:
     return unflatten((entry(position, *leaf) for position, leaf in zip(positions, leaves, strict=True)), layout.shape)
 
 
-def _linear(coord: IntTuple, shape: IntTuple) -> Integer:
+def _linear(coord: IntTupleLike, shape: IntTupleLike) -> Integer:
     return integers.add(*map(integers.mul, flatten(coord), column_major_strides(shape)))
 
 
-def get_flat_coord(index: IntTuple, layout: Layout) -> IntTuple:
+def get_flat_coord(index: IntTupleLike, layout: Layout) -> IntTuple:
     """Like `idx2crd`, with one integer for each top-level mode.
 
     >>> get_flat_coord(13, Layout(((2, 2), 8), ((16, 8), 1)))
@@ -119,7 +120,7 @@ def get_flat_coord(index: IntTuple, layout: Layout) -> IntTuple:
     return tuple(map(_linear, coord, layout.shape)) if isinstance(coord, tuple) else coord
 
 
-def get_1d_coord(index: IntTuple, layout: Layout) -> Integer:
+def get_1d_coord(index: IntTupleLike, layout: Layout) -> Integer:
     """Like `idx2crd`, with one integer for the whole layout.
 
     >>> get_1d_coord(19, Layout((4, 8), (8, 1)))
@@ -129,7 +130,7 @@ def get_1d_coord(index: IntTuple, layout: Layout) -> Integer:
 
 
 @memoised
-def slice_and_offset(layout: L, coord: IntTuple) -> tuple[L, IntTuple]:
+def slice_and_offset(layout: L, coord: IntTupleLike) -> tuple[L, IntTuple]:
     """Return the modes where `coord` holds `None`, and the offset at which the other entries place them.
 
     A composed layout keeps the offset inside, so 0 is returned beside it.
@@ -139,12 +140,15 @@ def slice_and_offset(layout: L, coord: IntTuple) -> tuple[L, IntTuple]:
     """
     if isinstance(layout, ComposedLayout):
         outer, offset = slice_and_offset(layout.outer, coord)
-        composed: Any = ComposedLayout(layout.inner, total((layout.offset, offset)), outer)
-        return composed, 0
+        return cast("L", ComposedLayout(layout.inner, total((layout.offset, offset)), outer)), 0
     return filter_modes(require_layout(layout, "slice_and_offset"), coord, marked=True), crd2idx(coord, layout)
 
 
-def slice(src: Any, coord: IntTuple) -> Any:
+@overload
+def slice(src: L, coord: IntTupleLike) -> L: ...
+@overload
+def slice(src: IntTupleLike, coord: IntTupleLike) -> IntTuple: ...
+def slice(src: IntTupleLike | AnyLayout, coord: IntTupleLike) -> Any:
     """Keep the modes where `coord` holds `None`. A single mode is returned bare.
 
     >>> slice(Layout((4, (2, 3), 5), (1, (4, 8), 24)), (None, (1, None), 2))

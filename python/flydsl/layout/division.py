@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from . import integers
 from .algebra import by_mode, complement, composition
 from .construct import make_ordered_layout
 from .coordinates import cosize
-from .integers import Dynamic, LayoutError
-from .inttuple import IntTuple, ceil_div, format_int_tuple, int_tuple_product_each, make_int_tuple, wrap
+from .integers import LayoutError
+from .inttuple import IntTupleLike, ceil_div, format_int_tuple, int_tuple_product_each, make_int_tuple, wrap
 from .modes import append, rank, size
-from .values import UNIT, L, Layout, Tile, as_tiler, concat, memoised, normal_form, on_outermost, require_layout
+from .values import UNIT, L, Layout, Tiler, as_tiler, concat, memoised, normal_form, on_outermost, require_layout
 
-Tiler = Layout | Tile | tuple[Any, ...] | int | Dynamic
 _Split = Callable[[Layout, Layout], Layout]
-_Arrangement = Callable[[Layout, Any], Layout]
+_Arrangement = Callable[[Layout, Tiler], Layout]
 
 
 def _divide(layout: Layout, tile: Layout) -> Layout:
@@ -28,7 +26,7 @@ def _repeat(layout: Layout, pattern: Layout) -> Layout:
     return concat((normal_form(layout), composition(places, pattern)))
 
 
-def _split_modes(split: _Split, layout: Layout, tiler: Any) -> Layout:
+def _split_modes(split: _Split, layout: Layout, tiler: Tiler) -> Layout:
     """Turn each mode that the tiler reaches into a pair of modes."""
     if tiler is None:
         return layout
@@ -37,11 +35,11 @@ def _split_modes(split: _Split, layout: Layout, tiler: Any) -> Layout:
     return split(layout, tiler if isinstance(tiler, Layout) else Layout(tiler, 1))
 
 
-def _logical(pairs: Layout, tiler: Any) -> Layout:
+def _logical(pairs: Layout, tiler: Tiler) -> Layout:
     return pairs
 
 
-def _zipped(pairs: Layout, tiler: Any) -> Layout:
+def _zipped(pairs: Layout, tiler: Tiler) -> Layout:
     """Gather the first of each pair in one mode, and everything else in another."""
     if not isinstance(tiler, tuple):
         if rank(pairs) != 2:
@@ -55,12 +53,12 @@ def _zipped(pairs: Layout, tiler: Any) -> Layout:
     return concat((concat(firsts), concat(seconds + modes[len(tiler) :])))
 
 
-def _tiled(pairs: Layout, tiler: Any) -> Layout:
+def _tiled(pairs: Layout, tiler: Tiler) -> Layout:
     first, second = _zipped(pairs, tiler).modes
     return concat((first, *second.modes))
 
 
-def _flat(pairs: Layout, tiler: Any) -> Layout:
+def _flat(pairs: Layout, tiler: Tiler) -> Layout:
     first, second = _zipped(pairs, tiler).modes
     return concat((*first.modes, *second.modes))
 
@@ -188,7 +186,7 @@ def raked_product(layout: L, tiler: Layout) -> L:
 
 
 @memoised
-def tile_to_shape(block: L, trg_shape: IntTuple, ord_shape: IntTuple) -> L:
+def tile_to_shape(block: L, trg_shape: IntTupleLike, ord_shape: IntTupleLike) -> L:
     """Repeat `block` until it covers `trg_shape`, laying the blocks out in the order `ord_shape`.
 
     >>> tile_to_shape(Layout((2, 4), (4, 1)), (6, 8), (1, 0))

@@ -6,11 +6,18 @@ from collections import defaultdict
 from colorsys import hls_to_rgb
 from dataclasses import dataclass
 from html import escape
-from typing import Any
+from typing import cast
 
 from .coordinates import coprofile, crd2idx
 from .integers import LayoutError
-from .inttuple import IntTuple, format_int_tuple, int_tuple_add, int_tuple_product_each, make_int_tuple, wrap
+from .inttuple import (
+    IntTupleLike,
+    format_int_tuple,
+    int_tuple_add,
+    int_tuple_product_each,
+    make_int_tuple,
+    wrap,
+)
 from .modes import rank, size
 from .values import AnyLayout, Tile, is_static, outermost
 
@@ -66,11 +73,11 @@ def _svg(title: str, grid: list[list[_Cell]]) -> str:
     return "\n".join([*parts, "</svg>", ""])
 
 
-def _rows_and_columns(shape: IntTuple, whole: object) -> tuple[int, int]:
+def _rows_and_columns(shape: IntTupleLike, whole: object) -> tuple[int, int]:
     """Count the rows and the columns. The modes after the first lie side by side, and a lone mode is one row."""
     if not is_static(whole):
         raise LayoutError(f"cannot draw {format_int_tuple(whole)}: it has run-time entries. Draw one tile of it.")
-    count: Any = size(shape)
+    count = cast("int", size(shape))
     if not 0 < count <= MAX_CELLS:
         raise LayoutError(
             f"cannot draw {format_int_tuple(whole)}: it has {count} elements. Draw a part with 1 to {MAX_CELLS}."
@@ -99,7 +106,7 @@ def draw(layout: AnyLayout) -> str:
     return _svg(str(layout), [[cell(m, n) for n in range(columns)] for m in range(rows)])
 
 
-def draw_tv(layout_tv: AnyLayout, tile_shape: IntTuple | Tile) -> str:
+def draw_tv(layout_tv: AnyLayout, tile_shape: IntTupleLike | Tile) -> str:
     """Return an SVG table of the thread and the value that hold each element of a tile. A thread has one colour.
 
     An element with several holders shows the first and a `+`, and its tooltip lists them all.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from math import gcd
-from typing import Any, NoReturn, Protocol, TypeAlias, cast
+from typing import Any, NoReturn, Protocol, TypeAlias, TypeGuard, cast
 
 
 class LayoutError(ValueError):
@@ -23,7 +23,7 @@ class Arithmetic(Protocol):
     At least one operand is a `Dynamic`. An operand may be narrower than `width`, and is then sign-extended.
     """
 
-    def apply(self, op: str, width: int, *operands: int | Dynamic) -> Any:
+    def apply(self, op: str, width: int, *operands: int | Dynamic) -> object:
         """Return the payload of the `width`-bit result."""
 
 
@@ -74,7 +74,7 @@ class Dynamic:
 Integer: TypeAlias = "int | Dynamic"
 
 
-def is_integer(value: object) -> bool:
+def is_integer(value: object) -> TypeGuard[Integer]:
     """Tell whether `value` is a known or a run-time integer."""
     return isinstance(value, (int, Dynamic))
 

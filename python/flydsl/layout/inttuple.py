@@ -6,13 +6,28 @@ import operator
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, TypeAlias
+from typing import Any, Protocol, SupportsIndex, TypeAlias, TypeVar
 
 from . import integers
 from .integers import Dynamic, Integer, LayoutError, is_integer
 
-# A leaf, or a tuple of int tuples. Functions that walk one check its structure as they go.
+_T_co = TypeVar("_T_co", covariant=True)
+
+
+class ListOf(Protocol[_T_co]):
+    """A list that is only read. Unlike `list`, it is covariant; and unlike `Sequence`, no string is one."""
+
+    def __iter__(self) -> Iterator[_T_co]: ...
+
+    def reverse(self) -> None:
+        """Only a list has this."""
+
+
+Leaf: TypeAlias = "Integer | Basis | None"
+IntTupleLike: TypeAlias = "Leaf | SupportsIndex | tuple[IntTupleLike, ...] | ListOf[IntTupleLike]"
+"""What is taken as an int tuple: a leaf, or nested tuples or lists of leaves."""
 IntTuple: TypeAlias = Any
+"""An int tuple as a result. Only its value tells how it is nested, so a type checker takes it for anything."""
 
 _ONE: Integer = 1  # the empty product
 
@@ -57,7 +72,7 @@ def E(*mode: int) -> Basis:
     return Basis(1, mode)
 
 
-def make_int_tuple(elems: Any) -> IntTuple:
+def make_int_tuple(elems: IntTupleLike) -> IntTuple:
     """Check an int tuple, turning lists into tuples and integer-like objects into ints.
 
     >>> make_int_tuple([4, (True, None)])
@@ -75,7 +90,7 @@ def make_int_tuple(elems: Any) -> IntTuple:
         ) from None
 
 
-def make_shape(*shape: Any) -> IntTuple:
+def make_shape(*shape: IntTupleLike) -> IntTuple:
     """Return the arguments as an int tuple. `make_stride` and `make_coord` are the same function.
 
     >>> make_shape(4, [2, 3])
@@ -87,7 +102,7 @@ def make_shape(*shape: Any) -> IntTuple:
 make_stride = make_coord = make_shape
 
 
-def format_int_tuple(value: Any) -> str:
+def format_int_tuple(value: object) -> str:
     """Return the text of an int tuple.
 
     >>> format_int_tuple((4, (None, E(1)), (2,)))
@@ -98,18 +113,18 @@ def format_int_tuple(value: Any) -> str:
     return "*" if value is None else str(value)
 
 
-def wrap(value: IntTuple) -> tuple[IntTuple, ...]:
+def wrap(value: object) -> tuple[IntTuple, ...]:
     """Return the modes of an int tuple. A leaf is its own only mode."""
     return value if isinstance(value, tuple) else (value,)
 
 
-def unwrap(modes: Iterable[IntTuple]) -> IntTuple:
+def unwrap(modes: Iterable[IntTupleLike]) -> IntTuple:
     """Return the modes as a tuple, or the mode itself if there is just one."""
     result = tuple(modes)
     return result[0] if len(result) == 1 else result
 
 
-def flatten(value: IntTuple) -> tuple[Any, ...]:
+def flatten(value: object) -> tuple[Any, ...]:
     """Return the leaves from left to right.
 
     >>> flatten((4, (2, (3,))))
@@ -126,7 +141,7 @@ def flatten(value: IntTuple) -> tuple[Any, ...]:
     return tuple(leaves)
 
 
-def unflatten(leaves: Iterable[Any], like: IntTuple) -> IntTuple:
+def unflatten(leaves: Iterable[object], like: IntTupleLike) -> IntTuple:
     """Nest `leaves` as `like` is nested.
 
     >>> unflatten([1, 2, 3], like=(0, (0, 0)))
@@ -136,12 +151,12 @@ def unflatten(leaves: Iterable[Any], like: IntTuple) -> IntTuple:
     return map_leaves(lambda _: next(remaining), like)
 
 
-def map_leaves(function: Callable[[Any], Any], value: IntTuple) -> IntTuple:
+def map_leaves(function: Callable[[Any], object], value: object) -> IntTuple:
     """Replace each leaf, from left to right, with `function(leaf)`."""
     return tuple([map_leaves(function, mode) for mode in value]) if isinstance(value, tuple) else function(value)
 
 
-def get_leaves(input: IntTuple, dynamic_only: bool = False) -> tuple[Any, ...]:
+def get_leaves(input: IntTupleLike, dynamic_only: bool = False) -> tuple[Any, ...]:
     """Return the leaves, or only those that are computed at run time.
 
     >>> get_leaves((4, (2, 3))), get_leaves((4, (2, 3)), dynamic_only=True)
@@ -150,12 +165,12 @@ def get_leaves(input: IntTuple, dynamic_only: bool = False) -> tuple[Any, ...]:
     return tuple(leaf for leaf in flatten(input) if not dynamic_only or is_dynamic_leaf(leaf))
 
 
-def is_dynamic_leaf(leaf: Any) -> bool:
+def is_dynamic_leaf(leaf: object) -> bool:
     """Tell whether a leaf's value is computed at run time."""
     return isinstance(leaf.value if isinstance(leaf, Basis) else leaf, Dynamic)
 
 
-def get_scalar(int_tuple: IntTuple) -> Integer:
+def get_scalar(int_tuple: IntTupleLike) -> Integer:
     """Return the one integer that an int tuple holds.
 
     >>> get_scalar(((7,),))
@@ -167,7 +182,7 @@ def get_scalar(int_tuple: IntTuple) -> Integer:
     return leaves[0]
 
 
-def has_none(int_tuple: IntTuple) -> bool:
+def has_none(int_tuple: IntTupleLike) -> bool:
     """Tell whether a coordinate marks a slice.
 
     >>> has_none((1, (None, 2)))
@@ -176,20 +191,20 @@ def has_none(int_tuple: IntTuple) -> bool:
     return any(leaf is None for leaf in flatten(int_tuple))
 
 
-def congruent(a: IntTuple, b: IntTuple) -> bool:
+def congruent(a: IntTupleLike, b: IntTupleLike) -> bool:
     """Tell whether two int tuples are nested alike."""
     if isinstance(a, tuple) and isinstance(b, tuple):
         return len(a) == len(b) and all(map(congruent, a, b))
     return not isinstance(a, tuple) and not isinstance(b, tuple)
 
 
-def match(profile: IntTuple, value: IntTuple, role: str, whole: object) -> Iterator[tuple[Any, IntTuple]]:
+def match(profile: IntTupleLike, value: IntTupleLike, role: str, whole: object) -> Iterator[tuple[Any, IntTuple]]:
     """Pair each leaf of `profile` with the part of `value` that it stands for.
 
     `profile` must be nested as `value` is, but may stop early. An error calls it the `role` of `whole`.
     """
 
-    def walk(part: IntTuple, target: IntTuple) -> Iterator[tuple[Any, IntTuple]]:
+    def walk(part: IntTupleLike, target: IntTupleLike) -> Iterator[tuple[Any, IntTuple]]:
         if not isinstance(part, tuple):
             yield part, target
         elif isinstance(target, tuple) and len(part) == len(target):
@@ -206,19 +221,19 @@ def match(profile: IntTuple, value: IntTuple, role: str, whole: object) -> Itera
     return walk(profile, value)
 
 
-def as_integer(leaf: Any) -> Integer:
+def as_integer(leaf: object) -> Integer:
     """Return `leaf`, which must be a known or a run-time integer."""
     if not is_integer(leaf):
         raise LayoutError(f"{format_int_tuple(leaf)} stands where an integer is needed. Use an integer there.")
     return leaf
 
 
-def scale(stride: Any, factor: Integer) -> Any:
+def scale(stride: IntTupleLike, factor: Integer) -> Integer | Basis:
     """Multiply a stride, which is an integer or a basis element, by an integer."""
     return stride * factor if isinstance(stride, Basis) else integers.mul(as_integer(stride), factor)
 
 
-def total(terms: Iterable[IntTuple]) -> IntTuple:
+def total(terms: Iterable[IntTupleLike]) -> IntTuple:
     """Sum integers, or sum coordinates axis by axis. A term that lacks an axis adds nothing to it."""
     present = [term for term in terms if term != 0]
     if len(present) == 1:
@@ -229,7 +244,7 @@ def total(terms: Iterable[IntTuple]) -> IntTuple:
     return tuple(total(row[axis] for row in rows if axis < len(row)) for axis in range(max(map(len, rows))))
 
 
-def int_tuple_add(lhs: IntTuple, rhs: IntTuple) -> IntTuple:
+def int_tuple_add(lhs: IntTupleLike, rhs: IntTupleLike) -> IntTuple:
     """Add mode by mode. The shorter operand is padded with zeros.
 
     >>> int_tuple_add((1, 2), (10, 20, 30))
@@ -238,7 +253,7 @@ def int_tuple_add(lhs: IntTuple, rhs: IntTuple) -> IntTuple:
     return total((lhs, rhs))
 
 
-def _by_mode(leaf_op: Callable[[Any, Any], Any], lhs: IntTuple, rhs: IntTuple) -> IntTuple:
+def _by_mode(leaf_op: Callable[[IntTupleLike, IntTupleLike], Leaf], lhs: IntTupleLike, rhs: IntTupleLike) -> IntTuple:
     """Apply `leaf_op` mode by mode. The modes of `lhs` beyond the rank of `rhs` stay as they are."""
     if not isinstance(lhs, tuple) and not isinstance(rhs, tuple):
         return leaf_op(lhs, rhs)
@@ -247,7 +262,7 @@ def _by_mode(leaf_op: Callable[[Any, Any], Any], lhs: IntTuple, rhs: IntTuple) -
     return tuple(_by_mode(leaf_op, a, b) for a, b in zip(left, right, strict=False)) + left[len(right) :]
 
 
-def _require_rank(lhs: tuple[IntTuple, ...], rhs: tuple[IntTuple, ...]) -> None:
+def _require_rank(lhs: tuple[IntTupleLike, ...], rhs: tuple[IntTupleLike, ...]) -> None:
     if len(rhs) > len(lhs):
         raise LayoutError(
             f"{format_int_tuple(rhs)} has rank {len(rhs)}, but {format_int_tuple(lhs)} has only rank {len(lhs)}. "
@@ -255,11 +270,11 @@ def _require_rank(lhs: tuple[IntTuple, ...], rhs: tuple[IntTuple, ...]) -> None:
         )
 
 
-def _on_integers(op: Callable[[Integer, Integer], Integer]) -> Callable[[Any, Any], Integer]:
+def _on_integers(op: Callable[[Integer, Integer], Integer]) -> Callable[[object, object], Integer]:
     return lambda a, b: op(as_integer(a), as_integer(b))
 
 
-def int_tuple_sub(lhs: IntTuple, rhs: IntTuple) -> IntTuple:
+def int_tuple_sub(lhs: IntTupleLike, rhs: IntTupleLike) -> IntTuple:
     """Subtract mode by mode. Modes that `rhs` lacks stay as they are, here and in `mul`, `div` and `mod`.
 
     >>> int_tuple_sub((4, 8, 3), (1, 2))
@@ -268,7 +283,7 @@ def int_tuple_sub(lhs: IntTuple, rhs: IntTuple) -> IntTuple:
     return _by_mode(_on_integers(integers.sub), lhs, rhs)
 
 
-def int_tuple_mul(lhs: IntTuple, rhs: IntTuple) -> IntTuple:
+def int_tuple_mul(lhs: IntTupleLike, rhs: IntTupleLike) -> IntTuple:
     """Multiply mode by mode.
 
     >>> int_tuple_mul((4, E(1)), (2, 3))
@@ -277,7 +292,7 @@ def int_tuple_mul(lhs: IntTuple, rhs: IntTuple) -> IntTuple:
     return _by_mode(lambda a, b: scale(b, as_integer(a)) if isinstance(b, Basis) else scale(a, as_integer(b)), lhs, rhs)
 
 
-def int_tuple_div(lhs: IntTuple, rhs: IntTuple) -> IntTuple:
+def int_tuple_div(lhs: IntTupleLike, rhs: IntTupleLike) -> IntTuple:
     """Divide mode by mode, rounding towards zero.
 
     >>> int_tuple_div((5, 8), (2, 4))
@@ -286,7 +301,7 @@ def int_tuple_div(lhs: IntTuple, rhs: IntTuple) -> IntTuple:
     return _by_mode(_on_integers(integers.div), lhs, rhs)
 
 
-def int_tuple_mod(lhs: IntTuple, rhs: IntTuple) -> IntTuple:
+def int_tuple_mod(lhs: IntTupleLike, rhs: IntTupleLike) -> IntTuple:
     """Return the remainders of `int_tuple_div`.
 
     >>> int_tuple_mod((5, 8), (2, 4))
@@ -295,7 +310,7 @@ def int_tuple_mod(lhs: IntTuple, rhs: IntTuple) -> IntTuple:
     return _by_mode(_on_integers(integers.mod), lhs, rhs)
 
 
-def int_tuple_product(int_tuple: IntTuple) -> Integer:
+def int_tuple_product(int_tuple: IntTupleLike) -> Integer:
     """Multiply all the leaves.
 
     >>> int_tuple_product((4, (2, 3)))
@@ -305,7 +320,7 @@ def int_tuple_product(int_tuple: IntTuple) -> Integer:
     return reduce(integers.mul, leaves, _ONE)
 
 
-def int_tuple_product_each(int_tuple: IntTuple) -> IntTuple:
+def int_tuple_product_each(int_tuple: IntTupleLike) -> IntTuple:
     """Multiply the leaves of each mode.
 
     >>> int_tuple_product_each((4, (2, 3)))
@@ -314,7 +329,7 @@ def int_tuple_product_each(int_tuple: IntTuple) -> IntTuple:
     return tuple(map(int_tuple_product, int_tuple)) if isinstance(int_tuple, tuple) else as_integer(int_tuple)
 
 
-def int_tuple_product_like(lhs: IntTuple, rhs: IntTuple) -> IntTuple:
+def int_tuple_product_like(lhs: IntTupleLike, rhs: IntTupleLike) -> IntTuple:
     """Multiply leaves of `lhs` until it is nested as `rhs` is.
 
     >>> int_tuple_product_like(((2, 3), (4, (5, 2))), (1, (1, 1)))
@@ -323,7 +338,7 @@ def int_tuple_product_like(lhs: IntTuple, rhs: IntTuple) -> IntTuple:
     return unflatten([int_tuple_product(part) for _, part in match(rhs, lhs, "profile", lhs)], rhs)
 
 
-def _divide_shape(leaf_op: Callable[[Integer, Integer], Integer], lhs: IntTuple, rhs: IntTuple) -> IntTuple:
+def _divide_shape(leaf_op: Callable[[Integer, Integer], Integer], lhs: IntTupleLike, rhs: IntTupleLike) -> IntTuple:
     """Divide mode by mode, or spend a single divisor on the modes from left to right."""
     if not isinstance(lhs, tuple):
         return leaf_op(as_integer(lhs), int_tuple_product(rhs))
@@ -337,7 +352,7 @@ def _divide_shape(leaf_op: Callable[[Integer, Integer], Integer], lhs: IntTuple,
     return unflatten(quotients, lhs)
 
 
-def ceil_div(lhs: IntTuple, rhs: IntTuple) -> IntTuple:
+def ceil_div(lhs: IntTupleLike, rhs: IntTupleLike) -> IntTuple:
     """Count the tiles of shape `rhs` that cover the shape `lhs`. One integer is spent from left to right.
 
     >>> ceil_div((5, 7), (2, 3)), ceil_div((4, 8), 8)
@@ -346,7 +361,7 @@ def ceil_div(lhs: IntTuple, rhs: IntTuple) -> IntTuple:
     return _divide_shape(integers.div_up, lhs, rhs)
 
 
-def shape_div(lhs: IntTuple, rhs: IntTuple) -> IntTuple:
+def shape_div(lhs: IntTupleLike, rhs: IntTupleLike) -> IntTuple:
     """Like `ceil_div`, where of each pair of extents one must divide the other.
 
     >>> shape_div((4, 8), 8)
@@ -369,7 +384,7 @@ def _all(conditions: Iterable[Integer]) -> bool | Dynamic:
     return bool(result) if isinstance(result, int) else result
 
 
-def elem_less(lhs: IntTuple, rhs: IntTuple) -> bool | Dynamic:
+def elem_less(lhs: IntTupleLike, rhs: IntTupleLike) -> bool | Dynamic:
     """Tell whether each entry of `lhs` is below the entry of `rhs`: whether a coordinate lies inside a shape.
 
     >>> elem_less((3, 7), (4, 8)), elem_less((3, 8), (4, 8))
@@ -381,7 +396,7 @@ def elem_less(lhs: IntTuple, rhs: IntTuple) -> bool | Dynamic:
     return len(wrap(lhs)) <= len(wrap(rhs)) and _all(map(elem_less, wrap(lhs), wrap(rhs)))
 
 
-def equal(lhs: IntTuple, rhs: IntTuple) -> bool | Dynamic:
+def equal(lhs: IntTupleLike, rhs: IntTupleLike) -> bool | Dynamic:
     """Tell whether two int tuples have the same nesting and the same values.
 
     >>> equal((1, (2, 3)), (1, (2, 3))), equal((1, (2, 3)), (1, 2, 3))

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias, overload
 
 from .integers import Integer, LayoutError
-from .inttuple import IntTuple, format_int_tuple, int_tuple_product, make_int_tuple, match, unwrap, wrap
-from .values import UNIT, ComposedLayout, Layout, Tile, on_outermost, require_layout
+from .inttuple import IntTuple, IntTupleLike, format_int_tuple, int_tuple_product, make_int_tuple, match, unwrap, wrap
+from .values import UNIT, AnyLayout, ComposedLayout, L, Layout, Tile, on_outermost, require_layout
+
+Shaped: TypeAlias = "IntTupleLike | AnyLayout | Tile"
+"""Whatever has modes."""
 
 
-def _profile(value: Any) -> IntTuple:
+def _profile(value: Shaped) -> IntTuple:
     if isinstance(value, (Layout, ComposedLayout)):
         return value.shape
     return value.modes if isinstance(value, Tile) else make_int_tuple(value)
 
 
-def rank(int_or_tuple: Any) -> int:
+def rank(int_or_tuple: Shaped) -> int:
     """Count the top-level modes.
 
     >>> rank(4), rank((4, (2, 3)))
@@ -25,7 +28,7 @@ def rank(int_or_tuple: Any) -> int:
     return len(wrap(_profile(int_or_tuple)))
 
 
-def depth(int_or_tuple: Any) -> int:
+def depth(int_or_tuple: Shaped) -> int:
     """Count the levels of nesting.
 
     >>> depth(4), depth((4, (2, 3)))
@@ -39,7 +42,7 @@ def depth(int_or_tuple: Any) -> int:
     )
 
 
-def size(int_tuple: Any) -> Integer:
+def size(int_tuple: Shaped) -> Integer:
     """Count the coordinates of a shape or a layout.
 
     >>> size(Layout((4, (2, 3)), (1, (8, 100))))
@@ -48,14 +51,16 @@ def size(int_tuple: Any) -> Integer:
     return int_tuple_product(_profile(int_tuple))
 
 
-def _rearrange(value: Any, operation: str, function: Callable[[IntTuple], IntTuple]) -> Any:
+def _rearrange(
+    value: IntTupleLike | AnyLayout, operation: str, function: Callable[[IntTupleLike], IntTupleLike]
+) -> Any:
     """Apply `function` to an int tuple, or to both the shape and the stride of a layout."""
     if isinstance(value, (Layout, ComposedLayout)):
         return on_outermost(value, operation, lambda plain: Layout(function(plain.shape), function(plain.stride)))
     return function(make_int_tuple(value))
 
 
-def _mode(value: IntTuple, index: Any) -> IntTuple:
+def _mode(value: IntTupleLike, index: object) -> IntTuple:
     modes = wrap(value)
     if not isinstance(index, int) or not 0 <= index < len(modes):
         raise LayoutError(
@@ -65,7 +70,7 @@ def _mode(value: IntTuple, index: Any) -> IntTuple:
     return modes[index]
 
 
-def _span(value: IntTuple, begin: int, end: int) -> tuple[int, int]:
+def _span(value: IntTupleLike, begin: int, end: int) -> tuple[int, int]:
     count = len(wrap(value))
     stop = count if end == -1 else end
     if not (isinstance(begin, int) and isinstance(stop, int) and 0 <= begin <= stop <= count):
@@ -76,14 +81,18 @@ def _span(value: IntTuple, begin: int, end: int) -> tuple[int, int]:
     return begin, stop
 
 
-def get(int_tuple: Any, mode: int | Sequence[int]) -> Any:
+@overload
+def get(int_tuple: L, mode: int | Sequence[int]) -> L: ...
+@overload
+def get(int_tuple: IntTupleLike, mode: int | Sequence[int]) -> IntTuple: ...
+def get(int_tuple: IntTupleLike | AnyLayout, mode: int | Sequence[int]) -> Any:
     """Return one mode. A sequence of mode numbers descends into nested modes. `get_` is the same function.
 
     >>> get((4, (2, 3)), [1, 0]), get(Layout((4, (2, 3)), (1, (4, 8))), 1)
     (2, (2,3):(4,8))
     """
 
-    def descend(value: IntTuple) -> IntTuple:
+    def descend(value: IntTupleLike) -> IntTuple:
         for index in wrap(make_int_tuple(mode)):
             value = _mode(value, index)
         return value
@@ -94,7 +103,11 @@ def get(int_tuple: Any, mode: int | Sequence[int]) -> Any:
 get_ = get
 
 
-def select(int_tuple: Any, indices: Sequence[int]) -> Any:
+@overload
+def select(int_tuple: L, indices: Sequence[int]) -> L: ...
+@overload
+def select(int_tuple: IntTupleLike, indices: Sequence[int]) -> IntTuple: ...
+def select(int_tuple: IntTupleLike | AnyLayout, indices: Sequence[int]) -> Any:
     """Return the listed modes, in that order. A single mode is returned bare.
 
     >>> select((4, (2, 3), 5), [2, 0])
@@ -104,7 +117,11 @@ def select(int_tuple: Any, indices: Sequence[int]) -> Any:
     return _rearrange(int_tuple, "select", lambda value: unwrap(_mode(value, index) for index in chosen))
 
 
-def take(int_tuple: Any, begin: int, end: int) -> Any:
+@overload
+def take(int_tuple: L, begin: int, end: int) -> L: ...
+@overload
+def take(int_tuple: IntTupleLike, begin: int, end: int) -> IntTuple: ...
+def take(int_tuple: IntTupleLike | AnyLayout, begin: int, end: int) -> Any:
     """Return the modes from `begin` up to `end`, where -1 stands for the rank. A single mode is returned bare.
 
     >>> take((4, 2, 3, 5), 1, 3)
@@ -113,14 +130,18 @@ def take(int_tuple: Any, begin: int, end: int) -> Any:
     return select(int_tuple, range(*_span(_profile(int_tuple), begin, end)))
 
 
-def group(int_tuple: Any, begin: int, end: int) -> Any:
+@overload
+def group(int_tuple: L, begin: int, end: int) -> L: ...
+@overload
+def group(int_tuple: IntTupleLike, begin: int, end: int) -> IntTuple: ...
+def group(int_tuple: IntTupleLike | AnyLayout, begin: int, end: int) -> Any:
     """Nest the modes from `begin` up to `end` as one mode, where -1 stands for the rank.
 
     >>> group((4, 2, 3, 5), 1, 3)
     (4, (2, 3), 5)
     """
 
-    def nest(value: IntTuple) -> IntTuple:
+    def nest(value: IntTupleLike) -> IntTuple:
         start, stop = _span(value, begin, end)
         if start == stop or not isinstance(value, tuple):
             return value
@@ -129,7 +150,7 @@ def group(int_tuple: Any, begin: int, end: int) -> Any:
     return _rearrange(int_tuple, "group", nest)
 
 
-def _extend(base: Any, elem: Any, n: int | None, operation: str) -> Any:
+def _extend(base: IntTupleLike | AnyLayout, elem: IntTupleLike | Layout, n: int | None, operation: str) -> Any:
     if n is not None and (not isinstance(n, int) or n < rank(base)):
         raise LayoutError(
             f"cannot {operation} up to rank {n}: {format_int_tuple(base)} has rank {rank(base)}. "
@@ -137,7 +158,7 @@ def _extend(base: Any, elem: Any, n: int | None, operation: str) -> Any:
         )
     count = 1 if n is None else n - rank(base)
 
-    def join(old: IntTuple, new: IntTuple) -> IntTuple:
+    def join(old: IntTupleLike, new: IntTupleLike) -> IntTuple:
         return wrap(old) + (new,) * count if operation == "append" else (new,) * count + wrap(old)
 
     if isinstance(base, (Layout, ComposedLayout)):
@@ -148,7 +169,11 @@ def _extend(base: Any, elem: Any, n: int | None, operation: str) -> Any:
     return join(make_int_tuple(base), make_int_tuple(elem))
 
 
-def append(base: Any, elem: Any, *, n: int | None = None) -> Any:
+@overload
+def append(base: L, elem: Layout, *, n: int | None = None) -> L: ...
+@overload
+def append(base: IntTupleLike, elem: IntTupleLike, *, n: int | None = None) -> IntTuple: ...
+def append(base: IntTupleLike | AnyLayout, elem: IntTupleLike | Layout, *, n: int | None = None) -> Any:
     """Add `elem` as a last mode: once, or until the rank is `n`.
 
     >>> append(Layout(4, 1), Layout(1, 0), n=3)
@@ -157,7 +182,11 @@ def append(base: Any, elem: Any, *, n: int | None = None) -> Any:
     return _extend(base, elem, n, "append")
 
 
-def prepend(base: Any, elem: Any, *, n: int | None = None) -> Any:
+@overload
+def prepend(base: L, elem: Layout, *, n: int | None = None) -> L: ...
+@overload
+def prepend(base: IntTupleLike, elem: IntTupleLike, *, n: int | None = None) -> IntTuple: ...
+def prepend(base: IntTupleLike | AnyLayout, elem: IntTupleLike | Layout, *, n: int | None = None) -> Any:
     """Add `elem` as a first mode: once, or until the rank is `n`.
 
     >>> prepend((4, 8), 2)
@@ -166,11 +195,11 @@ def prepend(base: Any, elem: Any, *, n: int | None = None) -> Any:
     return _extend(base, elem, n, "prepend")
 
 
-def filter_modes(src: Any, coord: IntTuple, *, marked: bool) -> Any:
+def filter_modes(src: IntTupleLike | AnyLayout, coord: IntTupleLike, *, marked: bool) -> Any:
     """Keep the modes where `coord` holds `None` if `marked`, else the others. With none, a layout becomes `1:0`."""
     coord = make_int_tuple(coord)
 
-    def keep(value: IntTuple) -> IntTuple:
+    def keep(value: IntTupleLike) -> IntTuple:
         kept = tuple(part for entry, part in match(coord, value, "coordinate", src) if (entry is None) == marked)
         while isinstance(coord, tuple) and len(kept) == 1 and isinstance(kept[0], tuple):
             kept = kept[0]
@@ -182,7 +211,11 @@ def filter_modes(src: Any, coord: IntTuple, *, marked: bool) -> Any:
     return result
 
 
-def dice(src: Any, coord: IntTuple) -> Any:
+@overload
+def dice(src: L, coord: IntTupleLike) -> L: ...
+@overload
+def dice(src: IntTupleLike, coord: IntTupleLike) -> IntTuple: ...
+def dice(src: IntTupleLike | AnyLayout, coord: IntTupleLike) -> Any:
     """Keep the modes where `coord` holds an integer: those that `slice` drops.
 
     >>> dice(Layout((4, (2, 3), 5), (1, (4, 8), 24)), (None, (1, None), 2))

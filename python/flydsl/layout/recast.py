@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from math import gcd
 from typing import Any
 
@@ -11,7 +12,7 @@ from .inttuple import Basis, flatten, unflatten
 from .values import ComposedLayout, L, Layout, Swizzle, memoised, require_layout
 
 
-def _rebuild(layout: Layout, leaves: list[tuple[Any, Any]]) -> Layout:
+def _rebuild(layout: Layout, leaves: Sequence[tuple[Integer, Integer]]) -> Layout:
     return Layout(*(unflatten((leaf[side] for leaf in leaves), layout.shape) for side in (0, 1)))
 
 

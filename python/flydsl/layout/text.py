@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from .integers import Dynamic, LayoutError
 from .inttuple import Basis, IntTuple
@@ -13,6 +13,7 @@ from .values import ComposedLayout, CoordSwizzle, Layout, Swizzle, Tile
 _TOKEN = re.compile(r"-?\d+|\?(?:\{[^}]*\})?|CS<|S<|\S")
 _DYNAMIC = re.compile(r"\?(?:\{\s*(?:i(32|64))?\s*(?:div\s*=\s*(\d+))?\s*\})?")
 
+_T = TypeVar("_T")
 MakeDynamic = Callable[[int, int], Dynamic]
 
 
@@ -35,8 +36,8 @@ class _Reader:
         if not self.accept(token):
             raise self.fail(repr(token) if token else "the end")
 
-    def items(self, item: Callable[[], Any], separator: str, closer: str) -> tuple[Any, ...]:
-        found: list[Any] = []
+    def items(self, item: Callable[[], _T], separator: str, closer: str) -> tuple[_T, ...]:
+        found: list[_T] = []
         while not self.accept(closer):
             if found:
                 self.expect(separator)

@@ -5,16 +5,17 @@ A thread-value (TV) layout maps (thread, value) to the position of an element in
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from .algebra import coalesce, composition, right_inverse
 from .construct import make_fragment_layout_like, make_ordered_layout
 from .coordinates import get_flat_coord, slice_and_offset
 from .division import logical_divide, logical_product, raked_product, tiled_product, zipped_divide
 from .integers import Integer, LayoutError
-from .inttuple import IntTuple, flatten, int_tuple_product_each, make_int_tuple, map_leaves, wrap
+from .inttuple import IntTuple, IntTupleLike, flatten, int_tuple_product_each, make_int_tuple, map_leaves, wrap
 from .modes import append, rank, size, take
 from .recast import join_elements
 from .values import (
@@ -23,6 +24,7 @@ from .values import (
     L,
     Layout,
     Tile,
+    Tiler,
     concat,
     is_static,
     memoised,
@@ -31,6 +33,7 @@ from .values import (
     require_layout,
 )
 
+_T = TypeVar("_T")
 Operand = Literal["A", "B", "C"]
 
 # The two of the axes M, N and K that each operand spans.
@@ -101,7 +104,7 @@ class MmaAtomLayout:
         return {"A": self.tv_layout_a, "B": self.tv_layout_b, "C": self.tv_layout_c}[operand]
 
 
-def _require_known(value: Any, role: str) -> None:
+def _require_known(value: object, role: str) -> None:
     if not is_static(value):
         raise LayoutError(f"the {role} {value} has run-time entries. Build it from known integers.")
 
@@ -114,7 +117,7 @@ def _require_modes(layout: AnyLayout, count: int, role: str) -> None:
         )
 
 
-def _extents(tiler: tuple[Any, ...]) -> tuple[Any, ...]:
+def _extents(tiler: tuple[Tiler, ...]) -> tuple[Any, ...]:
     return tuple(size(map_leaves(size, mode)) for mode in tiler)
 
 
@@ -273,7 +276,7 @@ class TiledMmaLayout:
         return tiled_product(self.atom.thr_layout, self.atom_layout)
 
     @cached_property
-    def _tilers(self) -> tuple[Any, ...]:
+    def _tilers(self) -> tuple[Tiler, ...]:
         axes = zip(self.permutation.modes, self.atom.shape_mnk, self.atom_layout.modes, strict=True)
         return tuple(extent * size(atoms) if tiler is None else tiler for tiler, extent, atoms in axes)
 
@@ -298,7 +301,7 @@ class TiledMmaLayout:
         spread = on_outermost(layout, role, lambda plain: _spread_mma(self, operand, plain))
         return slice_and_offset(spread, ((lane, _pick(atoms, operand)), (None, (None,) * rank(layout))))
 
-    def partition_shape(self, operand: Operand, shape: IntTuple) -> IntTuple:
+    def partition_shape(self, operand: Operand, shape: IntTupleLike) -> IntTuple:
         """Return the shape that `partition` gives a tensor of `shape`."""
         return self.partition(operand, make_ordered_layout(make_int_tuple(shape), 0), 0)[0].shape
 
@@ -316,7 +319,7 @@ class TiledMmaLayout:
         return append(fragment, Layout(stages, size(fragment)) if stages > 1 else UNIT)
 
 
-def _pick(mnk: Any, operand: Operand) -> tuple[Any, ...]:
+def _pick(mnk: Sequence[_T], operand: Operand) -> tuple[_T, ...]:
     if operand not in _AXES:
         raise LayoutError(f"{operand!r} is not an operand of an MMA. Use 'A', 'B' or 'C'.")
     return tuple(mnk[axis] for axis in _AXES[operand])

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, wraps
-from typing import Any, ParamSpec, TypeAlias, TypeVar, cast
+from typing import Any, ParamSpec, SupportsIndex, TypeAlias, TypeVar, cast
 
 from . import integers
 from .integers import Integer, LayoutError, is_integer
 from .inttuple import (
     Basis,
     IntTuple,
+    IntTupleLike,
+    ListOf,
     as_integer,
     congruent,
     flatten,
@@ -70,7 +72,7 @@ class Layout:
         return sum((extent - 1) * abs(stride) for extent, stride in known)
 
     @property
-    def leaves(self) -> list[tuple[Any, Any]]:
+    def leaves(self) -> list[tuple[Integer, Any]]:  # a stride is an integer or a `Basis`, as the caller knows
         """The extent and the stride of each leaf, from left to right."""
         return list(zip(flatten(self.shape), flatten(self.stride), strict=True))
 
@@ -78,7 +80,7 @@ class Layout:
 UNIT = Layout(1, 0)
 
 
-def _of_checked_parts(shape: IntTuple, stride: IntTuple, known: bool) -> Layout:
+def _of_checked_parts(shape: IntTupleLike, stride: IntTupleLike, known: bool) -> Layout:
     """Make a layout from parts of others. Checking them again would take a quarter of the algebra's time."""
     layout = object.__new__(Layout)
     vars(layout).update(shape=shape, stride=stride, is_static=known)
@@ -92,7 +94,7 @@ def concat(modes: Iterable[Layout]) -> Layout:
     return _of_checked_parts(shape, stride, all(part.is_static for part in parts))
 
 
-def from_leaves(leaves: list[tuple[Any, Any]]) -> Layout:
+def from_leaves(leaves: Sequence[tuple[Integer, IntTupleLike]]) -> Layout:
     """Return the flat layout with these extents and strides: a leaf if there is one, and `1:0` if there is none."""
     if len(leaves) > 1:
         return Layout(*zip(*leaves, strict=True))
@@ -177,12 +179,12 @@ class CoordSwizzle:
         row, col = (",".join(map(str, path)) for path in (self.mode_row, self.mode_col))
         return f"CS<{self.mask},{self.base_row},[{row}],{self.base_col},[{col}]>"
 
-    def __call__(self, coord: IntTuple) -> IntTuple:
+    def __call__(self, coord: IntTupleLike) -> IntTuple:
         if self.mask == 0:
             return coord
         coord = coord.as_tuple() if isinstance(coord, Basis) else coord
 
-        def descend(part: IntTuple, path: tuple[int, ...]) -> IntTuple:
+        def descend(part: IntTupleLike, path: tuple[int, ...]) -> IntTuple:
             for mode in path:
                 if not isinstance(part, tuple) or mode >= len(part):
                     raise LayoutError(
@@ -253,7 +255,7 @@ class Tile:
         object.__setattr__(self, "modes", wrap(as_tiler(self.modes)))
 
     def __repr__(self) -> str:
-        def text(mode: Any) -> str:
+        def text(mode: object) -> str:
             return "[" + "|".join(map(text, mode)) + "]" if isinstance(mode, tuple) else format_int_tuple(mode)
 
         return text(self.modes)
@@ -264,7 +266,11 @@ class Tile:
         return is_static(self.modes)
 
 
-def as_tiler(tiler: Any) -> Any:
+Tiler: TypeAlias = "Layout | Tile | Integer | SupportsIndex | tuple[Tiler, ...] | ListOf[Tiler] | None"
+"""What a layout is cut by: a layout, an extent, `None` to leave it alone, or one of these for each mode."""
+
+
+def as_tiler(tiler: Tiler) -> Any:
     """Check a tiler, and return it as a layout, an extent, `None`, or a plain tuple of these."""
     if isinstance(tiler, Layout):
         return tiler
@@ -279,7 +285,7 @@ def as_tiler(tiler: Any) -> Any:
     raise LayoutError(f"cannot tile with {tiler}. Use a plain layout, a positive extent, None, or a tuple of these.")
 
 
-def is_static(value: Any) -> bool:
+def is_static(value: object) -> bool:
     """Tell whether `value` is an int tuple or a frozen value in which every entry is known.
 
     >>> is_static((4, Layout(2, 1)))
@@ -296,7 +302,7 @@ def is_static(value: Any) -> bool:
     )
 
 
-def require_layout(value: Any, operation: str) -> Layout:
+def require_layout(value: object, operation: str) -> Layout:
     """Return `value`, which must be a plain layout."""
     if not isinstance(value, Layout):
         cure = "Pass its outer layout" if isinstance(value, ComposedLayout) else "Make one with make_layout"
