@@ -21,15 +21,6 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 
-# One integer, which may also be NumPy's, or an IntTuple that holds just one.
-Entry: TypeAlias = "IntLike | SupportsIndex"
-IntTupleLike: TypeAlias = "Entry | Basis | tuple[IntTupleLike, ...] | ListOf[IntTupleLike]"
-Coord: TypeAlias = "Entry | Basis | tuple[Coord, ...] | ListOf[Coord] | None"  # None keeps a mode
-AnyLayout: TypeAlias = "Layout | ComposedLayout"
-Tiler: TypeAlias = "Entry | AnyLayout | Tile | tuple[Tiler, ...] | ListOf[Tiler] | None"
-SwizzleLike: TypeAlias = "Swizzle | CoordSwizzle | SwizzleType | CoordSwizzleType"
-
-
 def lower(value: object) -> Any:
     """Anything that the language accepts in a layout's place, as the algebra takes it. A tensor gives its layout."""
     if type(value) is int or value is None:
@@ -473,10 +464,9 @@ def _apply(self: IntTuple, op: semantics.Operator, other: object, reflected: boo
     if op.symbol in ("==", "!=") and not (self.is_leaf and isinstance(lower(other), (int, algebra.Dynamic))):
         return (self._plain == lower(other)) == (op.symbol == "==")
     mine, theirs = self.__scalar__(), other.__scalar__() if isinstance(other, IntTuple) else other
-    if isinstance(theirs, ir.Value):
-        mine = as_numeric(mine)
+    own = as_numeric(mine) if isinstance(theirs, ir.Value) else mine
     name = next(name for name, each in semantics.OPERATORS.items() if each is op)
-    return getattr(operator, f"__{name}__")(*((theirs, mine) if reflected else (mine, theirs)))
+    return getattr(operator, f"__{name}__")(*((theirs, own) if reflected else (own, theirs)))
 
 
 semantics.define_operators(IntTuple, _apply)
@@ -655,6 +645,25 @@ class Basis:
     def as_tuple(self) -> tuple[Any, ...]:
         """The coordinate that one such step reaches."""
         return algebra.map_leaves(entry_number, self._plain.as_tuple())
+
+
+Entry: TypeAlias = IntLike | SupportsIndex
+"""One integer, which may also be NumPy's, or an `IntTuple` that holds just one."""
+
+IntTupleLike: TypeAlias = Entry | Basis | tuple["IntTupleLike", ...] | ListOf["IntTupleLike"]
+"""A shape, a stride or a coordinate: an integer, an `IntTuple`, or nested tuples or lists of them."""
+
+Coord: TypeAlias = Entry | Basis | tuple["Coord", ...] | ListOf["Coord"] | None
+"""A coordinate in which None marks a mode to keep."""
+
+AnyLayout: TypeAlias = Layout | ComposedLayout
+"""A plain or a composed layout, such as a tensor has."""
+
+Tiler: TypeAlias = Entry | AnyLayout | Tile | tuple["Tiler", ...] | ListOf["Tiler"] | None
+"""What a layout is cut by: an extent, a layout, None to leave it alone, or one of these for each mode."""
+
+SwizzleLike: TypeAlias = Swizzle | CoordSwizzle | SwizzleType | CoordSwizzleType
+"""A swizzle, or the type that fixes one."""
 
 
 def leaf_value(leaf: int | algebra.Dynamic | algebra.Basis) -> Any:

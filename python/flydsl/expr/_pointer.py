@@ -350,13 +350,14 @@ class Pointer(Handled, metaclass=_Subscriptable):
         if as_vector(value) is not None:
             write(self, value, ALIGNED)
         else:
-            write(self, (value if isinstance(value, (Numeric, ir.Value)) else self.dtype(value)).ir_value())
+            scalar = cast("ScalarLike", value)
+            write(self, (scalar if isinstance(scalar, (Numeric, ir.Value)) else self.dtype(scalar)).ir_value())
 
     def __getitem__(self, offset: Entry) -> Numeric:
         return (self + offset).load()
 
     def __setitem__(self, offset: Entry, value: ScalarLike | Vector) -> None:
-        (self + offset).store(value if as_vector(value) is not None else self.dtype(value))
+        (self + offset).store(value if as_vector(value) is not None else self.dtype(cast("ScalarLike", value)))
 
     __iter__ = None
 
@@ -479,7 +480,8 @@ def _write_whole(ptr: Pointer, value: ir.Value, access: Access) -> None:
 
 def _nibble(ptr: Pointer) -> tuple[Pointer, Uint8]:
     """The byte that holds a 4-bit element, and the element's shift within it."""
-    offset = (Int64 if getattr(ptr._offset, "width", 32) == 64 else Int32)(getattr(ptr._offset, "value", ptr._offset))
+    entry = ptr._offset
+    offset = Int32(entry) if isinstance(entry, int) else (Int64 if entry.width == 64 else Int32)(entry.value)
     return ptr._like(ptr._base, Uint8, 1, as_entry(offset >> 1)), Uint8((offset & 1) * 4)
 
 

@@ -54,8 +54,6 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 
-# What stands where a layout is only read. A tensor gives its own.
-LayoutLike: TypeAlias = "AnyLayout | Tensor"
 # A coordinate in which None, or `:`, keeps a mode.
 Subscript: TypeAlias = "Entry | Basis | slice | tuple[Subscript, ...] | ListOf[Subscript] | None"
 _Plain: TypeAlias = "algebra.Layout | algebra.ComposedLayout"
@@ -275,7 +273,7 @@ class Tensor(Handled):
     def __assemble__(self, parts: Sequence[Any]) -> Tensor:
         return make_view(*parts)
 
-    def _lowered(self, coord: object) -> algebra.IntTuple:
+    def _lowered(self, coord: object) -> algebra.IntTupleLike:
         """A coordinate as the algebra takes it, whose integers are signed: in 64 bits where 32 could wrap."""
         if isinstance(coord, slice) and coord == slice(None):
             return None
@@ -316,9 +314,9 @@ class Tensor(Handled):
                 _check_room(self, plain, vector)
             write(self._element(plain), vector)
         else:
-            self._element(plain).store(self.dtype(value))
+            self._element(plain).store(self.dtype(cast("ScalarLike", value)))
 
-    def _element(self, coord: algebra.IntTuple) -> Pointer:
+    def _element(self, coord: algebra.IntTupleLike) -> Pointer:
         offset = algebra.crd2idx(coord, self._plain)
         if isinstance(self.iter, Pointer) and self.address_space is AddressSpace.Register and isinstance(offset, int):
             for entry, shape in inttuple.match(coord, self._plain.shape, "coordinate", self._plain):
@@ -354,7 +352,7 @@ class Tensor(Handled):
         count = self.size("store")
         given = vector.load() if isinstance(vector, Tensor) else as_vector(vector)
         if given is None:
-            given = Vector.filled(count, vector, self.dtype)
+            given = Vector.filled(count, cast("ScalarLike", vector), self.dtype)
         elif given.numel * given.dtype.width == count * self.dtype.width:
             given = given.bitcast(self.dtype)
         elif given.numel == count:
@@ -384,10 +382,13 @@ if TYPE_CHECKING:
         def __getitem__(self, coord: Subscript) -> IntTuple | CoordTensor: ...  # pyright: ignore[reportIncompatibleMethodOverride]
 
 
+LayoutLike: TypeAlias = AnyLayout | Tensor
+"""What stands where a layout is only read. A tensor gives its own."""
+
 AnyTensor = TypeVar("AnyTensor", bound=Tensor)
 
 
-def _check_room(tensor: Tensor, coord: object, vector: Vector) -> None:
+def _check_room(tensor: Tensor, coord: algebra.IntTupleLike, vector: Vector) -> None:
     """A vector that is stored at one element of registers must end within them."""
     offset, bits = algebra.crd2idx(coord, tensor._plain), storage_bits(tensor.dtype)
     room = (algebra.cosize(tensor._plain) - offset) * bits if isinstance(offset, int) else None
@@ -395,7 +396,7 @@ def _check_room(tensor: Tensor, coord: object, vector: Vector) -> None:
         raise IndexError(f"{vector}, stored at {coord}, reaches past the registers {tensor}.")
 
 
-def _widened(coord: object) -> object:
+def _widened(coord: algebra.IntTupleLike) -> algebra.IntTupleLike:
     if isinstance(coord, tuple):
         return tuple(map(_widened, coord))
     return dynamic(entry_value(coord, 64), coord.divisor) if isinstance(coord, algebra.Dynamic) else coord

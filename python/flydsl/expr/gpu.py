@@ -7,12 +7,11 @@ from functools import partial
 from typing import TYPE_CHECKING, cast
 
 from flydsl._mlir import ir
-from flydsl.expr._layouts import Entry
 from flydsl.expr._shared_memory import SharedAllocator
 from flydsl.expr.numeric import Int32, Numeric
-from flydsl.expr.values.aliases import ScalarLike
+from flydsl.expr.values.aliases import IntLike, ScalarLike
 from flydsl.expr.values.arith_value import ArithValue
-from flydsl.expr.values.shuffling import shuffle
+from flydsl.expr.values.shuffling import shuffle as shuffle
 from flydsl.expr.values.vector import Vector
 from flydsl.trace.builder import attribute, create, pure
 from flydsl.trace.state import FUNCTION, BlockSizeNeeded, current_kernel, current_target
@@ -114,7 +113,7 @@ def lane_id() -> Int32:
     return Int32(pure("gpu.lane_id", (), ir.IndexType.get()))
 
 
-def shuffle_xor(value: _Shuffled | float, offset: Entry, width: Entry) -> _Shuffled:
+def shuffle_xor(value: _Shuffled | float, offset: IntLike, width: IntLike) -> _Shuffled:
     """The `value` of the lane whose number is this lane's XOR `offset`. Both lanes must make the call.
 
     The wave is cut into groups of `width` lanes. A lane whose partner is past the end of its group keeps its own value.
@@ -122,17 +121,17 @@ def shuffle_xor(value: _Shuffled | float, offset: Entry, width: Entry) -> _Shuff
     return cast("_Shuffled", shuffle(value, offset, width, "xor"))
 
 
-def shuffle_up(value: _Shuffled | float, offset: Entry, width: Entry) -> _Shuffled:
+def shuffle_up(value: _Shuffled | float, offset: IntLike, width: IntLike) -> _Shuffled:
     """The `value` of the lane `offset` below this one. Nothing stops it at the start of a group of `width` lanes."""
     return cast("_Shuffled", shuffle(value, offset, width, "up"))
 
 
-def shuffle_down(value: _Shuffled | float, offset: Entry, width: Entry) -> _Shuffled:
+def shuffle_down(value: _Shuffled | float, offset: IntLike, width: IntLike) -> _Shuffled:
     """The `value` of the lane `offset` above this one, or this lane's own if that is past its group of `width`."""
     return cast("_Shuffled", shuffle(value, offset, width, "down"))
 
 
-def shuffle_idx(value: _Shuffled | float, lane: Entry, width: Entry) -> _Shuffled:
+def shuffle_idx(value: _Shuffled | float, lane: IntLike, width: IntLike) -> _Shuffled:
     """The `value` of a lane, counted from the start of the wave; or this lane's own if that is past its group."""
     return cast("_Shuffled", shuffle(value, lane, width, "idx"))
 

@@ -299,7 +299,7 @@ def generic_load(
         dtype, count, is_vector = dtype._alias[0], width_of(dtype.ir_type) // dtype._alias[0].width, True  # type: ignore[index]
     else:
         dtype, is_vector = as_dtype(dtype), count not in (None, 1)
-    kind = Vector.make_type(count, dtype) if is_vector else dtype.ir_type
+    kind = Vector.make_type(count or 1, dtype) if is_vector else dtype.ir_type
     order = _ordering(memory_order, "a load", "release", "acq_rel")
     value = emit("llvm.load", (address,), kind, **_access(ptr, kind, order, syncscope, nontemporal, volatile))
     return Vector(value, dtype=dtype) if is_vector else dtype._holding(value)

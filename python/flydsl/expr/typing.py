@@ -4,10 +4,23 @@ from typing import TYPE_CHECKING
 
 from flydsl.expr._annotations import Stream
 from flydsl.expr._copy_atoms import CopyAtom, TiledCopy
-from flydsl.expr._layouts import Basis, ComposedLayout, CoordSwizzle, E, IntTuple, Layout, Swizzle, Tile
+from flydsl.expr._layouts import (
+    AnyLayout,
+    Basis,
+    ComposedLayout,
+    Coord,
+    CoordSwizzle,
+    E,
+    IntTuple,
+    IntTupleLike,
+    Layout,
+    Swizzle,
+    Tile,
+    Tiler,
+)
 from flydsl.expr._matrix_atoms import MmaAtom, TiledMma
 from flydsl.expr._pointer import Pointer
-from flydsl.expr._tensor import Tensor
+from flydsl.expr._tensor import LayoutLike, Tensor
 from flydsl.expr.enum import is_generic_address_space, is_target_address_space
 from flydsl.expr.gpu import Tuple3D
 from flydsl.expr.numeric import *  # noqa: F403
@@ -38,17 +51,21 @@ else:
     from flydsl.expr._annotations import Constexpr
 
 __all__ = [
+    "AnyLayout",
     "Basis",
     "BoolLike",
     "ComposedLayout",
     "Constexpr",
+    "Coord",
     "CoordSwizzle",
     "CopyAtom",
     "DType",
     "E",
     "IntLike",
     "IntTuple",
+    "IntTupleLike",
     "Layout",
+    "LayoutLike",
     "MmaAtom",
     "Operand",
     "Pointer",
@@ -61,6 +78,7 @@ __all__ = [
     "Tile",
     "TiledCopy",
     "TiledMma",
+    "Tiler",
     "Tuple3D",
     "Types",
     "ValueT",

@@ -24,8 +24,6 @@ class ListOf(Protocol[_T_co]):
 
 
 Leaf: TypeAlias = "Integer | Basis | None"
-IntTupleLike: TypeAlias = "Leaf | SupportsIndex | tuple[IntTupleLike, ...] | ListOf[IntTupleLike]"
-"""What is taken as an int tuple: a leaf, or nested tuples or lists of leaves."""
 IntTuple: TypeAlias = Any
 """An int tuple as a result. Only its value tells how it is nested, so a type checker takes it for anything."""
 
@@ -65,6 +63,10 @@ class Basis:
     def as_tuple(self) -> IntTuple:
         """Return the coordinate that this element stands for."""
         return reduce(lambda inner, mode: (0,) * mode + (inner,), reversed(self.modes), make_int_tuple(self.value))
+
+
+IntTupleLike: TypeAlias = Dynamic | Basis | SupportsIndex | tuple["IntTupleLike", ...] | ListOf["IntTupleLike"] | None
+"""What is taken as an int tuple: a leaf, or nested tuples or lists of leaves."""
 
 
 def E(*mode: int) -> Basis:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from flydsl.expr.numeric import BFloat16, Boolean, Float32, Int32
 from flydsl.expr.rocdl._copies import CopyOpCDNA3BufferCopyLDSType, CopyOpCDNA4LdsReadTransposeType, _one_of
-from flydsl.expr.rocdl._matrix import MFMA_Scale
+from flydsl.expr.rocdl._matrix import MFMA_Scale as MFMA_Scale
 from flydsl.expr.rocdl._operation_types import MmaOpCDNA4_MFMAScaleType as MmaOpCDNA4_MFMAScaleType
 from flydsl.expr.rocdl._targets import require
 from flydsl.expr.values.aliases import IntLike, ScalarLike

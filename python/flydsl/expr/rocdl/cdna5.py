@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, NoReturn, cast
 
 from flydsl._mlir import ir
 from flydsl.compat import deferred
@@ -66,7 +66,7 @@ class CopyOpGFX1250TDMType(TileOperation):
             )
         if leaves[-1][0] != 1 and isinstance(leaves[-1][1], int) and leaves[-1][1] != 1:
             raise ValueError(f"the tensor data mover needs neighbouring elements along the last axis, unlike {tile}.")
-        return [(size, Int64(entry_number(stride))) for size, stride in leaves]
+        return [(cast("int", size), Int64(entry_number(stride))) for size, stride in leaves]
 
     def copy_tile(self, atom: CopyAtom, src: Tensor, dst: Tensor) -> None:
         """Start this wave's share of the transfer. It is a store if the source is in LDS."""
