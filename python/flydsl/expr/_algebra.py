@@ -12,6 +12,7 @@ from flydsl.expr._layouts import (
     ComposedLayout,
     Coord,
     CoordSwizzle,
+    GivenLayout,
     IntTuple,
     IntTupleLike,
     Layout,
@@ -93,7 +94,7 @@ def make_fragment_layout_like(tensor: LayoutLike) -> Layout:
 
 
 def make_composed_layout(
-    inner: SwizzleLike | AnyLayout, offset_or_outer: IntTupleLike | AnyLayout, outer: AnyLayout | None = None
+    inner: SwizzleLike | GivenLayout, offset_or_outer: IntTupleLike | GivenLayout, outer: GivenLayout | None = None
 ) -> ComposedLayout:
     """The function `inner(offset + outer(coord))`. The offset may be left out, and is then 0.
 
@@ -115,7 +116,7 @@ def make_tile(*args: Tiler) -> Tile:
     return lift(algebra.make_tile(*map(lower, args)))
 
 
-def make_layout_tv(thr_layout: AnyLayout, val_layout: AnyLayout) -> tuple[IntTuple, Layout]:
+def make_layout_tv(thr_layout: GivenLayout, val_layout: GivenLayout) -> tuple[IntTuple, Layout]:
     """Give each thread of `thr_layout` a block of `val_layout`. Return the tile's shape and its thread-value layout.
 
     That layout maps (thread, value) to a position in the tile, counted column by column.
@@ -284,7 +285,7 @@ def recast_layout(layout: _L, old_type_bits: int | DType, new_type_bits: int | D
 
 
 @overload
-def apply_swizzle(ptr: Pointer, swizzle: Swizzle | SwizzleType) -> Pointer: ...
+def apply_swizzle(ptr: Pointer, swizzle: Swizzle | SwizzleType | algebra.Swizzle) -> Pointer: ...
 @overload
 def apply_swizzle(ptr: IntTupleLike, swizzle: SwizzleLike) -> IntTuple: ...
 def apply_swizzle(ptr: Pointer | IntTupleLike, swizzle: SwizzleLike) -> Pointer | IntTuple:

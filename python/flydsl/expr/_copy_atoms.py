@@ -9,7 +9,7 @@ from flydsl import layout as algebra
 from flydsl._mlir import ir
 from flydsl.compat.keywords import DECLARED
 from flydsl.expr._atoms import Atom, Operation, Tiled, TypeOf, atom_of
-from flydsl.expr._layouts import AnyLayout, Entry, Layout, LayoutType, Tile, Tiler, TileType, lift, lower
+from flydsl.expr._layouts import Entry, GivenLayout, Layout, LayoutType, Tile, Tiler, TileType, lift, lower
 from flydsl.expr._matrix_atoms import TiledMma
 from flydsl.expr._pointer import ALIGNED
 from flydsl.expr._tensor import AnyTensor, Span, Tensor
@@ -420,13 +420,13 @@ def _tiled(atom: CopyAtom, plan: tiling.TiledCopyLayout) -> TiledCopy:
     return tiled
 
 
-def make_tiled_copy(copy_atom: CopyAtom | TiledCopy, layout_thr_val: AnyLayout, tile_mn: Tiler) -> TiledCopy:
+def make_tiled_copy(copy_atom: CopyAtom | TiledCopy, layout_thr_val: GivenLayout, tile_mn: Tiler) -> TiledCopy:
     """The tiled copy whose layout maps (thread, value) to a position in `tile_mn`, counted column by column."""
     atom = copy_atom_of(copy_atom)
     return _tiled(atom, tiling.TiledCopyLayout(atom.plan, lower(layout_thr_val), lower(tile_mn)))
 
 
-def make_tiled_copy_tv(atom: CopyAtom | TiledCopy, thr_layout: AnyLayout, val_layout: AnyLayout) -> TiledCopy:
+def make_tiled_copy_tv(atom: CopyAtom | TiledCopy, thr_layout: GivenLayout, val_layout: GivenLayout) -> TiledCopy:
     """The tiled copy in which each thread of `thr_layout` moves a block of `val_layout`.
 
     Here 32 threads, in 4 rows of 8, each move 8 neighbours of a row:

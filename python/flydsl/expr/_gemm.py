@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, cast
 
 from flydsl import layout as algebra
 from flydsl._mlir import ir
-from flydsl.expr._layouts import AnyLayout, lower
+from flydsl.expr._layouts import GivenLayout, lower
 from flydsl.expr._matrix_atoms import MmaAtom, TiledMma, mma_atom_of
 from flydsl.expr._tensor import Span, Tensor
 from flydsl.expr.enum import GemmTraversalOrder
@@ -82,7 +82,7 @@ def _order_name(order: GemmTraversalOrder | str) -> str:
     raise ValueError(f"{order!r} is no traversal order. Use one of: {', '.join(map(str, GemmTraversalOrder))}.")
 
 
-def _traverse(extents: Place, order: GemmTraversalOrder | str | None, layout: AnyLayout | None) -> list[Place]:
+def _traverse(extents: Place, order: GemmTraversalOrder | str | None, layout: GivenLayout | None) -> list[Place]:
     m, n, k = extents
     if layout is not None:
         indices = [algebra.crd2idx(step, lower(layout)) for step in range(m * n * k)]
@@ -115,7 +115,7 @@ def gemm(
     c: Tensor,
     *,
     traversal_order: GemmTraversalOrder | str | None = None,
-    traversal_layout: AnyLayout | None = None,
+    traversal_layout: GivenLayout | None = None,
     atom_callback: Callable[[MmaAtom, Place], MmaAtom] | None = None,
     **kwargs: ScalarLike,
 ) -> None:

@@ -659,10 +659,15 @@ Coord: TypeAlias = Entry | Basis | tuple["Coord", ...] | ListOf["Coord"] | None
 AnyLayout: TypeAlias = Layout | ComposedLayout
 """A plain or a composed layout, such as a tensor has."""
 
-Tiler: TypeAlias = Entry | AnyLayout | Tile | tuple["Tiler", ...] | ListOf["Tiler"] | None
+GivenLayout: TypeAlias = AnyLayout | algebra.Layout | algebra.ComposedLayout
+"""A layout as an argument, which may also be one of `flydsl.layout`."""
+
+Tiler: TypeAlias = Entry | GivenLayout | Tile | algebra.Tile | tuple["Tiler", ...] | ListOf["Tiler"] | None
 """What a layout is cut by: an extent, a layout, None to leave it alone, or one of these for each mode."""
 
-SwizzleLike: TypeAlias = Swizzle | CoordSwizzle | SwizzleType | CoordSwizzleType
+SwizzleLike: TypeAlias = (
+    Swizzle | CoordSwizzle | SwizzleType | CoordSwizzleType | algebra.Swizzle | algebra.CoordSwizzle
+)
 """A swizzle, or the type that fixes one."""
 
 

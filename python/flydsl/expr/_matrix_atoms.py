@@ -11,8 +11,8 @@ from flydsl.compat.keywords import DECLARED
 from flydsl.errors import CompileError, locate
 from flydsl.expr._atoms import Atom, Operation, Tiled, TypeOf, atom_of
 from flydsl.expr._layouts import (
-    AnyLayout,
     Entry,
+    GivenLayout,
     IntTuple,
     IntTupleLike,
     IntTupleType,
@@ -395,7 +395,7 @@ class ThrMma(TiledMma):
 
 
 def make_tiled_mma(
-    mma_atom: MmaAtom | TiledMma | MatrixOperation, atom_layout: AnyLayout, permutation: Tiler = None
+    mma_atom: MmaAtom | TiledMma | MatrixOperation, atom_layout: GivenLayout, permutation: Tiler = None
 ) -> TiledMma:
     """Spread a matrix atom over the waves that `atom_layout` numbers along M, N and K.
 

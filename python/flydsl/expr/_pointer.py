@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, cast, overload
 
-from flydsl import layout as algebra
 from flydsl._mlir import ir
 from flydsl.compat.keywords import DECLARED
-from flydsl.expr._layouts import AnyLayout, Entry, SwizzleType, lower, type_of
+from flydsl.expr._layouts import Entry, GivenLayout, SwizzleType, lower, type_of
 from flydsl.expr.enum import AddressSpace, Space, TargetAddressSpace, address_space_from_attr
 from flydsl.expr.values.aliases import DType, ScalarLike, ValueT
 from flydsl.expr.values.arith_value import ArithValue
@@ -305,9 +304,9 @@ class Pointer(Handled, metaclass=_Subscriptable):
         alignment = alignment or max(self.alignment, natural_alignment(dtype))
         return self._like(self._base, dtype, alignment, offset)
 
-    _make_view: ClassVar[Callable[[Pointer, AnyLayout | algebra.Layout], Tensor]]  # set by the module of tensors
+    _make_view: ClassVar[Callable[[Pointer, GivenLayout], Tensor]]  # set by the module of tensors
 
-    def view(self, layout: AnyLayout | algebra.Layout) -> Tensor:
+    def view(self, layout: GivenLayout) -> Tensor:
         """The tensor that starts here, with this layout."""
         return self._make_view(layout)
 

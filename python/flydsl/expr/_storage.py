@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, overload
 from flydsl._mlir import ir
 from flydsl.compat.keywords import DECLARED
 from flydsl.expr._composite import Storage, round_up, storage_at, unaligned
-from flydsl.expr._layouts import AnyLayout, IntTuple
+from flydsl.expr._layouts import GivenLayout, IntTuple
 from flydsl.expr._pointer import Pointer, natural_alignment, storage_bits
 from flydsl.expr._tensor import Tensor
 from flydsl.expr.numeric import Numeric, Uint8
@@ -78,7 +78,7 @@ class Array(metaclass=_Subscriptable):
         self.ptr = expect(ptr, Pointer, "the address of an Array")
         """The pointer to the first element."""
 
-    def view(self, layout: AnyLayout) -> Tensor:
+    def view(self, layout: GivenLayout) -> Tensor:
         """The tensor of these numbers that has this layout."""
         if not self._holds_numbers():
             raise TypeError(f"a tensor holds numbers, so {type(self).__name__} has no view. Index it instead.")

@@ -17,6 +17,7 @@ from flydsl.expr._layouts import (
     Basis,
     ComposedLayoutType,
     Entry,
+    GivenLayout,
     IntTuple,
     IntTupleLike,
     IntTupleType,
@@ -72,7 +73,7 @@ class MemRefType(Described):
     @staticmethod
     def get(
         elem_ty: DType,
-        layout: AnyLayout | LayoutType | ComposedLayoutType,
+        layout: GivenLayout | LayoutType | ComposedLayoutType,
         address_space: SpaceLike | None = None,
         alignment: int | None = None,
         *,
@@ -141,7 +142,7 @@ class CoordTensorType(Described):
     @staticmethod
     def get(
         base: IntTupleLike | IntTupleType,
-        layout: AnyLayout | LayoutType | ComposedLayoutType,
+        layout: GivenLayout | LayoutType | ComposedLayoutType,
         *,
         context: ir.Context | None = None,
     ) -> CoordTensorType:
@@ -382,7 +383,7 @@ if TYPE_CHECKING:
         def __getitem__(self, coord: Subscript) -> IntTuple | CoordTensor: ...  # pyright: ignore[reportIncompatibleMethodOverride]
 
 
-LayoutLike: TypeAlias = AnyLayout | Tensor
+LayoutLike: TypeAlias = GivenLayout | Tensor
 """What stands where a layout is only read. A tensor gives its own."""
 
 AnyTensor = TypeVar("AnyTensor", bound=Tensor)
@@ -419,10 +420,10 @@ def add_offset(ptr: Pointer | IntTupleLike, offset: Any) -> Pointer | IntTuple:
 
 
 @overload
-def make_view(iter: Pointer, layout: AnyLayout | _Plain) -> Tensor: ...
+def make_view(iter: Pointer, layout: GivenLayout) -> Tensor: ...
 @overload
-def make_view(iter: IntTupleLike, layout: AnyLayout | _Plain) -> CoordTensor: ...
-def make_view(iter: Pointer | IntTupleLike, layout: AnyLayout | _Plain) -> Tensor:
+def make_view(iter: IntTupleLike, layout: GivenLayout) -> CoordTensor: ...
+def make_view(iter: Pointer | IntTupleLike, layout: GivenLayout) -> Tensor:
     """The tensor whose element at a coordinate is at `iter + layout(coordinate)`.
 
     With a coordinate in place of the pointer, that sum is itself the element.
@@ -457,7 +458,7 @@ def allocate_registers(dtype: type[Numeric], plain: _Plain) -> Tensor:
     return _tensor(Pointer.at(base, dtype, AddressSpace.Register, alignment), plain)
 
 
-def make_rmem_tensor(shape_or_layout: IntTupleLike | AnyLayout, dtype: DType) -> Tensor:
+def make_rmem_tensor(shape_or_layout: IntTupleLike | GivenLayout, dtype: DType) -> Tensor:
     """A new tensor in this thread's registers. A shape gets the compact layout, first mode fastest.
 
     Its layout must be known at compile time, and it holds nothing until it is written.
@@ -477,7 +478,7 @@ def make_fragment_like(tensor: LayoutLike, dtype: DType | None = None) -> Tensor
     return allocate_registers(as_dtype(dtype), algebra.make_fragment_layout_like(lower(tensor)))
 
 
-def memref_alloca(memref_type: MemRefType, layout: AnyLayout) -> Tensor:
+def memref_alloca(memref_type: MemRefType, layout: GivenLayout) -> Tensor:
     """Like `make_rmem_tensor`, with the element type of a `MemRefType` in registers."""
     kind = MemRefType(memref_type)
     if kind.address_space is not AddressSpace.Register:

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Any, TypeVar, overload
 
 from flydsl import layout as algebra
-from flydsl.expr._layouts import AnyLayout, Coord, IntTuple, IntTupleLike, Tiler, lift, lower
+from flydsl.expr._layouts import AnyLayout, Coord, GivenLayout, IntTuple, IntTupleLike, Tiler, lift, lower
 from flydsl.expr._tensor import LayoutLike, Subscript, Tensor
 from flydsl.expr.values.handles import behind
 
-_View = TypeVar("_View", bound="LayoutLike")
+_View = TypeVar("_View", bound=AnyLayout | Tensor)
 
 
 def _like(subject: object, plain: Any) -> Any:
@@ -78,10 +78,10 @@ def group(int_tuple: LayoutLike | Coord, begin: int, end: int) -> LayoutLike | I
 
 
 @overload
-def append(base: _View, elem: AnyLayout, *, n: int | None = None) -> _View: ...
+def append(base: _View, elem: GivenLayout, *, n: int | None = None) -> _View: ...
 @overload
 def append(base: Coord, elem: Coord, *, n: int | None = None) -> IntTuple: ...
-def append(base: LayoutLike | Coord, elem: AnyLayout | Coord, *, n: int | None = None) -> LayoutLike | IntTuple:
+def append(base: LayoutLike | Coord, elem: GivenLayout | Coord, *, n: int | None = None) -> LayoutLike | IntTuple:
     """Add `elem` as a last mode: once, or until the rank is `n`.
 
     >>> import flydsl.expr as fx
@@ -92,10 +92,10 @@ def append(base: LayoutLike | Coord, elem: AnyLayout | Coord, *, n: int | None =
 
 
 @overload
-def prepend(base: _View, elem: AnyLayout, *, n: int | None = None) -> _View: ...
+def prepend(base: _View, elem: GivenLayout, *, n: int | None = None) -> _View: ...
 @overload
 def prepend(base: Coord, elem: Coord, *, n: int | None = None) -> IntTuple: ...
-def prepend(base: LayoutLike | Coord, elem: AnyLayout | Coord, *, n: int | None = None) -> LayoutLike | IntTuple:
+def prepend(base: LayoutLike | Coord, elem: GivenLayout | Coord, *, n: int | None = None) -> LayoutLike | IntTuple:
     """Add `elem` as a first mode: once, or until the rank is `n`.
 
     >>> import flydsl.expr as fx
@@ -243,7 +243,7 @@ def flat_product(layout: _View, tiler: Tiler) -> _View:
     return _like(layout, algebra.flat_product(lower(layout), lower(tiler)))
 
 
-def blocked_product(layout: _View, tiler: AnyLayout) -> _View:
+def blocked_product(layout: _View, tiler: GivenLayout) -> _View:
     """Repeat a layout as whole blocks: each mode becomes (inside a block, which block).
 
     >>> import flydsl.expr as fx
@@ -253,7 +253,7 @@ def blocked_product(layout: _View, tiler: AnyLayout) -> _View:
     return _like(layout, algebra.blocked_product(lower(layout), lower(tiler)))
 
 
-def raked_product(layout: _View, tiler: AnyLayout) -> _View:
+def raked_product(layout: _View, tiler: GivenLayout) -> _View:
     """Repeat a layout with the copies interleaved: each mode becomes (which copy, inside a copy).
 
     >>> import flydsl.expr as fx
