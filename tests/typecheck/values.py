@@ -69,6 +69,9 @@ def functions(v: fx.Vector, x: fx.Float32, i: fx.Int32, element: fx.Numeric, eit
     assert_type((i < 3).select(0, x), fx.Float32)
     assert_type((i < 3).select(1, either), fx.Int32)
     assert_type((i < 3).select(0.0, v), fx.Vector)
+    assert_type(fx.where(i < 3, x, 0), fx.Float32)
+    assert_type(fx.where(v > 0, 1, 0), fx.Vector)
+    assert_type(fx.sigmoid(element), fx.Numeric)
     assert_type(fx.arith.addi(i, 1), fx.ArithValue)
 
 

@@ -2,21 +2,40 @@
 
 from __future__ import annotations
 
-from flydsl._mlir import ir
-from flydsl.expr.math import absf, exp, floats
+from typing import TYPE_CHECKING, overload
+
+from flydsl.expr.math import _of_a_float, absf, exp, floats
 from flydsl.expr.values.arith_value import ArithValue
 from flydsl.expr.values.elementwise import Common, common, select
-from flydsl.expr.values.numeric import Boolean, Float32, Numeric, common_type, converted
+from flydsl.expr.values.numeric import Boolean, Float32, Int32, Numeric, common_type, converted
 from flydsl.expr.values.vector import Vector, as_vector
 from flydsl.trace.builder import fastmath_text
 from flydsl.trace.state import FASTMATH, setting
 
+if TYPE_CHECKING:
+    from flydsl.expr.values.aliases import BoolLike, NumericT, Operand, ScalarLike, Value
+    from flydsl.expr.values.signatures import FastMath
+
 __all__ = ["sigmoid", "where"]
 
-Operand = Numeric | ir.Value | float
 
-
-def where(condition: Operand, x: Operand, y: Operand) -> Numeric | Vector:
+@overload
+def where(condition: Vector, x: Operand, y: Operand) -> Vector: ...
+@overload
+def where(condition: BoolLike, x: Vector, y: Operand) -> Vector: ...
+@overload
+def where(condition: BoolLike, x: ScalarLike, y: Vector) -> Vector: ...
+@overload
+def where(condition: BoolLike, x: int | Int32, y: int | Int32) -> Int32: ...  # type: ignore[overload-overlap]
+@overload
+def where(condition: BoolLike, x: float | Float32 | Int32, y: float | Float32 | Int32) -> Float32: ...
+@overload
+def where(condition: BoolLike, x: NumericT, y: ScalarLike) -> NumericT: ...
+@overload
+def where(condition: BoolLike, x: ScalarLike, y: NumericT) -> NumericT: ...
+@overload
+def where(condition: BoolLike, x: ScalarLike, y: ScalarLike) -> Numeric: ...
+def where(condition: BoolLike | Vector, x: Operand, y: Operand) -> Numeric | Vector:
     """`x` where `condition` is not zero, and `y` elsewhere, as `numpy.where` has it.
 
     Each of the three may be a number, a vector or a literal, and vectors broadcast. The result has the type of `x + y`,
@@ -30,10 +49,11 @@ def where(condition: Operand, x: Operand, y: Operand) -> Numeric | Vector:
     shape = common((condition, x, y), "fx.where", broadcasts=True).shape
     sides = [converted(each, dtype) if shape is None else Common(dtype, shape).convert(each) for each in (x, y)]
     mask = as_vector(condition)
-    return select(Boolean(condition) if mask is None else mask, *sides)
+    return select(converted(condition, Boolean) if mask is None else mask, *sides)
 
 
-def sigmoid(x: Operand, *, fastmath: object = None) -> Numeric | ArithValue:
+@_of_a_float
+def sigmoid(x: Operand, *, fastmath: FastMath = None) -> Value:
     """The logistic function, `1 / (1 + exp(-x))`, of a number or of each lane of a vector.
 
     The result has the type of `x`, and an integer counts as a float. Nothing overflows on the way: the infinities give

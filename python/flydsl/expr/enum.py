@@ -103,7 +103,7 @@ class SyncScope:
 
 
 class CachePolicy(_Keyword):
-    """Whether a copy should be cached at the global level only, or at every level."""
+    """Names for caching at the global level only, or at every level. No operation takes one."""
 
     CacheGlobal = 0
     CacheAlways = 1

@@ -458,7 +458,7 @@ class Float(Numeric):
 
     if TYPE_CHECKING:  # `Numeric` has these, since it may be an integer
         __index__: None  # type: ignore[assignment]
-        __and__ = __or__ = __xor__ = __lshift__ = __rshift__ = None  # type: ignore[assignment]
+        __and__ = __or__ = __xor__ = __lshift__ = __rshift__ = None
 
 
 class Boolean(Integer, width=1, signed=True, array="bool"):

@@ -368,7 +368,7 @@ class Vector(_Base):
     def shuffle(self, other: Vector, mask: Iterable[int]) -> Vector:
         """The lanes that `mask` names, of this vector followed by `other`. A -1 leaves its lane unspecified.
 
-        `a.shuffle(b, range(2 * len(a)))` joins two vectors, and `a.shuffle(a, [1, 0])` swaps the first two lanes.
+        `a.shuffle(b, range(2 * len(a)))` joins two vectors, and `a.shuffle(a, [1, 0])` is the first two lanes, swapped.
         """
         other, lanes = Vector(other), [operator.index(lane) for lane in mask]
         if other.type.element_type != self.type.element_type:
@@ -514,6 +514,7 @@ def _alias_class(dtype: type[Numeric], shape: Shape) -> type[Vector]:
         raise ValueError(f"a vector's shape must be positive, got {shape}.")
     size = (count_lanes(shape) * dtype.width + 7) // 8
     members = {
+        "__doc__": f"The vectors of {dtype} with the shape {shape}.",
         "_alias": (dtype, shape),
         "__dsl_size_of__": classmethod(lambda cls: size),
         "__dsl_align_of__": classmethod(lambda cls: (dtype.width + 7) // 8),
