@@ -38,7 +38,7 @@ def test_every_vector_alias_is_declared():
 
 def test_the_declared_builders_take_their_operands():
     operands = {"BinaryBuilder": ["lhs", "rhs"], "CastBuilder": ["out", "in_"], "UnaryBuilder": ["operand"]}
-    declared = [each for each in for_checkers(fx.arith) if isinstance(each, ast.AnnAssign)]
+    declared = [each for each in for_checkers(fx.arith) if isinstance(each, ast.AnnAssign) and not each.value]
     assert declared
     for each in declared:
         parameters = inspect.signature(getattr(fx.arith, each.target.id)).parameters.values()

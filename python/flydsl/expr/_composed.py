@@ -1,10 +1,13 @@
 """Functions of numbers and vectors that no single instruction or operation of MLIR computes."""
 
+# An integer is also a `Numeric`, and an `int` a `float`, so these overloads overlap by design. The first counts.
+# mypy: disable-error-code="overload-overlap"
+
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, overload
 
-from flydsl.expr.math import _of_a_float, absf, exp, floats
+from flydsl.expr.math import absf, exp, floats
 from flydsl.expr.values.arith_value import ArithValue
 from flydsl.expr.values.elementwise import Common, common, select
 from flydsl.expr.values.numeric import Boolean, Float32, Int32, Numeric, common_type, converted
@@ -14,7 +17,8 @@ from flydsl.trace.state import FASTMATH, setting
 
 if TYPE_CHECKING:
     from flydsl.expr.values.aliases import BoolLike, NumericT, Operand, ScalarLike, Value
-    from flydsl.expr.values.signatures import FastMath
+    from flydsl.expr.values.numeric import Integer
+    from flydsl.expr.values.signatures import FastMath, OrRawT
 
 __all__ = ["sigmoid", "where"]
 
@@ -26,7 +30,7 @@ def where(condition: BoolLike, x: Vector, y: Operand) -> Vector: ...
 @overload
 def where(condition: BoolLike, x: ScalarLike, y: Vector) -> Vector: ...
 @overload
-def where(condition: BoolLike, x: int | Int32, y: int | Int32) -> Int32: ...  # type: ignore[overload-overlap]
+def where(condition: BoolLike, x: int | Int32, y: int | Int32) -> Int32: ...
 @overload
 def where(condition: BoolLike, x: float | Float32 | Int32, y: float | Float32 | Int32) -> Float32: ...
 @overload
@@ -52,7 +56,10 @@ def where(condition: BoolLike | Vector, x: Operand, y: Operand) -> Numeric | Vec
     return select(converted(condition, Boolean) if mask is None else mask, *sides)
 
 
-@_of_a_float
+@overload
+def sigmoid(x: Integer, *, fastmath: FastMath = None) -> Float32: ...
+@overload
+def sigmoid(x: OrRawT | float, *, fastmath: FastMath = None) -> OrRawT: ...
 def sigmoid(x: Operand, *, fastmath: FastMath = None) -> Value:
     """The logistic function, `1 / (1 + exp(-x))`, of a number or of each lane of a vector.
 

@@ -1,5 +1,8 @@
 """Arithmetic beyond the operators. Every builder of MLIR's `arith` dialect is here too, and takes literals."""
 
+# An integer is also a `Numeric`, and an `int` a `float`, so these overloads overlap by design. The first counts.
+# mypy: disable-error-code="overload-overlap"
+
 from __future__ import annotations
 
 import builtins
@@ -7,7 +10,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, TypeAlias, overload
 
 from flydsl._mlir import ir
 from flydsl._mlir.dialects import arith as _dialect
@@ -21,6 +24,7 @@ from flydsl.expr.values.literals import require_held
 from flydsl.expr.values.numeric import (
     BY_MLIR_CLASS,
     Boolean,
+    Float32,
     Index,
     Int32,
     Numeric,
@@ -45,11 +49,10 @@ if TYPE_CHECKING:
     from flydsl.expr.values.signatures import (
         BinaryBuilder,
         CastBuilder,
-        Extremum,
         FastMath,
         FastMathFlags,
-        FloatExtremum,
         FloatOptions,
+        OrRawT,
         RoundingMode,
         UnaryBuilder,
         Where,
@@ -57,7 +60,8 @@ if TYPE_CHECKING:
     from flydsl.expr.values.signatures import CmpFPredicate as CmpFPredicate
     from flydsl.expr.values.signatures import CmpIPredicate as CmpIPredicate
 
-    _T = TypeVar("_T")
+    _Single: TypeAlias = float | Float32 | Int32
+    _Scalars: TypeAlias = ScalarLike | Sequence[ScalarLike]
 else:
     from flydsl._mlir.dialects.arith import CmpFPredicate, CmpIPredicate, FastMathFlags, RoundingMode
 
@@ -221,37 +225,48 @@ def cmpf(
     return _compare("arith.cmpf", both, values, **facts)
 
 
-# These two change nothing. They tell a type checker how the result follows the operands.
-def _of_two_floats(function: Callable[..., Value]) -> FloatExtremum:
-    return cast("FloatExtremum", function)
-
-
-def _of_any_numbers(function: Callable[..., Value]) -> Extremum:
-    return cast("Extremum", function)
-
-
-@_of_two_floats
+@overload
+def maximumf(a: Operand, b: Vector, **kwargs: Unpack[FloatOptions]) -> Vector: ...
+@overload
+def maximumf(a: ValueT, b: ScalarLike, **kwargs: Unpack[FloatOptions]) -> ValueT: ...
+@overload
+def maximumf(a: float, b: OrRawT | float, **kwargs: Unpack[FloatOptions]) -> OrRawT: ...
 @also_taking(lhs="a", rhs="b")
 def maximumf(a: Operand, b: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """The greater of two floats, or NaN if either is."""
     return float_operation("arith.maximumf", a, b, fastmath=fastmath)
 
 
-@_of_two_floats
+@overload
+def minimumf(a: Operand, b: Vector, **kwargs: Unpack[FloatOptions]) -> Vector: ...
+@overload
+def minimumf(a: ValueT, b: ScalarLike, **kwargs: Unpack[FloatOptions]) -> ValueT: ...
+@overload
+def minimumf(a: float, b: OrRawT | float, **kwargs: Unpack[FloatOptions]) -> OrRawT: ...
 @also_taking(lhs="a", rhs="b")
 def minimumf(a: Operand, b: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """The lesser of two floats, or NaN if either is."""
     return float_operation("arith.minimumf", a, b, fastmath=fastmath)
 
 
-@_of_two_floats
+@overload
+def maxnumf(a: Operand, b: Vector, **kwargs: Unpack[FloatOptions]) -> Vector: ...
+@overload
+def maxnumf(a: ValueT, b: ScalarLike, **kwargs: Unpack[FloatOptions]) -> ValueT: ...
+@overload
+def maxnumf(a: float, b: OrRawT | float, **kwargs: Unpack[FloatOptions]) -> OrRawT: ...
 @also_taking(lhs="a", rhs="b")
 def maxnumf(a: Operand, b: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """The greater of two floats. A NaN is ignored."""
     return float_operation("arith.maxnumf", a, b, fastmath=fastmath)
 
 
-@_of_two_floats
+@overload
+def minnumf(a: Operand, b: Vector, **kwargs: Unpack[FloatOptions]) -> Vector: ...
+@overload
+def minnumf(a: ValueT, b: ScalarLike, **kwargs: Unpack[FloatOptions]) -> ValueT: ...
+@overload
+def minnumf(a: float, b: OrRawT | float, **kwargs: Unpack[FloatOptions]) -> OrRawT: ...
 @also_taking(lhs="a", rhs="b")
 def minnumf(a: Operand, b: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """The lesser of two floats. A NaN is ignored."""
@@ -311,7 +326,22 @@ def _extremum(name: str, given: Sequence[object], flags: FastMath) -> Value:
     )
 
 
-@_of_any_numbers
+@overload
+def max(a: Vector, /, *rest: Operand, **kwargs: Unpack[FloatOptions]) -> Vector: ...
+@overload
+def max(a: ScalarLike, b: Vector, /, *rest: Operand, **kwargs: Unpack[FloatOptions]) -> Vector: ...
+@overload
+def max(a: int | Int32, /, *rest: int | Int32, **kwargs: Unpack[FloatOptions]) -> Int32: ...
+@overload
+def max(a: _Single, /, *rest: _Single, **kwargs: Unpack[FloatOptions]) -> Float32: ...
+@overload
+def max(a: NumericT, /, *rest: _Scalars, **kwargs: Unpack[FloatOptions]) -> NumericT: ...
+@overload
+def max(a: ScalarLike, b: NumericT, /, *rest: _Scalars, **kwargs: Unpack[FloatOptions]) -> NumericT: ...
+@overload
+def max(a: Sequence[ValueT], /, *rest: ScalarLike, **kwargs: Unpack[FloatOptions]) -> ValueT: ...
+@overload
+def max(a: _Scalars, /, *rest: _Scalars, **kwargs: Unpack[FloatOptions]) -> Numeric: ...
 def max(*operands: Operand | Sequence[Operand], fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """The greatest of some numbers or vectors, or of lists of them, in their common type. A NaN wins.
 
@@ -321,7 +351,22 @@ def max(*operands: Operand | Sequence[Operand], fastmath: FastMath = None, **kwa
     return _extremum("max", operands, fastmath)
 
 
-@_of_any_numbers
+@overload
+def min(a: Vector, /, *rest: Operand, **kwargs: Unpack[FloatOptions]) -> Vector: ...
+@overload
+def min(a: ScalarLike, b: Vector, /, *rest: Operand, **kwargs: Unpack[FloatOptions]) -> Vector: ...
+@overload
+def min(a: int | Int32, /, *rest: int | Int32, **kwargs: Unpack[FloatOptions]) -> Int32: ...
+@overload
+def min(a: _Single, /, *rest: _Single, **kwargs: Unpack[FloatOptions]) -> Float32: ...
+@overload
+def min(a: NumericT, /, *rest: _Scalars, **kwargs: Unpack[FloatOptions]) -> NumericT: ...
+@overload
+def min(a: ScalarLike, b: NumericT, /, *rest: _Scalars, **kwargs: Unpack[FloatOptions]) -> NumericT: ...
+@overload
+def min(a: Sequence[ValueT], /, *rest: ScalarLike, **kwargs: Unpack[FloatOptions]) -> ValueT: ...
+@overload
+def min(a: _Scalars, /, *rest: _Scalars, **kwargs: Unpack[FloatOptions]) -> Numeric: ...
 def min(*operands: Operand | Sequence[Operand], fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """The least of some numbers or vectors, or of lists of them, in their common type. A NaN wins.
 

@@ -4,10 +4,12 @@ A vector gives a vector, lane by lane. The functions of floats convert an intege
 type of the other operands. `fastmath` gives one call the flags that `fx.fastmath` gives a block.
 """
 
+# An integer is also a `Numeric`, and an `int` a `float`, so these overloads overlap by design. The first counts.
+# mypy: disable-error-code="overload-overlap"
+
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, cast, overload
+from typing import TYPE_CHECKING, overload
 
 from flydsl._mlir import ir
 from flydsl.expr.values.elementwise import Common, common, dtype_of
@@ -21,7 +23,8 @@ if TYPE_CHECKING:
 
     from flydsl.expr.values.aliases import IntLike, Operand, ScalarLike, Value, ValueT
     from flydsl.expr.values.arith_value import ArithValue
-    from flydsl.expr.values.signatures import FastMath, FloatFunction, FloatOptions, FloatTest, IntegerFunction, Where
+    from flydsl.expr.values.numeric import Integer, Uint32
+    from flydsl.expr.values.signatures import FastMath, FloatOptions, OrRawT, Where
     from flydsl.expr.values.vector import Vector
 
 __all__ = [
@@ -68,242 +71,343 @@ def _test(name: str, x: Operand, fastmath: FastMath) -> Value:
     return both.wrap(emit(f"math.{name}", (value,), truth, fastmath=fastmath_attribute(fastmath)), Boolean)
 
 
-# These three change nothing. They tell a type checker how the result follows the operand.
-def _of_a_float(function: Callable[..., Value]) -> FloatFunction:
-    return cast("FloatFunction", function)
-
-
-def _about_a_float(function: Callable[..., Value]) -> FloatTest:
-    return cast("FloatTest", function)
-
-
-def _of_an_integer(function: Callable[..., Value]) -> IntegerFunction:
-    return cast("IntegerFunction", function)
-
-
-@_of_a_float
+@overload
+def absf(x: Integer, **kwargs: Unpack[FloatOptions]) -> Float32: ...
+@overload
+def absf(x: OrRawT | float, **kwargs: Unpack[FloatOptions]) -> OrRawT: ...
 def absf(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """The absolute value of a float."""
     return float_operation("math.absf", x, fastmath=fastmath)
 
 
-@_of_a_float
+@overload
+def ceil(x: Integer, **kwargs: Unpack[FloatOptions]) -> Float32: ...
+@overload
+def ceil(x: OrRawT | float, **kwargs: Unpack[FloatOptions]) -> OrRawT: ...
 def ceil(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """The least whole number that is not below `x`, as a float."""
     return float_operation("math.ceil", x, fastmath=fastmath)
 
 
-@_of_a_float
+@overload
+def floor(x: Integer, **kwargs: Unpack[FloatOptions]) -> Float32: ...
+@overload
+def floor(x: OrRawT | float, **kwargs: Unpack[FloatOptions]) -> OrRawT: ...
 def floor(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """The greatest whole number that is not above `x`, as a float."""
     return float_operation("math.floor", x, fastmath=fastmath)
 
 
-@_of_a_float
+@overload
+def round(x: Integer, **kwargs: Unpack[FloatOptions]) -> Float32: ...
+@overload
+def round(x: OrRawT | float, **kwargs: Unpack[FloatOptions]) -> OrRawT: ...
 def round(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """The nearest whole number, as a float. Halves round away from zero, unlike in Python."""
     return float_operation("math.round", x, fastmath=fastmath)
 
 
-@_of_a_float
+@overload
+def roundeven(x: Integer, **kwargs: Unpack[FloatOptions]) -> Float32: ...
+@overload
+def roundeven(x: OrRawT | float, **kwargs: Unpack[FloatOptions]) -> OrRawT: ...
 def roundeven(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """The nearest whole number, as a float. Halves round to the even one."""
     return float_operation("math.roundeven", x, fastmath=fastmath)
 
 
-@_of_a_float
+@overload
+def trunc(x: Integer, **kwargs: Unpack[FloatOptions]) -> Float32: ...
+@overload
+def trunc(x: OrRawT | float, **kwargs: Unpack[FloatOptions]) -> OrRawT: ...
 def trunc(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """`x` without its fraction, as a float."""
     return float_operation("math.trunc", x, fastmath=fastmath)
 
 
-@_of_a_float
+@overload
+def sin(x: Integer, **kwargs: Unpack[FloatOptions]) -> Float32: ...
+@overload
+def sin(x: OrRawT | float, **kwargs: Unpack[FloatOptions]) -> OrRawT: ...
 def sin(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """The sine of `x` radians."""
     return float_operation("math.sin", x, fastmath=fastmath)
 
 
-@_of_a_float
+@overload
+def cos(x: Integer, **kwargs: Unpack[FloatOptions]) -> Float32: ...
+@overload
+def cos(x: OrRawT | float, **kwargs: Unpack[FloatOptions]) -> OrRawT: ...
 def cos(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """The cosine of `x` radians."""
     return float_operation("math.cos", x, fastmath=fastmath)
 
 
-@_of_a_float
+@overload
+def tan(x: Integer, **kwargs: Unpack[FloatOptions]) -> Float32: ...
+@overload
+def tan(x: OrRawT | float, **kwargs: Unpack[FloatOptions]) -> OrRawT: ...
 def tan(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """The tangent of `x` radians."""
     return float_operation("math.tan", x, fastmath=fastmath)
 
 
-@_of_a_float
+@overload
+def asin(x: Integer, **kwargs: Unpack[FloatOptions]) -> Float32: ...
+@overload
+def asin(x: OrRawT | float, **kwargs: Unpack[FloatOptions]) -> OrRawT: ...
 def asin(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """The arcsine of `x`, in radians from -π/2 to π/2."""
     return float_operation("math.asin", x, fastmath=fastmath)
 
 
-@_of_a_float
+@overload
+def acos(x: Integer, **kwargs: Unpack[FloatOptions]) -> Float32: ...
+@overload
+def acos(x: OrRawT | float, **kwargs: Unpack[FloatOptions]) -> OrRawT: ...
 def acos(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """The arccosine of `x`, in radians from 0 to π."""
     return float_operation("math.acos", x, fastmath=fastmath)
 
 
-@_of_a_float
+@overload
+def atan(x: Integer, **kwargs: Unpack[FloatOptions]) -> Float32: ...
+@overload
+def atan(x: OrRawT | float, **kwargs: Unpack[FloatOptions]) -> OrRawT: ...
 def atan(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """The arctangent of `x`, in radians from -π/2 to π/2."""
     return float_operation("math.atan", x, fastmath=fastmath)
 
 
-@_of_a_float
+@overload
+def sinh(x: Integer, **kwargs: Unpack[FloatOptions]) -> Float32: ...
+@overload
+def sinh(x: OrRawT | float, **kwargs: Unpack[FloatOptions]) -> OrRawT: ...
 def sinh(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """The hyperbolic sine of `x`."""
     return float_operation("math.sinh", x, fastmath=fastmath)
 
 
-@_of_a_float
+@overload
+def cosh(x: Integer, **kwargs: Unpack[FloatOptions]) -> Float32: ...
+@overload
+def cosh(x: OrRawT | float, **kwargs: Unpack[FloatOptions]) -> OrRawT: ...
 def cosh(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """The hyperbolic cosine of `x`."""
     return float_operation("math.cosh", x, fastmath=fastmath)
 
 
-@_of_a_float
+@overload
+def tanh(x: Integer, **kwargs: Unpack[FloatOptions]) -> Float32: ...
+@overload
+def tanh(x: OrRawT | float, **kwargs: Unpack[FloatOptions]) -> OrRawT: ...
 def tanh(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """The hyperbolic tangent of `x`."""
     return float_operation("math.tanh", x, fastmath=fastmath)
 
 
-@_of_a_float
+@overload
+def asinh(x: Integer, **kwargs: Unpack[FloatOptions]) -> Float32: ...
+@overload
+def asinh(x: OrRawT | float, **kwargs: Unpack[FloatOptions]) -> OrRawT: ...
 def asinh(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """The inverse hyperbolic sine of `x`."""
     return float_operation("math.asinh", x, fastmath=fastmath)
 
 
-@_of_a_float
+@overload
+def acosh(x: Integer, **kwargs: Unpack[FloatOptions]) -> Float32: ...
+@overload
+def acosh(x: OrRawT | float, **kwargs: Unpack[FloatOptions]) -> OrRawT: ...
 def acosh(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """The inverse hyperbolic cosine of `x`, or NaN below 1."""
     return float_operation("math.acosh", x, fastmath=fastmath)
 
 
-@_of_a_float
+@overload
+def atanh(x: Integer, **kwargs: Unpack[FloatOptions]) -> Float32: ...
+@overload
+def atanh(x: OrRawT | float, **kwargs: Unpack[FloatOptions]) -> OrRawT: ...
 def atanh(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """The inverse hyperbolic tangent of `x`, or NaN outside -1 to 1."""
     return float_operation("math.atanh", x, fastmath=fastmath)
 
 
-@_of_a_float
+@overload
+def exp(x: Integer, **kwargs: Unpack[FloatOptions]) -> Float32: ...
+@overload
+def exp(x: OrRawT | float, **kwargs: Unpack[FloatOptions]) -> OrRawT: ...
 def exp(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """e to the power `x`."""
     return float_operation("math.exp", x, fastmath=fastmath)
 
 
-@_of_a_float
+@overload
+def exp2(x: Integer, **kwargs: Unpack[FloatOptions]) -> Float32: ...
+@overload
+def exp2(x: OrRawT | float, **kwargs: Unpack[FloatOptions]) -> OrRawT: ...
 def exp2(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """2 to the power `x`."""
     return float_operation("math.exp2", x, fastmath=fastmath)
 
 
-@_of_a_float
+@overload
+def expm1(x: Integer, **kwargs: Unpack[FloatOptions]) -> Float32: ...
+@overload
+def expm1(x: OrRawT | float, **kwargs: Unpack[FloatOptions]) -> OrRawT: ...
 def expm1(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """`exp(x) - 1`, without the loss of digits near zero."""
     return float_operation("math.expm1", x, fastmath=fastmath)
 
 
-@_of_a_float
+@overload
+def log(x: Integer, **kwargs: Unpack[FloatOptions]) -> Float32: ...
+@overload
+def log(x: OrRawT | float, **kwargs: Unpack[FloatOptions]) -> OrRawT: ...
 def log(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """The natural logarithm of `x`. It is -inf at zero, and NaN below."""
     return float_operation("math.log", x, fastmath=fastmath)
 
 
-@_of_a_float
+@overload
+def log2(x: Integer, **kwargs: Unpack[FloatOptions]) -> Float32: ...
+@overload
+def log2(x: OrRawT | float, **kwargs: Unpack[FloatOptions]) -> OrRawT: ...
 def log2(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """The logarithm of `x` to the base 2."""
     return float_operation("math.log2", x, fastmath=fastmath)
 
 
-@_of_a_float
+@overload
+def log10(x: Integer, **kwargs: Unpack[FloatOptions]) -> Float32: ...
+@overload
+def log10(x: OrRawT | float, **kwargs: Unpack[FloatOptions]) -> OrRawT: ...
 def log10(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """The logarithm of `x` to the base 10."""
     return float_operation("math.log10", x, fastmath=fastmath)
 
 
-@_of_a_float
+@overload
+def log1p(x: Integer, **kwargs: Unpack[FloatOptions]) -> Float32: ...
+@overload
+def log1p(x: OrRawT | float, **kwargs: Unpack[FloatOptions]) -> OrRawT: ...
 def log1p(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """`log(1 + x)`, without the loss of digits near zero."""
     return float_operation("math.log1p", x, fastmath=fastmath)
 
 
-@_of_a_float
+@overload
+def sqrt(x: Integer, **kwargs: Unpack[FloatOptions]) -> Float32: ...
+@overload
+def sqrt(x: OrRawT | float, **kwargs: Unpack[FloatOptions]) -> OrRawT: ...
 def sqrt(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """The square root of `x`, or NaN below zero."""
     return float_operation("math.sqrt", x, fastmath=fastmath)
 
 
-@_of_a_float
+@overload
+def rsqrt(x: Integer, **kwargs: Unpack[FloatOptions]) -> Float32: ...
+@overload
+def rsqrt(x: OrRawT | float, **kwargs: Unpack[FloatOptions]) -> OrRawT: ...
 def rsqrt(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """1 divided by the square root of `x`."""
     return float_operation("math.rsqrt", x, fastmath=fastmath)
 
 
-@_of_a_float
+@overload
+def cbrt(x: Integer, **kwargs: Unpack[FloatOptions]) -> Float32: ...
+@overload
+def cbrt(x: OrRawT | float, **kwargs: Unpack[FloatOptions]) -> OrRawT: ...
 def cbrt(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """The cube root of `x`, which has its sign."""
     return float_operation("math.cbrt", x, fastmath=fastmath)
 
 
-@_of_a_float
+@overload
+def erf(x: Integer, **kwargs: Unpack[FloatOptions]) -> Float32: ...
+@overload
+def erf(x: OrRawT | float, **kwargs: Unpack[FloatOptions]) -> OrRawT: ...
 def erf(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """The error function of `x`."""
     return float_operation("math.erf", x, fastmath=fastmath)
 
 
-@_of_a_float
+@overload
+def erfc(x: Integer, **kwargs: Unpack[FloatOptions]) -> Float32: ...
+@overload
+def erfc(x: OrRawT | float, **kwargs: Unpack[FloatOptions]) -> OrRawT: ...
 def erfc(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """`1 - erf(x)`, without the loss of digits for a large `x`."""
     return float_operation("math.erfc", x, fastmath=fastmath)
 
 
-@_about_a_float
+@overload
+def isnan(x: Numeric, **kwargs: Unpack[FloatOptions]) -> Boolean: ...
+@overload
+def isnan(x: OrRawT | float, **kwargs: Unpack[FloatOptions]) -> OrRawT: ...
 def isnan(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """Whether `x` is NaN."""
     return _test("isnan", x, fastmath)
 
 
-@_about_a_float
+@overload
+def isinf(x: Numeric, **kwargs: Unpack[FloatOptions]) -> Boolean: ...
+@overload
+def isinf(x: OrRawT | float, **kwargs: Unpack[FloatOptions]) -> OrRawT: ...
 def isinf(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """Whether `x` is an infinity of either sign."""
     return _test("isinf", x, fastmath)
 
 
-@_about_a_float
+@overload
+def isfinite(x: Numeric, **kwargs: Unpack[FloatOptions]) -> Boolean: ...
+@overload
+def isfinite(x: OrRawT | float, **kwargs: Unpack[FloatOptions]) -> OrRawT: ...
 def isfinite(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """Whether `x` is neither an infinity nor NaN."""
     return _test("isfinite", x, fastmath)
 
 
-@_about_a_float
+@overload
+def isnormal(x: Numeric, **kwargs: Unpack[FloatOptions]) -> Boolean: ...
+@overload
+def isnormal(x: OrRawT | float, **kwargs: Unpack[FloatOptions]) -> OrRawT: ...
 def isnormal(x: Operand, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Value:
     """Whether `x` is finite, and neither zero nor subnormal."""
     return _test("isnormal", x, fastmath)
 
 
-@_of_an_integer
+@overload
+def absi(x: Uint32, **kwargs: Unpack[Where]) -> Int32: ...
+@overload
+def absi(x: OrRawT | int, **kwargs: Unpack[Where]) -> OrRawT: ...
 def absi(x: IntLike | Vector, **kwargs: Unpack[Where]) -> Value:
     """The absolute value of an integer, whose top bit is read as a sign."""
     return _whole("absi", x)
 
 
-@_of_an_integer
+@overload
+def ctlz(x: Uint32, **kwargs: Unpack[Where]) -> Int32: ...
+@overload
+def ctlz(x: OrRawT | int, **kwargs: Unpack[Where]) -> OrRawT: ...
 def ctlz(x: IntLike | Vector, **kwargs: Unpack[Where]) -> Value:
     """The number of zero bits above the highest set bit. For 0 it is the width."""
     return _whole("ctlz", x)
 
 
-@_of_an_integer
+@overload
+def cttz(x: Uint32, **kwargs: Unpack[Where]) -> Int32: ...
+@overload
+def cttz(x: OrRawT | int, **kwargs: Unpack[Where]) -> OrRawT: ...
 def cttz(x: IntLike | Vector, **kwargs: Unpack[Where]) -> Value:
     """The number of zero bits below the lowest set bit. For 0 it is the width."""
     return _whole("cttz", x)
 
 
-@_of_an_integer
+@overload
+def ctpop(x: Uint32, **kwargs: Unpack[Where]) -> Int32: ...
+@overload
+def ctpop(x: OrRawT | int, **kwargs: Unpack[Where]) -> OrRawT: ...
 def ctpop(x: IntLike | Vector, **kwargs: Unpack[Where]) -> Value:
     """The number of bits that are set."""
     return _whole("ctpop", x)

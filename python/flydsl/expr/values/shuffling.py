@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, SupportsIndex
 
 from flydsl._mlir import ir
 from flydsl.expr.values.aliases import IntLike
@@ -13,7 +13,7 @@ from flydsl.trace.builder import create, int_type
 from flydsl.trace.state import current_kernel
 
 
-def shuffle(value: Any, offset: IntLike, width: IntLike, mode: str = "xor") -> Any:
+def shuffle(value: Any, offset: IntLike | SupportsIndex, width: IntLike | SupportsIndex, mode: str = "xor") -> Any:
     """The value that another lane holds. A lane whose partner is past the end of its group of `width` keeps its own.
 
     Nothing stops a lane at the start of its group, and "idx" counts from the start of the wave.

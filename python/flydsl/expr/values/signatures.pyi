@@ -10,13 +10,13 @@ trace knows, such as a tensor's element, is taken to leave the type of the other
 
 import enum
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Protocol, SupportsFloat, SupportsIndex, TypeAlias, TypedDict, TypeVar, overload
+from typing import Protocol, SupportsFloat, SupportsIndex, TypeAlias, TypedDict, overload
 
-from typing_extensions import Self, Unpack
+from typing_extensions import Self, TypeVar, Unpack
 
 from flydsl._mlir import ir
 from flydsl.expr.values import numeric as n
-from flydsl.expr.values.aliases import DType, IntLike, NumericT, Operand, ScalarLike, ValueT
+from flydsl.expr.values.aliases import DType, IntLike, Operand, ScalarLike, Value
 from flydsl.expr.values.arith_value import ArithValue
 from flydsl.expr.values.vector import ShapeLike, Vector
 
@@ -26,6 +26,9 @@ _Long: TypeAlias = n.Int64 | n.Uint64 | n.Index | n.Int128 | n.Uint128
 _Half: TypeAlias = n.Float16 | n.BFloat16
 _IntegerT = TypeVar("_IntegerT", bound=n.Integer)
 _WiderT = TypeVar("_WiderT", bound=n.Uint32 | _Long)
+
+# What a function of `OrRawT | float` gives: the class of its operand, or a raw value for a Python number.
+OrRawT = TypeVar("OrRawT", bound=Value, default=ArithValue)
 
 class FastMathFlags(enum.IntFlag):
     """What LLVM may assume of floats. Join flags with `|`."""
@@ -233,78 +236,6 @@ class VectorMeta(type):
     """`Vector[dtype, shape]` as a value. mypy does not read `__class_getitem__`."""
 
     def __getitem__(cls, parameters: tuple[DType, ShapeLike]) -> type[Vector]: ...
-
-class FloatFunction(Protocol):
-    """A function of one float, such as `fx.exp`. An integer is converted first."""
-
-    @overload
-    def __call__(self, x: _Long, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> n.Float64: ...
-    @overload
-    def __call__(self, x: n.Integer, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> n.Float32: ...
-    @overload
-    def __call__(self, x: ValueT, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> ValueT: ...
-    @overload
-    def __call__(self, x: float, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> ArithValue: ...
-
-class FloatTest(Protocol):
-    """A question about one float, such as `fx.isnan`."""
-
-    @overload
-    def __call__(self, x: n.Numeric, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> n.Boolean: ...
-    @overload
-    def __call__(self, x: Vector, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> Vector: ...
-    @overload
-    def __call__(self, x: float | ArithValue, *, fastmath: FastMath = None, **kwargs: Unpack[Where]) -> ArithValue: ...
-
-class IntegerFunction(Protocol):
-    """A function of the bits of one integer, such as `fx.ctlz`. Its result is signed."""
-
-    @overload
-    def __call__(self, x: n.Uint32, **kwargs: Unpack[Where]) -> n.Int32: ...
-    @overload
-    def __call__(self, x: n.Uint64, **kwargs: Unpack[Where]) -> n.Int64: ...
-    @overload
-    def __call__(self, x: ValueT, **kwargs: Unpack[Where]) -> ValueT: ...
-    @overload
-    def __call__(self, x: int, **kwargs: Unpack[Where]) -> ArithValue: ...
-
-class FloatExtremum(Protocol):
-    """The greater or the lesser of two floats, such as `fx.maximumf`."""
-
-    @overload
-    def __call__(self, a: Operand, b: Vector, **kwargs: Unpack[FloatOptions]) -> Vector: ...
-    @overload
-    def __call__(self, a: ValueT, b: ScalarLike, **kwargs: Unpack[FloatOptions]) -> ValueT: ...
-    @overload
-    def __call__(self, a: float, b: ValueT, **kwargs: Unpack[FloatOptions]) -> ValueT: ...
-    @overload
-    def __call__(self, a: float, b: float, **kwargs: Unpack[FloatOptions]) -> ArithValue: ...
-
-class Extremum(Protocol):
-    """`fx.max` or `fx.min`."""
-
-    @overload
-    def __call__(self, a: Vector, /, *rest: Operand, **kwargs: Unpack[FloatOptions]) -> Vector: ...
-    @overload
-    def __call__(self, a: Operand, b: Vector, /, *rest: Operand, **kwargs: Unpack[FloatOptions]) -> Vector: ...
-    @overload
-    def __call__(self, a: int | n.Int32, /, *rest: int | n.Int32, **kwargs: Unpack[FloatOptions]) -> n.Int32: ...
-    @overload
-    def __call__(
-        self, a: float | n.Float32 | n.Int32, /, *rest: float | n.Float32 | n.Int32, **kwargs: Unpack[FloatOptions]
-    ) -> n.Float32: ...
-    @overload
-    def __call__(
-        self, a: NumericT, /, *rest: ScalarLike | Sequence[ScalarLike], **kwargs: Unpack[FloatOptions]
-    ) -> NumericT: ...
-    @overload
-    def __call__(
-        self, a: ScalarLike, b: NumericT, /, *rest: ScalarLike, **kwargs: Unpack[FloatOptions]
-    ) -> NumericT: ...
-    @overload
-    def __call__(self, a: Sequence[ValueT], /, *rest: ScalarLike, **kwargs: Unpack[FloatOptions]) -> ValueT: ...
-    @overload
-    def __call__(self, *operands: ScalarLike | Sequence[ScalarLike], **kwargs: Unpack[FloatOptions]) -> n.Numeric: ...
 
 class BinaryBuilder(Protocol):
     """One of MLIR's builders with two operands, such as `arith.addi`."""
