@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 from flydsl._mlir import ir
 from flydsl.compiler.control.aliases import Copy
@@ -17,7 +16,7 @@ from flydsl.expr.values.skeleton import Mismatch, Node, Skeleton, describe, unif
 from flydsl.trace.builder import constant, create, element_of, emit
 from flydsl.trace.state import current_trace
 
-Arm = Callable[[], None] | None
+Arm = Callable[[], object] | None
 
 # Operations that cost less than a branch and can do no harm where the program would have skipped them.
 _HARMLESS = frozenset(
@@ -50,7 +49,7 @@ def pending_block(types: Sequence[ir.Type] = ()) -> ir.Block:
     return ir.Block.create_at_start(holder.regions[0], list(types), [holder.location] * len(types))
 
 
-def anything(kind: ir.Type) -> Any:
+def anything(kind: ir.Type) -> ir.Value:
     """A value for a path on which nobody reads it."""
     is_number = isinstance(element_of(kind), (ir.IntegerType, ir.IndexType, ir.FloatType))
     return constant(0, kind) if is_number else emit("llvm.mlir.zero", (), kind)
@@ -61,7 +60,7 @@ def flatten(skeleton: Skeleton, node: Node | None) -> list[ir.Value]:
 
 
 @contextmanager
-def applied(changes: Mapping[Slot, Any]) -> Iterator[None]:
+def applied(changes: Mapping[Slot, object]) -> Iterator[None]:
     before = {slot: slot.get() for slot in changes}
     for slot, value in changes.items():
         slot.set(value)
@@ -74,7 +73,7 @@ def photograph(slots: Sequence[Slot]) -> dict[Slot, Node | None]:
     return {slot: None if (value := slot.get()) is UNBOUND else describe(value) for slot in slots}
 
 
-def _has_left(changes: Mapping[Slot, Any]) -> bool:
+def _has_left(changes: Mapping[Slot, object]) -> bool:
     """Whether an arm ended in `return`, `break` or `continue`."""
     return any(slot.name.startswith("$skip") and value is True for slot, value in changes.items())
 

@@ -7,11 +7,11 @@ import functools
 import operator
 from collections.abc import Callable
 from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodType
-from typing import Any
+from typing import cast
 
 from flydsl.compiler.control import source, texts
 from flydsl.compiler.control.advice import advised, library_of
-from flydsl.compiler.control.flow import Flow, look_up
+from flydsl.compiler.control.flow import Callee, Flow, look_up
 from flydsl.compiler.control.kinds import is_global_class, is_ours
 from flydsl.compiler.control.losses import needs_known_value
 from flydsl.compiler.control.paths import PATHS
@@ -19,7 +19,7 @@ from flydsl.compiler.control.questions import class_question, contains, negate, 
 from flydsl.compiler.control.regions import close_regions
 from flydsl.compiler.control.rewrite import rewrite_function
 from flydsl.compiler.control.singletons import asking_member, asks_singleton, warning_of
-from flydsl.compiler.control.syntax import at, define
+from flydsl.compiler.control.syntax import at, define, without_type_parameters
 from flydsl.compiler.control.writes import guarded, memoised
 from flydsl.errors import CompileError, is_user_file
 from flydsl.expr.values.objects import is_kernel_file, is_user_class
@@ -64,11 +64,11 @@ def _compile_twin(function: FunctionType, *, is_helper: bool = True) -> CodeType
         if asks_singleton(code):
             _ASKING.add(id(code))
         return None
-    node.name, node.decorator_list, node.type_params = "$twin", [], []
-    wrapper: Any = define(node, "$factory", [node], "$flow", *code.co_freevars)
+    node.name, node.decorator_list = "$twin", []
+    wrapper: ast.stmt = define(node, "$factory", [without_type_parameters(node)], "$flow", *code.co_freevars)
     if owner := _enclosing_class(function):
         wrapper = at(node, ast.ClassDef(name=owner, bases=[], keywords=[], body=[wrapper], decorator_list=[]))
-        wrapper.type_params = []
+        without_type_parameters(wrapper)
     flags = code.co_flags & _FUTURE_FLAGS
     module = compile(ast.Module([wrapper], []), code.co_filename, "exec", flags, dont_inherit=True)
     twin = next(each for each in source.nested_code(module) if each.co_name == "$twin").replace(co_name=code.co_name)
@@ -97,7 +97,7 @@ def _without_text(function: FunctionType, /, *args: object, **kwargs: object) ->
         ).with_traceback(error.__traceback__) from None
 
 
-def convert(function: Any) -> Callable[..., Any]:
+def convert(function: Callee) -> Callee:
     """The twin of a kernel or a launcher."""
     if not isinstance(function, FunctionType):
         return function
@@ -109,7 +109,7 @@ def convert(function: Any) -> Callable[..., Any]:
     return _with_code(function, _TWINS[id(code)][1] or code, _EAGER)
 
 
-def _helper(function: FunctionType) -> Callable[..., Any]:
+def _helper(function: FunctionType) -> Callee:
     code = function.__code__
     known = _TWINS.get(id(code))
     if known is None:
@@ -122,13 +122,13 @@ def _helper(function: FunctionType) -> Callable[..., Any]:
     return functools.partial(_without_text, function) if id(code) in _EDITED else function
 
 
-def _construct(kind: Any, *args: Any, **kwargs: Any) -> Any:
+def _construct(kind: type[object], /, *args: object, **kwargs: object) -> object:
     instance = object.__new__(kind)
-    _helper(kind.__init__)(instance, *args, **kwargs)
+    _helper(cast("FunctionType", kind.__init__))(instance, *args, **kwargs)
     return instance
 
 
-def _at_users_line(builder: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _at_users_line(builder: Callee, /, *args: object, **kwargs: object) -> object:
     with location():
         return builder(*args, **kwargs)
 
@@ -147,10 +147,9 @@ def _answering(function: Callable[..., object]) -> Callable[..., object] | None:
     return _OPERATORS.get(function)
 
 
-def callee(function: Any) -> Any:
+def callee(function: Callee) -> Callee:
     """What to call in place of `function`."""
-    kind = type(function)
-    subject = function.__func__ if kind is MethodType else function
+    subject: object = function.__func__ if type(function) is MethodType else function
     subject = subject.__code__ if type(subject) is FunctionType else subject
     if id(subject) in _OWN:
         return function
@@ -158,7 +157,7 @@ def callee(function: Any) -> Any:
     if chosen is function and _is_own(function):
         _OWN[id(subject)] = subject
     elif library := library_of(function):
-        return functools.partial(advised, library, getattr(function, "__name__", kind.__name__), chosen)
+        return functools.partial(advised, library, getattr(function, "__name__", type(function).__name__), chosen)
     return chosen
 
 
@@ -174,30 +173,35 @@ def _is_language(function: FunctionType | type) -> bool:
     return (function.__module__ or "").startswith(("flydsl.expr.", "flydsl.layout."))
 
 
-def _stand_in(function: Any) -> Any:
-    kind = type(function)
-    if kind is MethodType:
+def _has_plain_constructor(kind: type[object]) -> bool:
+    return kind.__new__ is object.__new__ and type(kind.__init__) is FunctionType
+
+
+def _stand_in(function: Callee) -> Callee:
+    kind: type = type(function)
+    if type(function) is MethodType:
         inner = function.__func__
         if type(inner) is FunctionType and _is_foreign(inner):
             return guarded(function)
         return function if (twin := callee(inner)) is inner else MethodType(twin, function.__self__)
-    if kind is FunctionType or isinstance(function, type):
+    if isinstance(function, (FunctionType, type)):
         if ".dialects." in (function.__module__ or "") and FUNCTION.get() is not None:
             return functools.partial(_at_users_line, function)
-        if kind is FunctionType:
+        if not isinstance(function, type):
             return guarded(function) if _is_foreign(function) else _helper(function)
         if not is_user_class(function):
             return function if is_ours(function) else guarded(function)
-        is_plain = kind is type and function.__new__ is object.__new__ and type(function.__init__) is FunctionType
-        make = functools.partial(_construct, function) if is_plain else function
+        is_plain = kind is type and _has_plain_constructor(function)
+        make: Callee = functools.partial(_construct, function) if is_plain else function
         return functools.partial(warning_of, member, make) if (member := asking_member(function)) else make
-    if kind is BuiltinMethodType and function.__name__ in _ASKING_BUILTINS and (answer := _answering(function)):
-        return answer
-    if kind is BuiltinMethodType and function.__name__ == "get" and isinstance(function.__self__, dict):
-        return functools.partial(look_up, function.__self__)
-    if kind is functools.partial:
+    if type(function) is BuiltinMethodType:
+        if function.__name__ in _ASKING_BUILTINS and (answer := _answering(function)):
+            return answer
+        if function.__name__ == "get" and isinstance(function.__self__, dict):
+            return functools.partial(look_up, function.__self__)
+    if type(function) is functools.partial:
         return functools.partial(callee(function.func), *function.args, **function.keywords)
-    if kind is functools._lru_cache_wrapper:
+    if type(function) is functools._lru_cache_wrapper:
         return functools.partial(memoised, function)
     if is_user_class(kind) and callable(function) and type(kind.__call__) is FunctionType:
         return MethodType(_helper(kind.__call__), function)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import cast
 
 from flydsl._mlir import ir
 from flydsl.compiler.control import tables, writes
@@ -19,6 +19,7 @@ from flydsl.compiler.control.loops import trace_for, trace_while
 from flydsl.compiler.control.losses import before_handler
 from flydsl.compiler.control.paths import current_paths
 from flydsl.compiler.control.questions import (
+    Truth,
     certain,
     classed,
     contains,
@@ -39,6 +40,7 @@ from flydsl.compiler.control.questions import (
 from flydsl.compiler.control.ranges import Steps, is_known
 from flydsl.compiler.control.regions import close_loop, yield_values
 from flydsl.compiler.control.slots import Slot, variable, variables_of
+from flydsl.expr.values.aliases import IntLike
 from flydsl.expr.values.arith_value import ArithValue
 from flydsl.expr.values.counter import Counted
 from flydsl.expr.values.handles import behind
@@ -56,14 +58,16 @@ from flydsl.expr.values.vector import Vector
 from flydsl.trace.readings import ON_DEVICE, STATE_ONLY
 from flydsl.trace.state import current_function, current_trace
 
-Thunk = Callable[[], Any]
+Thunk = Callable[[], object]
+Callee = Callable[..., object]
+NameGroups = tuple[Sequence[str], Sequence[str], Sequence[str]]  # the first three fields of `Names`
 
 
 def _opposite(question: Callable[[object, object], object]) -> Callable[[object, object], object]:
     return lambda a, b: negate(question(a, b))
 
 
-_COMPARISONS: dict[str, Callable[[Any, Any], object]] = {
+_COMPARISONS: dict[str, Callee] = {
     "Eq": equals, "NotEq": differs, "Lt": operator.lt, "LtE": operator.le, "Gt": operator.gt, "GtE": operator.ge,
     "Is": same, "IsNot": _opposite(same), "In": contains, "NotIn": _opposite(contains),
     "IsNow": same_object, "IsNotNow": _opposite(same_object),  # inside `const_expr`
@@ -82,7 +86,7 @@ class _Singleton:
     __hash__ = object.__hash__
 
 
-def branch(test: Any, then: Arm, otherwise: Arm) -> None:
+def branch(test: object, then: Arm, otherwise: Arm) -> None:
     condition = truth(test)
     if not isinstance(condition, bool):
         trace_branch(condition.value, (then, otherwise))
@@ -90,7 +94,7 @@ def branch(test: Any, then: Arm, otherwise: Arm) -> None:
         arm()
 
 
-def choose(test: Any, then: Thunk, otherwise: Thunk) -> Any:
+def choose(test: object, then: Thunk, otherwise: Thunk) -> object:
     condition = truth(test)
     if isinstance(condition, bool):
         return then() if condition else otherwise()
@@ -104,7 +108,7 @@ def _may_be_negative(number: object) -> bool:
     return known < 0 if known is not None else bool(getattr(number, "signed", False))
 
 
-def _short_circuit(first: Any, rest: Thunk, goes_on_if: bool) -> Any:
+def _short_circuit(first: object, rest: Thunk, goes_on_if: bool) -> object:
     condition = truth(first)
     if isinstance(condition, bool):
         return rest() if condition is goes_on_if else first
@@ -115,7 +119,7 @@ def _short_circuit(first: Any, rest: Thunk, goes_on_if: bool) -> Any:
     def converted(value: object) -> object:
         return dtype(value) if callable(dtype := kind.get()) else value
 
-    def second() -> Any:
+    def second() -> object:
         value, own = rest(), scalar_dtype(first)
         if own and (other := scalar_dtype(value)):
             common = common_type(own, other)
@@ -128,11 +132,11 @@ def _short_circuit(first: Any, rest: Thunk, goes_on_if: bool) -> Any:
     return choose(condition if goes_on_if else ~condition, second, lambda: converted(first))
 
 
-def both(first: Any, rest: Thunk) -> Any:
+def both(first: object, rest: Thunk) -> object:
     return _short_circuit(first, rest, goes_on_if=True)
 
 
-def either(first: Any, rest: Thunk) -> Any:
+def either(first: object, rest: Thunk) -> object:
     return _short_circuit(first, rest, goes_on_if=False)
 
 
@@ -146,13 +150,16 @@ def look_up(table: dict[object, object], key: object, default: object = None, /)
     return found
 
 
-def compare(left: Any, name: str, right: Any, *more: Any) -> Any:
+def compare(left: object, name: str, right: object, *more: str | Thunk) -> object:
     """`a < b <= c` is `compare(a, "Lt", b, "LtE", lambda: c)`."""
     outcome = _COMPARISONS[name](left, right)
-    return both(outcome, lambda: compare(right, more[0], more[1](), *more[2:])) if more else outcome
+    if not more:
+        return outcome
+    next_name, next_operand = cast("tuple[str, Thunk]", more[:2])
+    return both(outcome, lambda: compare(right, next_name, next_operand(), *more[2:]))
 
 
-def _raw(value: Any) -> Any:
+def _raw(value: object) -> object:
     if isinstance(value, Counted):
         return ArithValue(value, value.signed)
     if isinstance(value, Vector):
@@ -160,12 +167,12 @@ def _raw(value: Any) -> Any:
     return as_numeric(value).ir_value() if not isinstance(value, ir.Value) and scalar_dtype(value) else behind(value)
 
 
-def initial_state(values: Any) -> list[Any]:
+def initial_state(values: object) -> list[object]:
     return list(map(_raw, values if isinstance(values, (list, tuple)) else [values]))
 
 
-def next_state(values: Any, state: Sequence[Any]) -> list[Any]:
-    values = values if isinstance(values, (list, tuple)) else [] if values is None else [values]
+def next_state(yielded: object, state: Sequence[object]) -> list[object]:
+    values = yielded if isinstance(yielded, (list, tuple)) else [] if yielded is None else [yielded]
     if len(values) != len(state):
         raise ValueError(f"this loop carries {len(state)} values, as its `init` says, but yields {len(values)}.")
     return [_with_sign_of(behind(value), old) for value, old in zip(values, state, strict=True)]
@@ -181,7 +188,7 @@ def _with_sign_of(value: object, old: object) -> object:
     return Vector(raw, old.shape, old.dtype) if isinstance(old, Vector) else ArithValue(raw, old.signed is not False)
 
 
-def final_state(state: list[Any]) -> Any:
+def final_state(state: list[object]) -> object:
     """One value comes back bare, as existing kernels expect."""
     return state[0] if len(state) == 1 else state
 
@@ -197,7 +204,7 @@ def _with_state(names: Names) -> Names:
     return Names(own, fresh, (), uncarried=users)
 
 
-def _stop_flag(body: Any, name: str | None) -> Slot:
+def _stop_flag(body: Callee, name: str | None) -> Slot:
     if name is not None:
         return variables_of(body)[name]
     never = variable("$stop")
@@ -211,7 +218,7 @@ class Flow:
 
     # In a kernel or a launcher every `range` and `while` is a run-time loop; in a plain function, only if it must be.
     eager: bool
-    callee: Callable[[Any], Any]
+    callee: Callable[[Callee], Callee]
 
     truth, negate, in_order = staticmethod(truth), staticmethod(negate), staticmethod(in_order)
     branch, choose, unrolled = staticmethod(branch), staticmethod(choose), staticmethod(unrolled)
@@ -231,18 +238,18 @@ class Flow:
     def augment(self, target: object, name: str, value: object) -> object:
         return writes.augment(target, name, value, self.callee)
 
-    def repeat(self, test: Thunk, body: Any, names: Sequence[Any], stop: str | None, is_constant: bool) -> None:
+    def repeat(self, test: Thunk, body: Thunk, names: NameGroups, stop: str | None, is_constant: bool) -> None:
         """A `while` loop."""
         stopped, going = _stop_flag(body, stop), variable("$go")
 
-        def goes_on() -> Any:
-            return both(negate(stopped.get()), lambda: truth(test()))
+        def goes_on() -> Truth:
+            return truth(both(negate(stopped.get()), lambda: truth(test())))
 
-        condition, passes = truth(goes_on()), 0
+        condition, passes = goes_on(), 0
         while condition is True and (is_constant or not self.eager):
             check_unrolled(passes := passes + 1)
             body()
-            condition = truth(goes_on())
+            condition = goes_on()
         if condition is False:
             return
 
@@ -255,7 +262,7 @@ class Flow:
         going.set(Boolean(condition))
         trace_while(run, (body, test), Names(*names), (going,))
 
-    def _unrolls(self, given: Sequence[Any], in_sequence: bool) -> bool:
+    def _unrolls(self, given: Sequence[IntLike], in_sequence: bool) -> bool:
         """Whether a `range` with these bounds, and no `init`, runs at compile time."""
         if (self.eager and not in_sequence) or not all(map(is_known, given)):
             return False
@@ -276,10 +283,10 @@ class Flow:
 
     def count(
         self,
-        function: Any,
-        given: Sequence[Any],
-        body: Any,
-        names: Any,
+        function: Callable[..., Iterable[object]],
+        given: Sequence[IntLike],
+        body: Callable[[object], object],
+        groups: NameGroups,
         stop: str | None,
         state: bool,
         in_sequence: bool,
@@ -291,11 +298,11 @@ class Flow:
                 branch(stopped.get(), None, lambda: body(item))
             return
         steps = Steps.of(given)
-        names = _with_state(Names(*names)) if state and stop is None else Names(*names)
+        names = _with_state(Names(*groups)) if state and stop is None else Names(*groups)
         is_foreseen = stop is None and all(type(each) is int for each in given) and all(given[2:])
         values = range(*given) if is_foreseen else range(0)
 
-        def visit(counter: Any) -> None:
+        def visit(counter: ir.Value | Numeric) -> None:
             number = steps.kind(counter)
             item = Index(number).ir_value().with_signedness(None) if state else Counted(number.value, number.signed)
             with tables.counting(item, values):
@@ -307,7 +314,7 @@ class Flow:
         going, counter, (has_first, has_next) = variable("$go"), variable("$counter"), steps.tests()
 
         def run() -> None:
-            now = steps.kind(counter.get())
+            now = steps.kind(cast("IntLike", counter.get()))
             stopped.set(False)
             visit(now)
             counter.set(then := now + steps.kind(steps.step))

@@ -7,11 +7,11 @@ and `$stopN` that its loop is over. The form `for i, state in range(..., init=..
 from __future__ import annotations
 
 import ast
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeGuard
 
-from flydsl.compiler.control.syntax import LOOPS, SCOPES, assign, at, called_name, flow_call, literal, name_at
+from flydsl.compiler.control.syntax import LOOPS, SCOPES, ByKind, assign, at, called_name, flow_call, literal, name_at
 
 _JUMPS = (ast.Return, ast.Break, ast.Continue)
 _BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
@@ -25,14 +25,22 @@ class LoopFacts:
     carry: str | None = None
 
 
-def is_range(node: ast.expr) -> bool:
-    return called_name(node) == "range" and ast.unparse(node.func) in ("range", "fx.range")  # type: ignore[attr-defined]
+def facts_of(loop: ast.For | ast.While) -> LoopFacts:
+    """Those of a loop whose jumps have been lowered."""
+    facts: LoopFacts = vars(loop)["facts"]
+    return facts
+
+
+def is_range(node: ast.expr) -> TypeGuard[ast.Call]:
+    return (
+        isinstance(node, ast.Call) and called_name(node) == "range" and ast.unparse(node.func) in ("range", "fx.range")
+    )
 
 
 def initial_state(loop: ast.AST) -> ast.expr | None:
     if not isinstance(loop, ast.For) or not is_range(loop.iter):
         return None
-    call: Any = loop.iter
+    call = loop.iter
     given = [*call.args[3:], *(keyword.value for keyword in call.keywords if keyword.arg == "init")]
     return given[0] if given and not (isinstance(given[0], ast.Constant) and given[0].value is None) else None
 
@@ -44,7 +52,7 @@ def _always_jumps(block: Sequence[ast.stmt]) -> bool:
     return isinstance(last, _JUMPS)
 
 
-def _statements(block: Sequence[ast.AST], stop: tuple[type, ...] = ()) -> list[Any]:
+def _statements(block: Sequence[ast.AST], stop: tuple[type, ...] = ()) -> list[ast.AST]:
     """The statements of a function in a block, at any depth. Those of the `stop` kinds are not entered."""
     found, stop = list(block), (*SCOPES, *stop)
     for node in found:
@@ -65,9 +73,9 @@ def _jumps(block: Sequence[ast.stmt]) -> set[type]:
     return kinds
 
 
-def can_lower(nodes: Mapping[type, list[Any]]) -> bool:
+def can_lower(nodes: ByKind) -> bool:
     """A true generator stays as it is, and so does a function that jumps out of a `finally`."""
-    yields = {*nodes[ast.Yield], *nodes[ast.YieldFrom]}
+    yields: set[ast.expr] = {*nodes[ast.Yield], *nodes[ast.YieldFrom]}
     for node in nodes[ast.For] if yields else ():
         if initial_state(node) is not None:
             yields -= {each.value for each in _statements(node.body) if isinstance(each, (ast.Expr, ast.Assign))}
@@ -107,7 +115,7 @@ class _Lowering:
         result = [assign(node, "$result", node.value or literal(node, None))] if isinstance(node, ast.Return) else []
         return [*result, *(assign(node, flag, True) for flag in flags)]
 
-    def statement(self, node: Any) -> list[ast.stmt]:
+    def statement(self, node: ast.stmt) -> list[ast.stmt]:
         if isinstance(node, LOOPS):
             return self.loop(node)
         if isinstance(node, (ast.Expr, ast.Assign)) and isinstance(node.value, ast.Yield):
@@ -126,10 +134,10 @@ class _Lowering:
                         setattr(part, field, self.block(getattr(part, field)))
         return [node]
 
-    def loop(self, node: Any) -> list[ast.stmt]:
+    def loop(self, node: ast.For | ast.While) -> list[ast.stmt]:
         self.count += 1
         level, jumps, init = self.count, _jumps(node.body), initial_state(node)
-        node.facts = facts = LoopFacts()
+        vars(node)["facts"] = facts = LoopFacts()
         before: list[ast.stmt] = []
         opening: list[ast.stmt] = [assign(node, f"$skip{level}", False)] if jumps else []
         if jumps - {ast.Continue}:

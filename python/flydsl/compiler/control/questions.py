@@ -205,7 +205,7 @@ def numbers_in(value: object) -> list[Numeric | ArithValue]:
     if isinstance(value, (tuple, list)):
         return [number for part in value for number in numbers_in(part)]
     if isinstance(value, IntTuple) and value.is_leaf and not value.is_static:
-        return [value.__scalar__()]
+        return [as_numeric(value.__scalar__())]
     return [value] if isinstance(value, (Numeric, ArithValue)) else []
 
 

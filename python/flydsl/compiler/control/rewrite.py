@@ -6,15 +6,28 @@ The new names start with `$`, so that they cannot meet the user's.
 from __future__ import annotations
 
 import ast
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TypeVar, overload
 
 from flydsl.compiler.control import syntax
 from flydsl.compiler.control.advice import backwards
-from flydsl.compiler.control.jumps import can_lower, is_range, lower_jumps
+from flydsl.compiler.control.jumps import can_lower, facts_of, is_range, lower_jumps
 from flydsl.compiler.control.memos import mark_memos
 from flydsl.compiler.control.patterns import KnownSingletons, lower_match
-from flydsl.compiler.control.syntax import assign, at, called_name, define, flow_call, literal, name_at, own_nodes
+from flydsl.compiler.control.syntax import (
+    ByKind,
+    assign,
+    at,
+    called_name,
+    define,
+    flow_call,
+    literal,
+    name_at,
+    own_nodes,
+)
+
+_N = TypeVar("_N", bound=ast.AST)
+_Rewritten = ast.AST | list[ast.stmt]  # a statement may become several
 
 # Calls that need no conversion, and are common enough to save the look-up.
 _DIRECT = {"super", "range", "range_constexpr", "const_expr", "int", "float"}
@@ -60,7 +73,7 @@ def _way_to(target: ast.Attribute | ast.Subscript) -> list[ast.Subscript]:
 class _Rewriter:
     """Rewrites the body of one function, as an `ast.NodeTransformer` would in twice the time."""
 
-    def __init__(self, function: ast.FunctionDef, nodes: Mapping[type, list[Any]], in_sequence: bool) -> None:
+    def __init__(self, function: ast.FunctionDef, nodes: ByKind, in_sequence: bool) -> None:
         self.globals = {name for node in nodes[ast.Global] for name in node.names}
         self.nonlocals = {name for node in nodes[ast.Nonlocal] for name in node.names}
         has_loops = nodes[ast.While] or any(is_range(node.iter) for node in nodes[ast.For])
@@ -76,26 +89,35 @@ class _Rewriter:
         positional = [*function.args.posonlyargs, *function.args.args]
         self.first_parameter = positional[0].arg if positional else None
 
-    def visit(self, node: Any) -> Any:
+    @overload
+    def visit(self, node: ast.expr) -> ast.expr: ...
+    @overload
+    def visit(self, node: ast.AST) -> _Rewritten: ...
+    def visit(self, node: ast.AST) -> _Rewritten:
         return self.visitors.get(type(node), _Rewriter.generic_visit)(self, node)
 
-    def generic_visit(self, node: Any) -> Any:
-        for name in syntax.child_fields(node.__class__):
+    def generic_visit(self, node: _N) -> _N:
+        kind: type = node.__class__
+        for name in syntax.child_fields(kind):
             child = getattr(node, name, None)
             if child and type(child) not in (ast.Name, ast.Constant):
                 setattr(node, name, self.block(child) if type(child) is list else self.visit(child))
         return node
 
-    def block(self, block: Sequence[Any]) -> list[Any]:
-        done: list[Any] = []
+    @overload
+    def block(self, block: Sequence[ast.expr]) -> list[ast.expr]: ...
+    @overload
+    def block(self, block: Sequence[ast.stmt]) -> list[ast.stmt]: ...
+    def block(self, block: Sequence[ast.AST]) -> Sequence[ast.AST]:
+        done: list[ast.AST] = []
         for node in block:
             notes = self.outer_assignments(node) if (self.globals or self.nonlocals) and type(node) in _SIMPLE else ()
             new = self.visit(node)
-            done += new if type(new) is list else [new]
+            done += new if isinstance(new, list) else [new]
             done += notes
         return done
 
-    def outer_assignments(self, node: ast.stmt) -> list[ast.stmt]:
+    def outer_assignments(self, node: ast.AST) -> list[ast.stmt]:
         notes: list[ast.stmt] = []
         for name in sorted(syntax.assigned([node]) & (self.globals | self.nonlocals)):
             reader = literal(node, None) if name in self.globals else _thunk(name_at(node, name))
@@ -124,7 +146,7 @@ class _Rewriter:
             result = flow_call(node, "both" if isinstance(node.op, ast.And) else "either", operand, _thunk(result))
         return result
 
-    def loop_names(self, node: Any, body: Sequence[ast.stmt], *tests: ast.expr) -> ast.expr:
+    def loop_names(self, node: ast.For | ast.While, body: Sequence[ast.stmt], *tests: ast.expr) -> ast.expr:
         names, surely_assigned = syntax.assigned(body), set[str]()
         exposed = syntax.read_first(body, surely_assigned) | syntax.read(tests) | self.captured
         # Once a jump has set one of these, no pass follows.
@@ -153,7 +175,7 @@ class _Rewriter:
 
     visit_Nonlocal = visit_Global
 
-    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> _Rewritten:
         return at(node, ast.Pass()) if node.value is None else self.visit(assign(node, node.target, node.value))
 
     def visit_Attribute(self, node: ast.Attribute | ast.Subscript) -> ast.AST:
@@ -232,7 +254,7 @@ class _Rewriter:
         node.value = _in_order(node.value) if type(node.ctx) is ast.Load else node.value
         return node
 
-    def visit_If(self, node: ast.If) -> Any:
+    def visit_If(self, node: ast.If) -> _Rewritten:
         if _is_constant(node.test):
             return self.generic_visit(node)
         test = self.test(node.test)
@@ -240,17 +262,17 @@ class _Rewriter:
         otherwise = name_at(node, "$else") if node.orelse else literal(node, None)
         return [*arms, at(node, ast.Expr(flow_call(node, "branch", test, name_at(node, "$then"), otherwise)))]
 
-    def visit_While(self, node: Any) -> Any:
+    def visit_While(self, node: ast.While) -> _Rewritten:
         names, constant = self.loop_names(node, node.body, node.test), literal(node, _is_constant(node.test))
-        assigned = syntax.assigned([node.test])
+        assigned, stop = syntax.assigned([node.test]), facts_of(node).stop
         self.shared |= assigned
         checking = [*self.declarations(node, assigned, set()), at(node, ast.Return(self.test(node.test)))]
         functions = [define(node, "$test", checking), self.outline(node, "$body", node.body)]
-        arguments = (name_at(node, "$test"), name_at(node, "$body"), names, literal(node, node.facts.stop), constant)
+        arguments = (name_at(node, "$test"), name_at(node, "$body"), names, literal(node, stop), constant)
         return [*functions, at(node, ast.Expr(flow_call(node, "repeat", *arguments)))]
 
-    def visit_For(self, node: Any) -> Any:
-        stop, carry = node.facts.stop, node.facts.carry
+    def visit_For(self, node: ast.For) -> _Rewritten:
+        stop, carry = facts_of(node).stop, facts_of(node).carry
         if not is_range(node.iter):
             return self.unrolled_loop(node, stop)
         item: ast.expr = name_at(node, "$item")
@@ -281,7 +303,7 @@ class _Rewriter:
         """An unrolled loop that may be left at run time: each pass is guarded."""
         item = stop.replace("stop", "item")
         body = [assign(node, stop, False), assign(node, node.target, name_at(node, item)), *node.body]
-        guarded = self.visit(at(node, ast.If(name_at(node, stop), [assign(node, stop, True)], body)))
+        guarded = self.block([at(node, ast.If(name_at(node, stop), [assign(node, stop, True)], body))])
         items = flow_call(node, "guarded_items", self.visit(node.iter), _thunk(name_at(node, stop)))
         return at(node, ast.For(at(node, ast.Name(item, ast.Store())), items, guarded, []))
 
@@ -337,8 +359,10 @@ class _Rewriter:
         return node
 
 
-_VISITORS = {getattr(ast, name[6:]): method for name, method in vars(_Rewriter).items() if name.startswith("visit_")}
-_IN_GENERATORS = {
+_VISITORS: dict[type, Callable[..., _Rewritten]] = {
+    getattr(ast, name[6:]): method for name, method in vars(_Rewriter).items() if name.startswith("visit_")
+}
+_IN_GENERATORS: dict[type, Callable[..., _Rewritten]] = {
     kind: _VISITORS[kind]
     for kind in (
         *(ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Attribute, ast.Subscript, ast.AugAssign, ast.Call),
@@ -351,7 +375,7 @@ def _reads_frame(call: ast.Call) -> bool:
     return getattr(call.func, "id", None) in ("locals", "eval", "exec") and len(call.args) < 2
 
 
-def _prepare(function: ast.FunctionDef, nodes: Mapping[type, list[Any]]) -> None:
+def _prepare(function: ast.FunctionDef, nodes: ByKind) -> None:
     """Lower `match`, and mark the memos."""
     kinds = (ast.If, ast.For, ast.While, ast.With, ast.Try, ast.ExceptHandler, ast.match_case)
     owners = [function, *(node for kind in kinds for node in nodes[kind])]
@@ -364,7 +388,7 @@ def _prepare(function: ast.FunctionDef, nodes: Mapping[type, list[Any]]) -> None
 
 def rewrite_function(function: ast.FunctionDef, in_sequence: bool = False) -> bool:
     """Rewrite a function, and those nested in it, in place. Of a generator, only the expressions change."""
-    nodes = syntax.by_kind(own_nodes(function.body))
+    nodes = ByKind(own_nodes(function.body))
     if any(map(_reads_frame, nodes[ast.Call])):
         return False
     rewriter = _Rewriter(function, nodes, in_sequence)

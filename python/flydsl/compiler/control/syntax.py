@@ -6,29 +6,33 @@ import ast
 import functools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar, cast
 
 _N = TypeVar("_N", bound=ast.AST)
+Literal = str | int | tuple["Literal", ...] | None
 
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 LOOPS = (ast.For, ast.While)
-_NAMED = {ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.ExceptHandler, ast.MatchAs, ast.MatchStar}
+_NAMED = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.ExceptHandler, ast.MatchAs, ast.MatchStar)
+_BINDING_FIELDS: dict[type, str] = {**dict.fromkeys(_NAMED, "name"), ast.MatchMapping: "rest"}
 
 
 @functools.cache
-def child_fields(kind: Any) -> tuple[str, ...]:
+def child_fields(kind: type) -> tuple[str, ...]:
     """The fields that can hold a statement or an expression. A list in one may also hold None or a name."""
     leaves = ("ctx", "id", "attr", "op", "ops", "type_comment", "arg")
-    has_none = kind is ast.Constant or not issubclass(kind, ast.AST)
-    return () if has_none else tuple(name for name in kind._fields if name not in leaves)
+    if kind is ast.Constant or not issubclass(kind, ast.AST):
+        return ()
+    return tuple(name for name in kind._fields if name not in leaves)
 
 
-def own_nodes(roots: Iterable[ast.AST], stop: tuple[type, ...] = SCOPES) -> list[Any]:
+def own_nodes(roots: Iterable[ast.AST], stop: tuple[type, ...] = SCOPES) -> list[object]:
     """The nodes below some roots, among plain values. Those of the `stop` kinds are given, but not entered."""
-    found: list[Any] = list(roots)
+    found: list[object] = list(roots)
     for node in found:
-        if (fields := child_fields(kind := node.__class__)) and kind not in stop:
+        kind: type = node.__class__
+        if (fields := child_fields(kind)) and kind not in stop:
             for name in fields:
                 child = getattr(node, name, None)
                 if type(child) is list:
@@ -38,28 +42,35 @@ def own_nodes(roots: Iterable[ast.AST], stop: tuple[type, ...] = SCOPES) -> list
     return found
 
 
-def by_kind(nodes: Iterable[Any]) -> dict[type, list[Any]]:
-    groups = defaultdict(list)
-    for node in nodes:
-        groups[type(node)].append(node)
-    return groups
+class ByKind:
+    """Some nodes, which their class looks up: `nodes[ast.For]`."""
+
+    def __init__(self, nodes: Iterable[object]) -> None:
+        groups: dict[type, list[object]] = defaultdict(list)
+        for node in nodes:
+            groups[type(node)].append(node)
+        self._groups = groups
+
+    def __getitem__(self, kind: type[_N]) -> list[_N]:
+        return cast("list[_N]", self._groups[kind])
 
 
-def bound_by(node: Any) -> str | None:
+def bound_by(node: object) -> str | None:
     """The name that a node binds, if any."""
-    kind = type(node)
-    if kind is ast.Name:
+    if type(node) is ast.Name:
         return None if type(node.ctx) is ast.Load else node.id
-    if kind is ast.alias:
+    if type(node) is ast.alias:
         return node.asname or node.name.partition(".")[0]
-    return node.name if kind in _NAMED else node.rest if kind is ast.MatchMapping else None
+    field = _BINDING_FIELDS.get(type(node))
+    return getattr(node, field) if field else None
 
 
 def assigned(roots: Iterable[ast.AST]) -> set[str]:
     names = set()
     for node in own_nodes(roots, (*SCOPES, *_COMPREHENSIONS)):
         if type(node) in _COMPREHENSIONS:
-            names |= assigned(each.target for each in ast.walk(node) if isinstance(each, ast.NamedExpr))
+            parts = ast.walk(cast("ast.expr", node))
+            names |= assigned(each.target for each in parts if isinstance(each, ast.NamedExpr))
         elif name := bound_by(node):
             names.add(name)
     return names
@@ -107,7 +118,7 @@ def stored_into(block: Sequence[ast.stmt]) -> set[str]:
     return names
 
 
-def called_name(node: Any) -> str | None:
+def called_name(node: ast.AST) -> str | None:
     """The last name of what a call calls: `const_expr` for `fx.const_expr(x)`."""
     function = node.func if isinstance(node, ast.Call) else None
     return function.id if isinstance(function, ast.Name) else getattr(function, "attr", None)
@@ -125,8 +136,8 @@ def name_at(place: ast.AST, name: str) -> ast.Name:
     return at(place, ast.Name(name, ast.Load()))
 
 
-def literal(place: ast.AST, value: Any) -> ast.Constant:
-    return at(place, ast.Constant(value))
+def literal(place: ast.AST, value: Literal) -> ast.Constant:
+    return at(place, ast.Constant(value))  # type: ignore[arg-type]  # the compiler also takes a tuple
 
 
 def assign(place: ast.AST, target: str | ast.expr, value: ast.expr | bool) -> ast.Assign:
@@ -147,7 +158,11 @@ def parameters(place: ast.AST, *names: str) -> ast.arguments:
     return ast.arguments([], [at(place, ast.arg(name)) for name in names], None, [], [], None, [])
 
 
+def without_type_parameters(definition: _N) -> _N:
+    """From Python 3.12 on, a function or a class must have a list of them."""
+    vars(definition)["type_params"] = []
+    return definition
+
+
 def define(place: ast.AST, name: str, body: list[ast.stmt], *names: str) -> ast.FunctionDef:
-    function: Any = at(place, ast.FunctionDef(name, parameters(place, *names), body, [], None))
-    function.type_params = []
-    return function
+    return without_type_parameters(at(place, ast.FunctionDef(name, parameters(place, *names), body, [], None)))

@@ -112,7 +112,9 @@ def into_special(target: object, name: str) -> object:
     return into(target)
 
 
-def augment(target: object, name: str, value: object, callee: Callable[[object], Callable[..., object]]) -> object:
+def augment(
+    target: object, name: str, value: object, callee: Callable[[FunctionType], Callable[..., object]]
+) -> object:
     """`a += b` is `a = augment(a, "iadd", b)`."""
     if kind_of(type(target)) is Kind.VALUE or (paths := PATHS.get()) is None:
         return getattr(operator, name)(target, value)
