@@ -63,6 +63,11 @@ class Glossary(ast.NodeTransformer):
         doc = source.classes.get(name) or assignment.docstring or assignment.comment
         self.entries[home, name] = entry = Entry(name, "type" if assignment.value else "class", doc, home)
         self.explain(entry, assignment.value)
+        for qualified, each in source.assignments.items():
+            owner, _, member = qualified.rpartition(".")
+            if owner == name and member[0] != "_":
+                options = {"type": each.annotation and self.annotation(each.annotation, home)}
+                entry.members.append(Entry(member, "attribute", each.docstring or each.comment, home, options=options))
 
     def explain(self, entry: Entry, value: str) -> None:
         """Show what a type alias or a type variable stands for."""

@@ -1,5 +1,6 @@
 """Finds a module's public names, and the public members of its classes, by asking the module."""
 
+import ast
 import enum
 import functools
 import inspect
@@ -8,8 +9,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from types import ModuleType
 
-from manual.signatures import signatures, value_text
-from manual.source import Assignment, package_of, source_of
+from manual.signatures import declared, signatures, value_text
+from manual.source import Assignment, home_of, package_of, source_of
 
 # Special methods that are worth an entry, if they have a docstring.
 SPECIAL = ("__call__", "__getitem__", "__setitem__", "__class_getitem__", "__iter__", "__enter__")
@@ -73,7 +74,7 @@ def _assignment(name: str, value: object, package: str) -> tuple[str, Assignment
 
 
 def _member(cls: type, owner: type, name: str) -> Entry:
-    value, home = vars(owner).get(name), owner.__module__
+    value, home = vars(owner).get(name), home_of(owner)
     assignment = source_of(home).assignments.get(f"{owner.__qualname__}.{name}", Assignment())
     function = value.__func__ if isinstance(value, staticmethod | classmethod) else value
     if isinstance(value, property | functools.cached_property):
@@ -113,7 +114,9 @@ def _describe_class(entry: Entry, cls: type, public: Collection[type]) -> None:
     entry.members = sorted(shown, key=lambda each: ("attribute", "property", "method").index(each.kind))
 
     constructors = (vars(each).get(name) for each in owners for name in ("__init__", "__new__"))
-    constructor = next((each for each in constructors if inspect.isfunction(each)), None)
+    constructor = next(
+        (each for each in constructors if inspect.isfunction(each) and each.__module__ != "typing"), None
+    )
     if constructor and not issubclass(cls, enum.Enum):
         entry.signatures = [each.partition(" -> ")[0] for each in signatures(constructor, is_method=True)]
         if entry.doc and constructor.__doc__:
@@ -128,6 +131,7 @@ def describe(name: str, value: object, module: ModuleType, public: Collection[ty
     is_ours = package_of(getattr(value, "__module__", "")) == package
     if inspect.isclass(value) and _is_definition(value) and (is_ours or not assignment):
         entry = Entry(name, "exception" if issubclass(value, Exception) else "class", doc or _own_doc(value), home)
+        entry.home = home if assignment else home_of(value)
         _describe_class(entry, value, public)
         if not is_ours:
             entry.doc, entry.home = f"MLIR's own `{value.__name__}`.", module.__name__
@@ -135,10 +139,15 @@ def describe(name: str, value: object, module: ModuleType, public: Collection[ty
         return entry
     if callable(value) and inspect.isroutine(inspect.unwrap(value)):
         return Entry(name, "function", doc or _own_doc(value), home, signatures(value))
+    if callable(value) and (stub := source_of(home).functions.get(name)):  # checkers are told that it is a function
+        return Entry(name, "function", ast.get_docstring(stub) or doc, home, [declared(stub, inspect.signature(value))])
+    if callable(value) and is_ours and name.islower():  # an object that is used as one
+        return Entry(name, "function", doc, home, signatures(type(value).__call__, is_method=True))
     if assignment and (assignment.annotation == "TypeAlias" or type(value).__module__ in ("typing", "types")):
         return Entry(name, "type", doc, home, options={"canonical": assignment.value})
     if isinstance(value, int | float | str):
         options = {"value": value_text(value)}
     else:
         options = {"type": assignment.annotation if assignment and assignment.annotation else type(value).__name__}
+    options = {key: text for key, text in options.items() if text[0] != "_"}
     return Entry(name, "data", doc or (_own_doc(value) if is_ours else ""), home, options=options)

@@ -16,21 +16,21 @@ class Part:
         return self.alias or self.module
 
 
-# Each topic has the names that these modules define. A name from any other goes to a last page.
+# Each topic has the names that these modules define, and a `.name` wherever it is from. The rest get a last page.
 LANGUAGE = {
     "Numbers": "numeric aliases",
     "Vectors": "vector",
     "Named vector types": "vector_aliases",
-    "Arithmetic and mathematics": "arith math",
+    "Arithmetic and mathematics": "arith math composed .FastMathFlags .RoundingMode",
     "Threads, waves and blocks": "gpu",
-    "Compile time, streams and printing": "compile_time annotations printing",
+    "Compile time, streams and printing": "compile_time annotations printing .Constexpr",
     "Layouts": "layouts",
     "The layout algebra": "algebra int_tuples views",
-    "Tensors and pointers": "tensor pointer memory",
+    "Tensors and pointers": "tensor pointer memory .get_iter .get_layout",
     "Structs and shared memory": "composite storage shared_memory",
     "Copies": "copy copy_atoms atoms",
-    "Matrix products": "gemm matrix_atoms",
-    "Atomics and memory order": "llvm enum",
+    "Matrix products": "gemm matrix_atoms .GemmTraversalOrder .MmaOperand",
+    "Atomics and address spaces": "llvm enum",
     "External code": "extern",
     "MLIR's values and types": "conversion arith_value",
 }

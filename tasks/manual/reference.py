@@ -13,6 +13,7 @@ from manual.glossary import Glossary
 from manual.names import Entry, describe, public_names
 from manual.pages import toctree
 from manual.parts import Part
+from manual.source import home_of
 
 _DOCTEST = re.compile(r"(?m)^>>> .*(?:\n.+)*")
 _CALLABLE = ("class", "exception", "function", "method")
@@ -48,8 +49,9 @@ def _modules(part: Part) -> Iterator[tuple[str, ModuleType]]:
 
 
 def topic_of(entry: Entry, part: Part) -> str:
+    topics = {word: topic for topic, words in part.topics.items() for word in words.split()}
     home = entry.home.rpartition(".")[2].lstrip("_")
-    return next((topic for topic, homes in part.topics.items() if home in homes.split()), _LEFT_OVER)
+    return topics.get(f".{entry.name}") or topics.get(home, _LEFT_OVER)
 
 
 def _in_reading_order(entry: Entry) -> list[str | int]:
@@ -73,7 +75,7 @@ class Reference:
             for prefix, module in modules.items()
         }
         homes = {(each.home, each.name): f"{at}.{each.name}" for at, found in self.entries.items() for each in found}
-        self.glossary = Glossary(homes | {(cls.__module__, cls.__name__): name for cls, name in self.classes.items()})
+        self.glossary = Glossary(homes | {(home_of(cls), cls.__name__): name for cls, name in self.classes.items()})
         for entry in (each for found in self.entries.values() for each in found):
             self._link_types(entry)
 

@@ -9,7 +9,8 @@ from collections.abc import Callable
 
 from manual.source import source_of
 
-_LONGEST_OVERLOADS = 500  # in characters. Longer ones say less than the implementation's one signature.
+_LONGEST_OVERLOADS = 500  # in characters, together
+_VAGUE = re.compile(r"-> (Any|object)$")
 _QUALIFIER = re.compile(r"\b(?:flydsl|typing|collections|builtins|pathlib)(?:\.\w+)*\.(?=\w)")
 
 
@@ -39,7 +40,7 @@ def value_text(value: object) -> str:
     return text if len(text) <= 60 else "..."
 
 
-def _declared(function: ast.FunctionDef, implementation: inspect.Signature, is_method: bool) -> str:
+def declared(function: ast.FunctionDef, implementation: inspect.Signature, *, is_method: bool = False) -> str:
     """Where an overload has `...` for a default, the implementation has the value."""
     arguments = copy.deepcopy(function.args)
     pairs = [*zip(reversed(arguments.posonlyargs + arguments.args), reversed(arguments.defaults), strict=False)]
@@ -66,8 +67,12 @@ def _inspected(signature: inspect.Signature, is_method: bool) -> str:
 
 
 def signatures(function: Callable[..., object], *, is_method: bool = False) -> list[str]:
-    """One for each overload, such as `(x: int) -> int`. A method's `self` is left out."""
+    """Texts such as `(x: int) -> int`, without a method's `self`.
+
+    A function has one. Its overloads are written for checkers, and are shown only where that one says too little.
+    """
     overloads = source_of(function.__module__).overloads.get(getattr(function, "__qualname__", ""), [])
     signature = inspect.signature(function)
-    declared = [_declared(each, signature, is_method) for each in overloads]
-    return declared if 0 < sum(map(len, declared)) <= _LONGEST_OVERLOADS else [_inspected(signature, is_method)]
+    single = _inspected(signature, is_method)
+    texts = [declared(each, signature, is_method=is_method) for each in overloads]
+    return texts if _VAGUE.search(single) and 0 < sum(map(len, texts)) <= _LONGEST_OVERLOADS else [single]

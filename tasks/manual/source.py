@@ -23,6 +23,7 @@ class Source:
 
     assignments: dict[str, Assignment] = field(default_factory=dict)
     classes: dict[str, str] = field(default_factory=dict)  # their docstrings
+    functions: dict[str, ast.FunctionDef] = field(default_factory=dict)
     overloads: dict[str, list[ast.FunctionDef]] = field(default_factory=dict)
     imports: dict[str, tuple[str, str]] = field(default_factory=dict)  # from which module, and by what name there
 
@@ -73,6 +74,8 @@ def source_of(module: str) -> Source:
         match statement:
             case ast.FunctionDef() if "overload" in map(ast.unparse, statement.decorator_list):
                 found.overloads.setdefault(prefix + statement.name, []).append(statement)
+            case ast.FunctionDef():
+                found.functions[prefix + statement.name] = statement
             case ast.ClassDef():
                 found.classes[prefix + statement.name] = ast.get_docstring(statement) or ""
             case ast.ImportFrom(module=str(origin)):
@@ -98,3 +101,9 @@ def definition_of(module: str, name: str) -> tuple[str, str] | None:
     loaded = vars(sys.modules[module]).get(name) if module in sys.modules else None  # it came with a star
     is_ours = inspect.isclass(loaded) and package_of(loaded.__module__) == package_of(module)
     return (loaded.__module__, loaded.__name__) if loaded and is_ours else None
+
+
+def home_of(cls: type) -> str:
+    """The module that has a class's source. `__module__` may name one that only imports it."""
+    home, _ = definition_of(cls.__module__, cls.__name__) or (cls.__module__, "")
+    return home
