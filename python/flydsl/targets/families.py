@@ -31,6 +31,7 @@ from flydsl.targets.resources import (
 )
 
 MatrixUnit = Literal["mfma", "wmma-gfx11", "wmma-gfx12", "wmma-gfx1250"]
+"""The kind of a family's matrix instructions, which decides their shapes and which lane holds which element."""
 
 
 @dataclass(frozen=True)
@@ -62,19 +63,33 @@ class Target:
 
 
 CDNA1 = Family("cdna1", "CDNA 1", 9, 64, 65536, "mfma", None, 0x27000, GFX908)
+"""The first Instinct family with matrix instructions (MFMA)."""
 CDNA2 = Family("cdna2", "CDNA 2", 9, 64, 65536, "mfma", None, 0x27000, GFX90A)
+"""The Instinct MI200 series."""
 CDNA3 = Family("cdna3", "CDNA 3", 9, 64, 65536, "mfma", "fnuz", 0x27000, GFX940)
+"""The Instinct MI300 series, whose 8-bit floats are the FNUZ kind."""
 CDNA4 = Family("cdna4", "CDNA 4", 9, 64, 163840, "mfma", "ocp", 0x27000, GFX940)
+"""The Instinct MI350 series, with the OCP's 8-bit floats and a larger LDS."""
 GCN5 = Family("gcn5", "GCN 5", 9, 64, 65536, None, None, 0x27000, GFX9)
+"""Vega, which has waves of 64 lanes and no matrix instructions."""
 GCN5_1 = Family("gcn5.1", "GCN 5.1", 9, 64, 65536, None, None, 0x27000, GFX906)
+"""The later Vega, which adds dot products."""
 RDNA1 = Family("rdna1", "RDNA 1", 10, 32, 65536, None, None, 0x31027000, GFX10, radeon=True)
+"""The first family with waves of 32 lanes. It has no dot products."""
 RDNA1_DOT = Family("rdna1-dot", "RDNA 1 dot", 10, 32, 65536, None, None, 0x31027000, GFX1011, radeon=True)
+"""The chips of RDNA 1 that have dot products."""
 RDNA2 = Family("rdna2", "RDNA 2", 10, 32, 65536, None, None, 0x31027000, GFX1030, radeon=True)
+"""The Radeon RX 6000 series, which has no matrix instructions."""
 RDNA3 = Family("rdna3", "RDNA 3", 11, 32, 65536, "wmma-gfx11", None, 0x31027000, GFX11, radeon=True)
+"""The Radeon RX 7000 series, the first with matrix instructions (WMMA)."""
 RDNA3_5 = Family("rdna3.5", "RDNA 3.5", 11, 32, 65536, "wmma-gfx11", None, 0x31027000, GFX11, radeon=True)
+"""Integrated graphics with RDNA 3's matrix instructions."""
 RDNA4M = Family("rdna4m", "RDNA 4m", 11, 32, 65536, "wmma-gfx12", "ocp", 0x31027000, GFX11, radeon=True)
+"""Integrated graphics with RDNA 3's instruction set, but RDNA 4's matrix instructions."""
 RDNA4 = Family("rdna4", "RDNA 4", 12, 32, 65536, "wmma-gfx12", "ocp", 0x31027000, GFX12, radeon=True)
+"""The Radeon RX 9000 series, whose matrix instructions also take 8-bit floats."""
 CDNA5 = Family("cdna5", "CDNA 5", 12, 32, 327680, "wmma-gfx1250", "ocp", 0, GFX1250)
+"""The Instinct MI400 series, which has waves of 32 lanes and WMMA, as a Radeon does."""
 
 TARGETS: dict[str, Target] = {
     target.arch: target
@@ -110,8 +125,10 @@ TARGETS: dict[str, Target] = {
         Target("gfx1250", CDNA5, 0x49, BANKED_CDNA, "Instinct MI450, MI455X"),
     )
 }
+"""Every architecture that we compile for, by its name."""
 
 DEFAULT_ARCH = "gfx942"
+"""The architecture that is used when there is no GPU, and no setting names another."""
 
 
 class UnknownTargetError(ValueError):
