@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from flydsl.kernels.calling.operation import by_family
-
 
 class Form(NamedTuple):
     kernel: str  # "forward", or the gradients that it gives: "dq" or "dkv"
@@ -76,6 +74,13 @@ _TILES: dict[str, dict[str, list[tuple[int, ...]]]] = {
                     (128, 32, 8, 64), (128, 32, 8, 128), (128, 32, 8, 256, 64), (128, 16, 8, 256, 64)],
         "dq":      [(64, 32, 4, 64), Tile(64, 16, 4, 128, ahead=2),
                     (128, 32, 8, 64), Tile(64, 16, 4, 128, ahead=2), (128, 16, 8, 256, 64)],
+    },
+    "rdna4m": {  # with one sweep for heads of 128, it lacks a few registers
+        "dkv":     [(64, 32, 4, 64), Tile(64, 16, 4, 128, ahead=2, sweeps=2),
+                    (64, 16, 4, 64), Tile(64, 16, 4, 128, ahead=2, sweeps=2),
+                    Tile(128, 16, 8, 256, 64, ahead=2, sweeps=2)],
+    },
+    "rdna4": {
         "dkv":     [(64, 32, 4, 64), Tile(64, 16, 4, 128, ahead=1),
                     (64, 16, 4, 64), Tile(64, 16, 4, 128, ahead=2, sweeps=2),
                     Tile(128, 16, 8, 256, 64, ahead=2, sweeps=2)],
@@ -89,18 +94,16 @@ _TILES: dict[str, dict[str, list[tuple[int, ...]]]] = {
                     (128, 32, 8, 64), (128, 32, 8, 128, 64), (128, 32, 8, 128, 64)],
     },
 }  # fmt: skip
-TILES = by_family(
-    {
-        families: {
-            Form(kernel, *kind): Tile(*sizes)  # type: ignore[arg-type]
-            for kernel, row in rows.items()
-            for kind, sizes in zip(_KINDS, row, strict=False)
-        }
+TILES = {
+    family: {
+        Form(kernel, *kind): Tile(*sizes)  # type: ignore[arg-type]
         for families, rows in _TILES.items()
+        if family in families.split()
+        for kernel, row in rows.items()
+        for kind, sizes in zip(_KINDS, row, strict=False)
     }
-)
-# With one sweep, RDNA 4m lacks a few registers.
-TILES["rdna4m"] = {**TILES["rdna4"], Form("dkv", 128, False): Tile(64, 16, 4, 128, ahead=2, sweeps=2)}
+    for family in " ".join(_TILES).split()
+}
 FORMS = [*TILES["rdna4"]]
 
 DECODING_ROWS = 64  # with up to this many queries for a head of the keys, the keys are split among blocks
