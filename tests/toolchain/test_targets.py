@@ -38,4 +38,4 @@ def test_the_features_of_a_target_id_are_ignored():
 def test_an_unknown_target_lists_the_known_ones(name):
     with pytest.raises(UnknownTargetError, match=repr(name)) as caught:
         get_target(name)
-    assert len(set(re.findall(r"gfx\w+", str(caught.value).partition("Use one of")[2]))) == 29
+    assert re.findall(r"gfx\w+", str(caught.value).partition("Use one of")[2]) == [*TARGETS]
