@@ -8,7 +8,8 @@ import pytest
 import flydsl.compiler as flyc
 import flydsl.expr as fx
 from flydsl import runtime
-from flydsl.runtime import native
+from flydsl.runtime import device, native
+from flydsl.targets import UnknownTargetError
 from flydsl.toolchain import ToolchainError
 from support import stand_in
 
@@ -38,6 +39,32 @@ def test_asking_does_not_start_hip(machine):
         answer += [get_warp_size(), discovery.loaded(), [gpu.arch for gpu in runtime.gpus()]]
     """
     assert machine(code) == ["gfx942", 64, 2, "gfx942", [], 32, [], ["gfx1201"]]
+
+
+@pytest.mark.parametrize("arch", ["gfx803", "gfx1013", "gfx1251"])
+@pytest.mark.parametrize("question", [device.get_warp_size, device.is_rdna_arch])
+def test_nothing_is_guessed_of_an_unknown_chip(question, arch):
+    with pytest.raises(UnknownTargetError, match=arch):
+        question(arch)
+
+
+def test_an_unsupported_gpu_has_a_name_but_no_wave_size(machine):
+    code = """
+        import warnings
+        os.environ["FLYDSL_EMULATOR_DEVICES"] = "gfx1013,gfx942"
+        answer = [get_rocm_arch()]
+        try:
+            get_warp_size()
+        except ValueError as error:
+            answer.append(str(error))
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            runtime.early_answers.check(runtime.gpus()[1])
+        answer.append(str(caught[0].message))
+    """
+    arch, error, warning = machine(code)
+    assert arch == "gfx1013"
+    assert "is a gfx1013, which is not supported. Select another with HIP_VISIBLE_DEVICES" in error
+    assert "was told of gfx1013, which is not supported" in warning
 
 
 def test_once_torch_has_started_hip_its_current_device_answers(machine):

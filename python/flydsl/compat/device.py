@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from flydsl.runtime import devices, early_answers
-from flydsl.targets import TARGETS, Family
+from flydsl.targets import TARGETS, Family, UnknownTargetError, get_target
 
 SMEM_CAPACITY_MAP = {arch: target.family.lds_bytes for arch, target in TARGETS.items()}
 
@@ -16,29 +16,32 @@ def get_rocm_arch() -> str:
     return early_answers.default_arch()
 
 
-def _family(arch: str | None) -> Family | None:
-    target = TARGETS.get((get_rocm_arch() if arch is None else arch).partition(":")[0].strip().lower())
-    return None if target is None else target.family
+def _family(arch: str | None) -> Family:
+    name = arch or get_rocm_arch()
+    if not arch and name not in TARGETS and devices.is_default_a_gpus():
+        raise UnknownTargetError(
+            f"the current GPU is a {name}, which is not supported. Select another with HIP_VISIBLE_DEVICES, or set "
+            "FLYDSL_GPU_ARCH to one that `flydsl targets` lists."
+        )
+    return get_target(name).family
 
 
 def is_rdna_arch(arch: str | None = None) -> bool:
-    """Whether an architecture is a Radeon's. One that we cannot compile for is not.
+    """Whether an architecture is RDNA. One that we cannot compile for raises `UnknownTargetError`.
 
     >>> is_rdna_arch("gfx1201"), is_rdna_arch("gfx1250")
     (True, False)
     """
-    family = _family(arch)
-    return family is not None and family.radeon
+    return _family(arch).radeon
 
 
 def get_warp_size(arch: str | None = None) -> int:
-    """The lanes of a wave. An architecture that we cannot compile for gives 64.
+    """The lanes of a wave. An architecture that we cannot compile for raises `UnknownTargetError`.
 
     >>> get_warp_size("gfx942"), get_warp_size("gfx1100")
     (64, 32)
     """
-    family = _family(arch)
-    return early_answers.UNKNOWN_WAVE_SIZE if family is None else family.wave_size
+    return _family(arch).wave_size
 
 
 def check_smem_capacity(allocated_bytes: int, arch: str | None = None) -> None:

@@ -12,21 +12,19 @@ from pathlib import Path
 from flydsl.runtime import devices
 from flydsl.targets import TARGETS
 
-UNKNOWN_WAVE_SIZE = 64  # what is said of an architecture that we cannot compile for
-
 _PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
-_ANSWERS: dict[tuple[str, int], tuple[str, int]] = {}  # by the file and line that asked: the architecture, its wave
+_ANSWERS: dict[tuple[str, int], str] = {}  # the architecture, by the file and line that asked
 
 
 def default_arch() -> str:
     """`devices.default_arch`, for a program that may keep the answer."""
     arch = devices.default_arch()
     if devices.is_default_a_gpus():
-        _note(arch, TARGETS[arch].family.wave_size if arch in TARGETS else UNKNOWN_WAVE_SIZE)
+        _note(arch)
     return arch
 
 
-def _note(arch: str, wave_size: int) -> None:
+def _note(arch: str) -> None:
     """Remember an answer about the machine's GPU, if it is one that a module may keep."""
     stack = traceback.walk_stack(sys._getframe(1))
     outside = [(frame, line) for frame, line in stack if not frame.f_code.co_filename.startswith(_PACKAGE)]
@@ -36,17 +34,19 @@ def _note(arch: str, wave_size: int) -> None:
         # All of a script's or a worker's functions run below its module's frame, so only its own statements count.
         is_imported = getattr(frame.f_globals.get("__spec__"), "_initializing", False)
         if frame.f_code.co_name == "<module>" and (is_imported or not is_in_function):
-            _ANSWERS[frame.f_code.co_filename, line] = (arch, wave_size)
+            _ANSWERS[frame.f_code.co_filename, line] = arch
             return
 
 
 def check(device: devices.Device) -> None:
     """Warn, once for each line that asked, if it was told of another wave size than this GPU's."""
-    for place, (arch, wave_size) in list(_ANSWERS.items()):
+    for place, arch in list(_ANSWERS.items()):
+        wave_size = TARGETS[arch].family.wave_size if arch in TARGETS else None
         if wave_size != device.target.family.wave_size and _ANSWERS.pop(place, None) is not None:
+            fact = f"whose waves have {wave_size} lanes" if wave_size else "which is not supported"
             message = (
-                f"this line was told of {arch}, whose waves have {wave_size} lanes, but a kernel now runs on {device}, "
-                f"with {device.target.family.wave_size}. Ask inside the kernel or its launcher, or set "
+                f"this line was told of {arch}, {fact}, but a kernel now runs on {device}, with waves of "
+                f"{device.target.family.wave_size}. Ask inside the kernel or its launcher, or set "
                 f"HIP_VISIBLE_DEVICES before the import."
             )
             warnings.warn_explicit(message, RuntimeWarning, *place)
