@@ -80,6 +80,13 @@ def test_wrong_results_are_broken_and_every_candidate_has_its_reason(tmp_path):
     assert "error: The trial on GPU 0 (Stand-in, gfx1100) failed: 1000 of 1000 results are wrong" in problems[-1]
 
 
+def test_the_only_gpu_is_not_to_be_hidden(tmp_path):
+    _, _, (problem, *_) = doctor(NO_TRIALS, ROCM_PATH=sdk(tmp_path, "gfx803"))
+    assert "gfx803) is not supported" in problem
+    assert "kernels run only on the emulator" in problem
+    assert "HIP_VISIBLE_DEVICES" not in problem
+
+
 @pytest.mark.parametrize(
     ("library", "variables", "status", "words"),
     [

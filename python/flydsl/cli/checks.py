@@ -29,6 +29,9 @@ _OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
 _VARIABLES = re.compile(r"(FLYDSL|HIP|HSA|ROCM|ROCR)_\w+|ARCH|COMPILE_ONLY|CUDA_VISIBLE_DEVICES|GPU_ENABLE_PAL")
 _GET_HIP = "AMD's current display driver, or its HIP SDK" if _WINDOWS else "ROCm, or a ROCm build of PyTorch"
 _REINSTALL = "Install flydsl again. If that does not help, report it with the output of `flydsl doctor`."
+_NO_USABLE_GPU = "Here kernels run only on the emulator, with host arrays." + (
+    "" if _WINDOWS else f" If a target has this chip's instructions, name it in {_OVERRIDE}: 9.0.0 for a gfx902."
+)
 KERNEL_DRIVER = Path("/dev/kfd")
 LONGEST_FOLDER = 130  # of ours, below which all paths stay within the 259 characters that Windows allows by default
 
@@ -194,8 +197,8 @@ class Examination:
     def _check_gpus(self) -> None:
         for gpu in self.gpus:
             if gpu not in self.usable:
-                cure = "`flydsl targets` lists those that are. Hide this one with HIP_VISIBLE_DEVICES."
-                self.report("warning", f"{gpu} is not supported.", cure)
+                cure = "Hide this one with HIP_VISIBLE_DEVICES." if self.usable else _NO_USABLE_GPU
+                self.report("warning", f"{gpu} is not supported.", f"`flydsl targets` lists those that are. {cure}")
         if len({gpu.arch for gpu in self.gpus}) > 1:
             text = f"The GPUs differ in architecture, and code that names none gets {self.gpus[0]}."
             self.report("note", text, "To use another, set HIP_VISIBLE_DEVICES to its number.")
