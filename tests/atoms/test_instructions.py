@@ -164,3 +164,13 @@ def test_gfx1250s_own_instructions():
 def test_a_mistake_names_its_line(arch, mistake, message):
     with pytest.raises((TypeError, ValueError), match=rf"(?s)test_instructions.py:\d+.*{message}"):
         build_block(lambda thread: mistake(thread + 1), arch=arch)
+
+
+def test_a_literal_is_a_word_where_the_instruction_takes_one(run):
+    def body(thread, x, out):
+        out[0, thread] = fx.Float32(fx.rocdl.permlanex16(fx.T.f32, 0, x[thread], 0x76543210, 0xFEDCBA98, False, False))
+        out[1, thread] = fx.Float32(fx.rocdl.dot4_f32_fp8_fp8(fx.T.f32, 0x38383838, 0x40404040, x[thread]).result)
+
+    x = np.arange(32, dtype=np.float32)
+    out = run_block(run, body, x, np.zeros((2, 32), np.float32), arch="gfx1201")
+    np.testing.assert_array_equal(out, [np.roll(x, 16), x + 4 * 1 * 2])

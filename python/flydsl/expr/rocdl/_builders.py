@@ -18,6 +18,8 @@ from flydsl.trace.builder import location
 
 # What some release of upstream calls a parameter, and what MLIR does.
 _ALIASES = {"result_type": "res", "src": "src0", "lane": "src1", "scope": "cache_policy"}
+# Operands that are words whatever the result is, though the dialect gives them no type. By the start of a name.
+_WORDS = {"permlanex16": ("src1", "src2"), "dot4_f32_": ("a", "b")}
 
 
 def known(value: object, role: str) -> Any:
@@ -64,6 +66,7 @@ def _adapted(name: str, raw: Callable[..., object]) -> Callable[..., object]:
         old: new for old, new in _ALIASES.items() if new in signature.parameters and old not in signature.parameters
     }
     annotations = {each.name: str(each.annotation) for each in parameters}
+    annotations |= {key: "ir.Value[IntegerType]" for stem in _WORDS if name.startswith(stem) for key in _WORDS[stem]}
 
     def build(*args: object, **kwargs: object) -> object:
         try:
