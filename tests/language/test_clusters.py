@@ -97,6 +97,46 @@ def test_a_missing_barrier_and_a_missing_signal_are_found(meeting, kind):
     assert caught.value.kind == kind
 
 
+@pytest.mark.parametrize(
+    ("mover", "size", "mask", "words"),
+    [
+        (True, 2, 0b111, "0x7 of a shared load names block 2 of a cluster of 2"),
+        (False, 2, 0b111, "names block 2 of a cluster of 2"),
+        (True, 2, 0b01, "leaves out this block, which is number 1"),
+        (False, 4, 0b0011, "leaves out this block, which is number [23]"),
+        (True, 1, 0b11, "the launch has no clusters"),
+        (True, 2, 0b11, None),
+        (False, 1, 0b11, None),
+    ],
+)
+def test_a_mask_must_fit_the_cluster(mover, size, mask, words):
+    @flyc.kernel
+    def kernel(x: fx.Tensor, mask: fx.Int32):
+        thread, lds, row = fx.thread_idx.x, shared(fx.Int32, 32), fx.make_layout(32, 1)
+        if mover:
+            atom = fx.make_copy_atom(fx.rocdl.TDM(1, 1), fx.Int32).set_value("workgroup_mask", mask)
+            fx.copy(atom, fx.make_view(fx.get_iter(x), row), fx.make_view(lds, row))
+            fx.rocdl.tdm_ops.tensor_wait(0)
+        else:
+            fx.rocdl.cluster_load_async_to_lds(fx.get_iter(x) + thread, lds + thread, 4, mask=mask)
+            fx.rocdl.s_wait_asynccnt(0)
+        x[32 + 32 * fx.block_idx.x + thread] = lds[thread]
+
+    @flyc.jit
+    def launch(x: fx.Tensor, mask: fx.Int32, size: fx.Int32):
+        kernel(x, mask).launch(grid=4, block=32, cluster=size)
+
+    x = np.arange(160, dtype=np.int32)
+    with sanitize(), runtime.emulate(ARCH):
+        if words is None:
+            launch(x, mask, size)
+            np.testing.assert_array_equal(x, np.arange(160) % 32)
+        else:
+            with pytest.raises(KernelFault, match=words) as caught:
+                launch(x, mask, size)
+            assert caught.value.kind == "cluster-mask"
+
+
 def test_other_targets_have_none():
     @flyc.kernel
     def kernel():

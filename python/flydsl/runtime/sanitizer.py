@@ -49,7 +49,12 @@ _ADVICE = {
         "block that is smaller than a wave needs a smaller `width`.",
     ),
     "barrier": ("", "Move the barrier out of the branch or loop that only some threads take."),
-    "missing-wait": ("The load", "Wait for the load before using what it brings."),
+    "missing-wait": ("The unfinished access", "Wait for it before using the registers or the memory that it touches."),
+    "cluster-mask": (
+        "",
+        "Bit n of a mask stands for block n of the cluster, counted along x first. Name this block and those that load "
+        "the same bytes, or give 0.",
+    ),
 }
 
 

@@ -17,6 +17,13 @@ struct LinePart {
   u8 data[kLineBytes];
 };
 
+// The bytes that a write would change.
+inline u64 changed_bytes(const LinePart& part, const u8* memory) {
+  u64 changed = 0;
+  for (const u32 byte : Bits{part.mask}) changed |= u64{part.data[byte] != memory[byte]} << byte;
+  return changed;
+}
+
 struct Access {
   // `Repeat` is only ever a record: of a write that found its own value there, left by another wave.
   enum Kind : u8 { Read, Write, Repeat, AtomicRead, AtomicWrite, None };
@@ -47,6 +54,19 @@ struct Access {
       }
     }
     return {0, part.start};
+  }
+
+  // The words for a byte in a finding. It also goes into the finding's `details`.
+  std::string name_byte(u64 offset, Json& details) const {
+    if (in_lds) {
+      details.add("offset", i64(offset));
+      return text("byte ", offset, " of LDS");
+    }
+    const Region* region = wave.group->dispatch.memory.find(offset, 1, false);
+    if (region == nullptr || region->name.empty()) return text("the byte at ", Hex{offset});
+    details.add("allocation", region->name).add("offset", i64(offset - region->begin));
+    details.add("address", i64(offset)).add("bytes", 1);
+    return text("byte ", offset - region->begin, " of `", region->name, "`");
   }
 };
 

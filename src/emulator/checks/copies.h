@@ -1,10 +1,11 @@
-// Finds the use of LDS that an asynchronous copy, or the tensor data mover, may still be writing or reading.
+// Finds a block's use of memory that an asynchronous copy, or the tensor data mover, may still be writing or reading.
 //
 // The emulator makes each copy at once. A wave knows that its own has finished when it has waited for it. It learns of
 // another wave's at a barrier that the other signalled after such a wait, or that the copy itself arrives at.
 #pragma once
 
 #include <map>
+#include <unordered_map>
 
 #include "checks/access.h"
 #include "exec/scoreboard.h"
@@ -27,7 +28,7 @@ class Copies {
   }
 
  private:
-  static constexpr u32 kQueues = 2;
+  static constexpr u32 kQueues = 3;  // from `Queue::Async` on
   // The number of the last finished copy, by wave and queue.
   using Knowledge = std::array<u32, 32 * kQueues>;
 
@@ -38,13 +39,18 @@ class Copies {
     const Instruction* instruction;
   };
 
-  static u32 source_of(const Wave& wave, Queue queue) { return wave.index % 32 * kQueues + (queue == Queue::Tensor); }
+  static u32 source_of(const Wave& wave, Queue queue) {
+    return wave.index % 32 * kQueues + u32(queue) - u32(Queue::Async);
+  }
+  // Null for global memory that no copy has touched.
+  std::vector<Pending>* line_of(const Access& access, u64 start, bool is_copy);
   void check(const Access& access, const LinePart& part, Ticket ticket);
 
   const Group& group_;
   std::vector<Knowledge> known_;  // by wave
   std::map<i64, Knowledge> told_;
-  std::vector<std::vector<Pending>> lines_;  // empty until the first copy
+  std::vector<std::vector<Pending>> lines_;                     // of LDS; empty until the first copy
+  std::unordered_map<u64, std::vector<Pending>> global_lines_;  // by their start
 };
 
 }  // namespace emu

@@ -8,18 +8,7 @@ namespace emu {
 namespace {
 
 [[noreturn]] void report(const Access& access, Access::Spot spot, const std::string& story, Json details) {
-  const u64 offset = spot.offset;
-  std::string place = text("byte ", offset, " of LDS");
-  if (access.in_lds) {
-    details.add("offset", i64(offset));
-  } else if (const Region* region = access.wave.group->dispatch.memory.find(offset, 1, false);
-             region && !region->name.empty()) {
-    place = text("byte ", offset - region->begin, " of `", region->name, "`");
-    details.add("allocation", region->name).add("offset", i64(offset - region->begin));
-    details.add("address", i64(offset)).add("bytes", 1);
-  } else {
-    place = text("the byte at ", Hex{offset});
-  }
+  const std::string place = access.name_byte(spot.offset, details);
   throw Fault(Status::LaunchFailure, access.in_lds ? "lds-race" : "global-race", spot.lane,
               text("a race on ", place, ": ", story), std::move(details));
 }
@@ -35,13 +24,6 @@ namespace {
               in_same_block ? "" : text(" of block ", block), deed(other.kind),
               in_same_block ? ", with no barrier between them" : ", and nothing orders the two blocks"),
          Json().add("other_code_address", other.code_address));
-}
-
-// The bytes that a write would change.
-u64 changed_bytes(const LinePart& part, const u8* memory) {
-  u64 changed = 0;
-  for (const u32 byte : Bits{part.mask}) changed |= u64{part.data[byte] != memory[byte]} << byte;
-  return changed;
 }
 
 void store_part(const LinePart& part, u8* memory) {

@@ -76,6 +76,7 @@ void Sanitizer::wait(const Wave& wave, Queue queue, u32 unfinished) {
   Scoreboard& board = loads_[wave.index].board;
   board.wait(queue, unfinished);
   if (queue == Queue::Async || queue == Queue::Tensor) copies_.finish(wave, board.last_finished(queue));
+  if (queue == Queue::Async) copies_.finish(wave, board.last_finished(Queue::AsyncStore));
 }
 
 Ticket Sanitizer::ticket_of_copy(const Wave& wave, const Instruction& instruction) const {
@@ -154,7 +155,8 @@ void Sanitizer::touch(Access& access) {
   if (access.in_lds && !arrivals_.empty()) poll(access);
   const Ticket copy = ticket_of_copy(access.wave, access.instruction);
   for_each_part(access, [&](const LinePart& part) {
-    if (access.in_lds) copies_.touch(access, part, copy), touch_contents(access, part);
+    copies_.touch(access, part, copy);
+    if (access.in_lds) touch_contents(access, part);
     races_.touch(access, part);
   });
 }

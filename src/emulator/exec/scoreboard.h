@@ -6,8 +6,8 @@
 
 namespace emu {
 
-// All but scalar loads finish in order.
-enum class Queue : u8 { VectorMemory, Lds, ScalarMemory, Async, Tensor, kCount };
+// All but scalar loads finish in order. `Async` and `AsyncStore` share a counter, but may overtake each other.
+enum class Queue : u8 { VectorMemory, Lds, ScalarMemory, Async, AsyncStore, Tensor, kCount };
 
 // An instruction's place in its queue, from 1.
 struct Ticket {
@@ -18,7 +18,8 @@ struct Ticket {
 };
 
 inline Queue queue_of_copy(const MemoryAccess& access) {
-  return access.counter == MemoryAccess::Async ? Queue::Async : Queue::Tensor;
+  if (access.counter != MemoryAccess::Async) return Queue::Tensor;
+  return access.kind == MemoryAccess::Store ? Queue::AsyncStore : Queue::Async;
 }
 
 class Scoreboard {
@@ -40,6 +41,7 @@ class Scoreboard {
   void wait(Queue queue, u32 unfinished) {
     const size_t index = size_t(queue);
     if (queue == Queue::ScalarMemory && unfinished != 0) return;
+    if (queue == Queue::Async) wait(Queue::AsyncStore, unfinished);
     if (issued_[index] - finished_[index] > unfinished) finished_[index] = issued_[index] - unfinished;
   }
   void finish_all() { finished_ = issued_; }

@@ -50,6 +50,13 @@ void run_async_copy(Wave& wave, const Instruction& instruction) {
   }
 }
 
+// M0 holds the mask. Outside a cluster these are ordinary loads.
+template <Handler kLoad>
+void run_shared_load(Wave& wave, const Instruction& instruction) {
+  if (wave.group->cluster != nullptr && wave.exec() != 0) check_sharers(wave, field(wave.s[kM0], 0, 16));
+  kLoad(wave, instruction);
+}
+
 void run_arrival(Wave& wave, const Instruction& instruction) {
   for (const u32 lane : Bits{wave.exec()}) {
     const u32 offset = wave.read(instruction.src[kAddress], lane) + u32(instruction.immediate);
@@ -77,6 +84,17 @@ void copy_run(Wave& wave, const Instruction& instruction, u32 lane, u64 address,
   fill_lds(wave, instruction, lane, offset, bytes, exists ? pointer_to(address) : stray.data());
 }
 
+void check_sharers(const Wave& wave, u32 mask) {
+  const Group& group = *wave.group;
+  if (mask == 0 || !group.sanitizer) return;
+  const u32 size = group.dispatch.cluster_size(), last = u32(std::bit_width(mask)) - 1;
+  if (last < size && bit(mask, group.rank)) return;
+  const std::string flaw = last < size ? text("leaves out this block, which is number ", group.rank, " of its cluster")
+                           : size == 1 ? text("names block ", last, ", but the launch has no clusters")
+                                       : text("names block ", last, " of a cluster of ", size);
+  throw Fault(Status::LaunchFailure, "cluster-mask", 0, text("the mask ", Hex{mask}, " of a shared load ", flaw));
+}
+
 void zero_run(Wave& wave, const Instruction& instruction, u64 offset, u32 bytes) {
   in_lds(wave, 0, offset, bytes, true);
   fill_lds(wave, instruction, 0, offset, bytes, std::vector<u8>(bytes).data());
@@ -101,13 +119,15 @@ u64 arrive_in_lds(Wave& wave, const Instruction& instruction, u32 lane, u32 offs
 void define_copies(Table& t) {
   for (const u8 bytes : {u8{1}, u8{4}, u8{8}, u8{16}}) {
     const std::string width = text("_b", 8 * bytes);
-    t.add(text("global_load_async_to_lds", width, " cluster_load_async_to_lds", width), run_async_copy,
-          Category::VectorMemory)
-        .access = {.kind = MemoryAccess::Load, .bytes = bytes, .counter = MemoryAccess::Async};
+    t.add("global_load_async_to_lds" + width, run_async_copy, Category::VectorMemory).access = {
+        .kind = MemoryAccess::Load, .bytes = bytes, .counter = MemoryAccess::Async};
+    t.derive("cluster_load_async_to_lds" + width, "global_load_async_to_lds" + width).run =
+        run_shared_load<run_async_copy>;
     t.add("global_store_async_from_lds" + width, run_async_copy, Category::VectorMemory).access = {
         .kind = MemoryAccess::Store, .bytes = bytes, .counter = MemoryAccess::Async};
     if (bytes == 1) continue;
-    t.derive(text("cluster_load", width, " global_load_monitor", width), "global_load" + width);
+    t.derive("cluster_load" + width, "global_load" + width).run = run_shared_load<run_flat>;
+    t.derive("global_load_monitor" + width, "global_load" + width);
     t.derive("flat_load_monitor" + width, "flat_load" + width);
   }
   t.add("tensor_load_to_lds", run_data_mover, Category::VectorMemory).access = {.kind = MemoryAccess::Load,

@@ -12,6 +12,9 @@ void zero_run(Wave& wave, const Instruction& instruction, u64 offset, u32 bytes)
 // Counts arrivals at a barrier in LDS, and returns its eight bytes as they were.
 u64 arrive_in_lds(Wave& wave, const Instruction& instruction, u32 lane, u32 offset, u32 count);
 
+// With the sanitizer on, checks the blocks that a load is shared with. A mask of 0 shares it with none.
+void check_sharers(const Wave& wave, u32 mask);
+
 // In ops/data_mover.cpp.
 void run_data_mover(Wave& wave, const Instruction& instruction);
 

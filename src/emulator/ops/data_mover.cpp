@@ -58,6 +58,7 @@ class Move {
     const u64 count = words_.get(0, 0, 2);
     if (count == 0) return;
     if (count != 1) fail(Status::NotSupported, "a descriptor that counts ", count, " tensors is not emulated");
+    if (loads_) check_sharers(wave_, u32(words_.get(1, 0, 16)));
     const bool lists_rows = words_.get(0, 31, 1);
     if (!lists_rows && words_.get(1, 19, 1)) fail(Status::NotSupported, "a descriptor that iterates is not emulated");
     if (axes_[0].size != 0) lists_rows ? move_listed_rows() : move_tile();
