@@ -156,6 +156,20 @@ def staging(*steps):
                 fx.rocdl.global_load_async_to_lds_b32(fx.get_iter(x) + thread, fx.get_iter(near) + thread, 0)
             elif step == "store":
                 fx.copy(atom, near[0, None], row_major(fx.get_iter(out), (64,)), pred=is_mover)
+            elif step == "copy out":
+                fx.rocdl.global_store_async_from_lds_b32(fx.get_iter(out) + thread, fx.get_iter(near) + thread, 0)
+            elif step == "copy other out":
+                fx.rocdl.global_store_async_from_lds_b32(fx.get_iter(out) + thread, fx.get_iter(near) + 64 + thread, 0)
+            elif step == "read own":
+                out[64 + thread] = near[0, thread]
+            elif step == "read result":
+                out[64 + thread] = out[63 - thread]
+            elif step == "write source":
+                x[thread] = -1
+            elif step == "wait for all copies but one":
+                fx.rocdl.s_wait_asynccnt(1)
+            elif step == "write other":
+                near[1, thread] = n + thread
             elif step == "read":
                 out[thread] = near[0, 63 - thread]  # read
             elif step == "write":
@@ -181,20 +195,38 @@ def test_a_wait_and_then_a_barrier_are_enough(steps):
 
 
 @pytest.mark.parametrize(
+    "steps",
+    [
+        ("load", 0, "store", 0, "barrier", "write source", "read result"),
+        ("copy", "wait for copies", "write source", "copy out", "wait for copies", "barrier", "read result"),
+    ],
+)
+def test_after_the_wait_the_global_side_is_free(steps):
+    np.testing.assert_array_equal(call(staging(*steps), X, arch=ARCH)[64:128], X[63::-1])
+
+
+@pytest.mark.parametrize(
     ("steps", "words"),
     [
         (("load", "barrier", 0, "read"), "read before a barrier that follows wave 1's wait for the `tensor_load_to"),
         (("load other", "load", 1, "barrier", "read"), "`tensor_load_to_lds` that fills it"),
         (("copy", 0, "barrier", "read"), "`global_load_async_to_lds_b32` that fills it"),
         (("write", "barrier", "store", "barrier", "write"), "written before .* `tensor_store_from_lds` that reads it"),
+        (("load", 0, "store", "barrier", "read result"), "of `out` is read before .* `tensor_store_from_lds`"),
+        (("write", "copy out", "barrier", "read result"), "of `out` is read before .* `global_store_async"),
+        (("load", "barrier", "write source"), "of `x` is written before .* `tensor_load_to_lds` that reads it"),
+        (("load", "store"), "LDS is read before the wait for the `tensor_load_to_lds`"),
+        (("copy", "copy out"), "LDS is read before the wait for the `global_load_async"),
+        (("write other", "copy", "copy other out", "wait for all copies but one", "read own"), "`global_load_async"),
     ],
-    ids=["barrier first", "count", "counter", "store"],
-)
+    ids=["barrier first", "count", "counter", "store", "result", "copied result", "source", "relay", "copied relay",
+         "overtaken"],
+)  # fmt: skip
 def test_a_missing_wait_is_found(steps, words):
     found = finding(staging(*steps), X, arch=ARCH)
     assert found.kind == "missing-wait"
     assert re.search(words, str(found))
-    if steps[0] == "load":
+    if steps[0] == "load" and steps[-1] == "read":
         assert all(f"{file}:{line}" in str(found) for file, line in (place("read"), place("load")))
 
 
@@ -221,3 +253,78 @@ def test_what_the_mover_cannot_do_is_refused(arch, tile, options, words):
 
     with pytest.raises(ValueError, match=words):
         build_block(body, numbers(4), arch=arch)
+
+
+def copy_in(far, near, extents=(None, None), **options):
+    fx.copy(make_tdm_atom(far, extents, **{"num_warps": 1, **options}), far, near)
+    tdm_ops.tensor_wait(0)
+    return near
+
+
+def tile(strides=(8, 1)):
+    return fx.make_view(shared(fx.Int16, 64), fx.make_layout((4, 8), strides))
+
+
+def corner(x):
+    return fx.flat_divide(x, (4, 8))[None, None, 0, 0]
+
+
+def gather(x, lds, rows, columns=8, **options):
+    tdm_ops.tensor_load_gather(tdm_ops.make_tensor_gather_descriptor(x, lds, rows, 8, columns, 8, 8, 2, **options))
+    tdm_ops.tensor_wait(0)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "words"),
+    [
+        (lambda x: copy_in(corner(x), tile()), "needs neighbouring elements along the last axis"),
+        (lambda x: copy_in(row_major(fx.get_iter(x), (4, 8)), tile(), strides=[8, 2]), r"`strides` is \[8, 2\]"),
+        (lambda x: copy_in(view(x, fx.Int16, (4, 8), (-8, 1)), tile()), "cannot run backwards"),
+        (
+            lambda x: copy_in(row_major(fx.get_iter(x), (4, 8)), tile(), num_warps=2),
+            "among 2 waves, but a block of .* has 1",
+        ),
+        (lambda x: gather(x, tile(), [2**16], index_size=16), "row 65536 cannot be listed"),
+        (lambda x: gather(x, tile(), [0, 1], gather_tile_dim1=3), "is 3, but 2 rows are listed"),
+        (lambda x: tdm_ops.tensor_wait(-1), "count of tensor_wait .* not -1"),
+        (lambda x: fx.rocdl.s_wait_asynccnt(-1), "count of s_wait_asynccnt .* not -1"),
+        (lambda x: fx.rocdl.wait_asyncmark(2**16), "count of wait_asyncmark .* not 65536"),
+    ],
+)
+def test_what_would_move_the_wrong_bytes_is_refused(mistake, words):
+    def body(thread, x):
+        mistake(x)
+
+    with pytest.raises(ValueError, match=words):
+        build_block(body, numbers(8, 8).T, arch=ARCH)
+
+
+@pytest.mark.parametrize(
+    ("step", "strides", "options", "words"),
+    [
+        (2, (8, 1), {}, "copies the wrong ones unless the last stride"),
+        (1, (1, 4), {}, "row-major, with no gaps"),
+        (1, (10, 1), {"pad_amount": 2}, "row-major, with no gaps"),
+        (1, (12, 1), {"pad_interval": 8, "pad_amount": 2}, "a gap of 2 after every 8 elements"),
+    ],
+)
+def test_a_layout_that_the_mover_does_not_follow_warns(step, strides, options, words):
+    def body(thread, x):
+        copy_in(corner(x), tile(strides), **options)
+
+    with pytest.warns(RuntimeWarning, match=words):
+        build_block(body, numbers(8, 16)[:, ::step], arch=ARCH)
+
+
+@pytest.mark.parametrize(("columns", "inside"), [(2**31, 8), (2**32 + 3, 8), (5, 5), (-2, 0), (3 - 2**32, 0)])
+def test_an_extent_does_not_wrap(run, columns, inside):
+    x, out = numbers(4, 8), np.zeros((2, 4, 8), np.int16)
+
+    def body(thread, x, extent, out):
+        lds, row, column = shared(fx.Int16, 64), thread // 8, thread % 8
+        out[0, row, column] = copy_in(corner(x), row_major(lds, (4, 8)), [2**31, extent[0]])[row, column]
+        gather(x, lds + 32, [0, 1, 2, 3], extent[0])
+        out[1, row, column] = lds[32 + thread]
+
+    run_block(run, body, x, np.int64([columns]), out, arch=ARCH)
+    np.testing.assert_array_equal(out, [x * (np.arange(8) < inside)] * 2)

@@ -286,6 +286,16 @@ class KernelLauncher:
         """Make sure that there is a `gpu.func` for this block size, and keep it."""
         if self._function is None or (self.is_launched and block_size != self._block_size):
             self._write(block_size)
+        if block_size is not None and self._function is not None:
+            waves, needed = (
+                -(-math.prod(block_size) // self._trace.target.family.wave_size),
+                self._function.fewest_waves,
+            )
+            if waves < needed:
+                raise ValueError(
+                    f"the kernel shares out a tile among {needed} waves, but a block of {block_size} has {waves}, so "
+                    "a part would not be copied. Lower `num_warps`, or launch more threads."
+                )
         self._block_size, self.is_launched = block_size, True
         if self._operation in self._trace.abandoned:
             self._trace.abandoned.remove(self._operation)

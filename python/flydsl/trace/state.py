@@ -75,6 +75,7 @@ class Function:
     is_kernel: bool
     block_size: tuple[int, ...] | None = None
     block_size_may_come: bool = False
+    fewest_waves: int = 1  # that its block needs, since they share out a tile of the tensor data mover
     attempt: Attempt = field(default_factory=Attempt)  # what its loops mean
     shared_values: dict[Hashable, tuple[Any, ir.InsertionPoint]] = field(default_factory=dict)
     shared_allocator: Any = None

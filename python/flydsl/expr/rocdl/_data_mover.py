@@ -11,7 +11,7 @@ from flydsl._mlir import ir
 from flydsl.expr._pointer import Pointer, ptrtoint
 from flydsl.expr._tensor import Tensor
 from flydsl.expr.enum import AddressSpace
-from flydsl.expr.numeric import Int32, Int64, Uint32, Uint64
+from flydsl.expr.numeric import Int32, Int64, Uint32, Uint64, as_numeric
 from flydsl.expr.rocdl._builders import known
 from flydsl.expr.rocdl._instructions import wave_id
 from flydsl.expr.rocdl._targets import require
@@ -97,10 +97,14 @@ def _smaller(a: Int32, b: int) -> Int32:
     return Int32((a < b).select(a, Int32(b)))
 
 
-def _beyond(extent: IntLike, start: IntLike) -> Int32:
-    """How much of an extent is left after `start`."""
-    rest = Int32(extent) - Int32(start)
-    return Int32((rest > 0).select(rest, Int32(0)))
+def as_extent(extent: IntLike, start: IntLike = 0) -> Int32:
+    """How much of an extent is left after `start`, held to what a descriptor can say."""
+    if as_numeric(extent).width <= 32 and not (isinstance(extent, int) and extent > UNBOUNDED):
+        rest = Int32(extent) - Int32(start)
+    else:
+        rest = Int64(extent) - Int64(start)
+        rest = (rest < UNBOUNDED).select(rest, Int64(UNBOUNDED))
+    return Int32((rest > 0).select(rest, type(rest)(0)))
 
 
 def _vector(words: Sequence[IntLike]) -> ir.Value:
@@ -136,6 +140,9 @@ class Move:
                 f"the tensor data mover moves elements of 1, 2, 4 or 8 bytes, not {self.element_bytes}. "
                 "Recast the tensors to one of those."
             )
+        for stride in map(Int64, self.strides):
+            if stride.is_static() and int(stride) < 0:
+                raise ValueError(f"the tensor data mover cannot run backwards, but a stride is {stride}.")
 
     @property
     def _is_padded(self) -> bool:
@@ -146,8 +153,10 @@ class Move:
         tile = [known(size, "the shape of a tile") for size in self.tile]
         counts, share = compute_warp_distribution(tile, waves)
         if waves == 1:
-            return replace(self, extents=[_beyond(extent, 0) for extent in self.extents])
+            return replace(self, extents=[as_extent(extent) for extent in self.extents])
         self._check_share(tile, share, waves)
+        kernel = current_kernel("the tensor data mover")
+        kernel.fewest_waves = max(kernel.fewest_waves, math.prod(counts))
         index = rest = Uint32(wave_id()) % waves
         enabled = Int32(self.is_enabled) & Int32(index < math.prod(counts)) if waves & waves - 1 else self.is_enabled
         sizes, extents, step, position = list[IntLike](), list[IntLike](), Int64(0), Int32(0)
@@ -155,10 +164,10 @@ class Move:
             tile, counts, share, self.extents, (*self.strides, 1), strict=True
         ):
             start, rest = (Int32(rest % count * part), rest // count) if count > 1 else (Int32(0), rest)
-            sizes.append(part if count * part == size else _smaller(_beyond(size, start), part))
+            sizes.append(part if count * part == size else _smaller(as_extent(size, start), part))
             if count * part != size:  # a size of 0 would mean one axis fewer
                 enabled = Int32(enabled) & Int32(start < size)
-            extents.append(_beyond(extent, start))
+            extents.append(as_extent(extent, start))
             step, position = step + Int64(start) * Int64(stride), position * size + start
         if self._is_padded:
             position += Int32(Uint32(position) // self.pad_interval) * self.pad_amount
@@ -226,6 +235,8 @@ def index_groups(indices: Sequence[IntLike], bits: int) -> list[ir.Value]:
     """The last two groups of a descriptor that lists its rows."""
     words = [Uint32(0)] * 8
     for place, index in enumerate(indices):
+        if isinstance(index, int) and index >= 1 << bits:
+            raise ValueError(f"row {index} cannot be listed with an `index_size` of {bits} bits.")
         words[place * bits // 32] |= (Uint32(index) & (1 << bits) - 1) << place * bits % 32
     return [_vector(words[:4]), _vector(words[4:])]
 

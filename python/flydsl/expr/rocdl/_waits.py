@@ -75,14 +75,22 @@ def asyncmark(*, loc: object = None, ip: object = None) -> None:
     create("rocdl.asyncmark")
 
 
+def unfinished(count: IntLike, wait: str) -> str:
+    """The attribute for how many transfers a wait leaves under way. A negative number would wait for none."""
+    number = known(count, f"the count of {wait}")
+    if not 0 <= number < 2**16:
+        raise ValueError(f"the count of {wait} is how many may stay unfinished, from 0 to 65535, not {number}.")
+    return f"{number} : i16"
+
+
 def wait_asyncmark(count: IntLike = 0, *, loc: object = None, ip: object = None) -> None:
     """Wait for all groups of asynchronous loads but the last `count`."""
-    create("rocdl.wait.asyncmark", count=f"{known(count, 'the count of wait_asyncmark')} : i16")
+    create("rocdl.wait.asyncmark", count=unfinished(count, "wait_asyncmark"))
 
 
 def s_wait_asynccnt(count: IntLike = 0) -> None:
     """On gfx1250, wait until at most `count` asynchronous copies to or from LDS are under way."""
-    create("rocdl.s.wait.asynccnt", count=f"{known(count, 'the count of s_wait_asynccnt')} : i16")
+    create("rocdl.s.wait.asynccnt", count=unfinished(count, "s_wait_asynccnt"))
 
 
 mask_mfma, mask_vmem_rd, mask_dsrd, mask_dswr = 0x8, 0x20, 0x100, 0x200

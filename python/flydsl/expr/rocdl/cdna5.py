@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NoReturn, cast
@@ -14,9 +15,9 @@ from flydsl.expr.enum import AddressSpace
 from flydsl.expr.numeric import Boolean, Int32, Int64, Numeric
 from flydsl.expr.rocdl import _data_mover
 from flydsl.expr.rocdl._builders import builder
-from flydsl.expr.rocdl._data_mover import MOST_AXES, UNBOUNDED, Move, Place, address_of
+from flydsl.expr.rocdl._data_mover import MOST_AXES, UNBOUNDED, Move, Place, address_of, as_extent
 from flydsl.expr.rocdl._matrix import WMMAScale
-from flydsl.expr.rocdl._targets import require
+from flydsl.expr.rocdl._targets import require, warn
 from flydsl.expr.values.aliases import IntLike
 from flydsl.expr.values.conversion import as_ir_value
 from flydsl.expr.values.entries import entry_number
@@ -64,9 +65,35 @@ class CopyOpGFX1250TDMType(TileOperation):
             raise ValueError(
                 f"{self} copies a tile of {self.rank} axes whose sizes are known at compile time, not {tile}."
             )
-        if leaves[-1][0] != 1 and isinstance(leaves[-1][1], int) and leaves[-1][1] != 1:
-            raise ValueError(f"the tensor data mover needs neighbouring elements along the last axis, unlike {tile}.")
+        size, stride = leaves[-1]
+        contiguous = [extent != 1 and isinstance(step, int) and step == 1 for extent, step in leaves]
+        if size != 1 and not contiguous[-1]:
+            need = "the tensor data mover needs neighbouring elements along the last axis"
+            cure = "Pass a tensor whose rows are contiguous, or make a view whose last stride is the constant 1."
+            if isinstance(stride, int) or any(contiguous):
+                raise ValueError(f"{need}, unlike {tile}. {cure}")
+            warn(f"{need}, and copies the wrong ones unless the last stride of {tile} is 1. {cure}")
         return [(cast("int", size), Int64(entry_number(stride))) for size, stride in leaves]
+
+    def _check_lds(self, near: Tensor, sizes: Sequence[int], width: int) -> None:
+        """Only the start of `near` counts. Kernels name it by a dense view, so only another order is a mistake."""
+        layout, gap = near._plain, self.pad_amount if self.pad_interval else 0
+        is_swizzled = bool(near.pointer._swizzle.mask) or not isinstance(layout, Layout)
+        if not is_swizzled:
+            if not layout.is_static or near.dtype.width != width or [size for size, _ in layout.leaves] != [*sizes]:
+                return
+            steps = [
+                (stride, math.prod(sizes[axis + 1 :])) for axis, (size, stride) in enumerate(layout.leaves) if size > 1
+            ]
+            if all(stride == dense for stride, dense in steps) or all(
+                stride == dense + dense // (self.pad_interval or 1) * gap for stride, dense in steps
+            ):
+                return
+        gaps = f"a gap of {gap} after every {self.pad_interval} elements" if gap else "no gaps"
+        warn(
+            f"the tensor data mover keeps this tile in LDS row-major, with {gaps}, and not as {near} says. Give the "
+            "atom the view's padding as `pad_interval` and `pad_amount`, or change the view."
+        )
 
     def copy_tile(self, atom: CopyAtom, src: Tensor, dst: Tensor) -> None:
         """Start this wave's share of the transfer. It is a store if the source is in LDS."""
@@ -74,6 +101,7 @@ class CopyOpGFX1250TDMType(TileOperation):
         far, near = (dst, src) if stores else (src, dst)
         address = address_of(far, AddressSpace.Global) + Int64(values["imm_offset"])
         sizes, own_strides = zip(*self._axes(far), strict=True)
+        self._check_lds(near, sizes, far.dtype.width)
         given = [Int64(values[f"stride_{axis}"]) for axis in range(self.rank - 1)]
         unset = Int64(_OWN_STRIDE)
         move = Move(
@@ -138,9 +166,11 @@ def make_tdm_atom(
     extents = list(tensor_extents)
     if strides is not None and len(strides) != len(extents):
         raise ValueError(f"there are {len(extents)} extents but {len(strides)} strides. Give one of each for an axis.")
+    if strides and isinstance(strides[-1], int) and strides[-1] != 1:
+        raise ValueError(f"the tensor data mover needs neighbouring elements in a row, but `strides` is {strides}.")
     operation = TDM(len(extents), num_warps, pad_interval, pad_amount, cache_modifier, atomic_barrier, early_timeout)
     fields: dict[str, Numeric] = {
-        f"extent_{axis}": Int32(each) for axis, each in enumerate(extents) if each is not None
+        f"extent_{axis}": as_extent(each) for axis, each in enumerate(extents) if each is not None
     }
     fields |= {f"stride_{axis}": Int64(each) for axis, each in enumerate((strides or ())[:-1]) if each is not None}
     return make_copy_atom(operation, expect(tensor, Tensor, "the tile of make_tdm_atom").dtype).set_value(fields)

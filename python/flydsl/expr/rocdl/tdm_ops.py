@@ -19,10 +19,12 @@ from flydsl.expr.rocdl._data_mover import (
     Move,
     Place,
     address_of,
+    as_extent,
     compute_padding_encoding,
     compute_warp_distribution,
     require_data_mover,
 )
+from flydsl.expr.rocdl._waits import unfinished
 from flydsl.expr.values.aliases import IntLike
 from flydsl.expr.values.arith_value import ArithValue
 from flydsl.expr.values.conversion import as_ir_value
@@ -101,7 +103,7 @@ def make_tensor_descriptor_2d(
     """
     if known(strides[1], "the stride along a row") != 1:
         raise ValueError(f"the tensor data mover needs neighbouring elements in a row, but `strides` is {strides}.")
-    rows = UNBOUNDED if oob_outer_bound is None else Int32(oob_outer_bound) - Int32(global_offset[0])
+    rows = UNBOUNDED if oob_outer_bound is None else as_extent(oob_outer_bound, global_offset[0])
     move = Move(
         _corner(global_ptr, global_offset, strides, elem_bytes),
         _lds_address(lds_memref, lds_byte_offset),
@@ -167,7 +169,9 @@ def make_tensor_gather_descriptor(
             f"a descriptor lists 1 to {256 // index_size} rows of {index_size}-bit numbers, not {len(row_indices)}."
         )
     count = len(row_indices) if gather_tile_dim1 is None else gather_tile_dim1
-    shape = (count, row_width), (tensor_dim1, tensor_dim0), (stride,)
+    if isinstance(count, int) and not 0 <= count <= len(row_indices):
+        raise ValueError(f"`gather_tile_dim1` is {count}, but {len(row_indices)} rows are listed.")
+    shape = (count, row_width), (as_extent(tensor_dim1), as_extent(tensor_dim0)), (stride,)
     move = Move(Int64(0), Int32(0), elem_bytes, *shape, pad_interval, pad_amount, workgroup_mask)
     return TDMGatherDescriptor(addresses, move.groups()[1], *_data_mover.index_groups(row_indices, index_size))
 
@@ -195,7 +199,7 @@ def tensor_store_gather(desc: TDMGatherDescriptor, cache_policy: int = 0) -> Non
 def tensor_wait(count: IntLike = 0) -> None:
     """Wait for all of this wave's transfers but the last `count`."""
     require_data_mover()
-    create("rocdl.s.wait.tensorcnt", count=f"{known(count, 'the count of tensor_wait')} : i16")
+    create("rocdl.s.wait.tensorcnt", count=unfinished(count, "tensor_wait"))
 
 
 def _with_words(desc: _Descriptor, words: dict[int, IntLike]) -> _Descriptor:
