@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import flydsl
 from flydsl.aot.container import Code
@@ -64,15 +64,16 @@ def in_parallel(work: Callable[[Item], Result], items: Sequence[Item], progress:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def specialise(launcher: Any, signature: str | Mapping[str, Any]) -> Specialised:
+def specialise(launcher: Callable[..., object], signature: str | Mapping[str, object]) -> Specialised:
+    """A launcher with its signature. This imports the compiler."""
     from flydsl.aot.specialised import Specialised
 
     return Specialised(launcher, signature)
 
 
 def compile(
-    launcher: Any,
-    signature: str | Mapping[str, Any] = "",
+    launcher: Callable[..., object],
+    signature: str | Mapping[str, object] = "",
     *,
     arch: str | Iterable[str] = "all",
     name: str | None = None,
@@ -97,8 +98,8 @@ def _layout(chosen: Specialised, artifact: Artifact) -> str:
 
 
 def emit(
-    launcher: Any,
-    signature: str | Mapping[str, Any] = "",
+    launcher: Callable[..., object],
+    signature: str | Mapping[str, object] = "",
     *,
     form: str,
     output: str | os.PathLike[str],

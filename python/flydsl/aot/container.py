@@ -8,7 +8,6 @@ import struct
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 MAGIC, VERSION = b"FLYPACK\0", 1
 _HEADER = struct.Struct("<8sII")
@@ -35,18 +34,19 @@ class Entry:
 
     arguments: tuple[tuple[str, str], ...]  # the name and the type of each that a call passes
     codes: Mapping[str, Code]  # by architecture
-    defaults: Mapping[str, Any] = field(default_factory=dict)
+    defaults: Mapping[str, object] = field(default_factory=dict)
     constants: Mapping[str, str] = field(default_factory=dict)  # what was compiled in, for people to read
 
 
-def encode(entries: Mapping[str, Entry], notes: Mapping[str, Any]) -> bytes:
+def encode(entries: Mapping[str, Entry], notes: Mapping[str, object]) -> bytes:
+    """A file's bytes. Equal blobs are stored once."""
     body = bytearray()
-    places: dict[bytes, list[Any]] = {}
+    places: dict[bytes, tuple[int, int, str]] = {}
 
-    def place(blob: bytes) -> list[Any]:
+    def place(blob: bytes) -> tuple[int, int, str]:
         if blob not in places:
             stored = zlib.compress(blob)
-            places[blob] = [len(body), len(stored), hashlib.sha256(stored).hexdigest()]
+            places[blob] = (len(body), len(stored), hashlib.sha256(stored).hexdigest())
             body.extend(stored)
         return places[blob]
 
@@ -76,7 +76,7 @@ def listing(entries: Mapping[str, Entry]) -> str:
     return "; ".join(f"{', '.join(names)} for {targets}" for targets, names in groups.items()) or "nothing"
 
 
-def _index(data: bytes, source: str) -> tuple[Any, bytes]:
+def _index(data: bytes, source: str) -> tuple[bytes, bytes]:
     if not data.startswith(MAGIC):
         raise PackError(f"{source} is not a flypack file, or its start is damaged: it begins with {data[:8]!r}.")
     if len(data) < _INDEX_START:
@@ -99,7 +99,7 @@ def _blob(body: bytes, start: int, size: int, digest: str) -> bytes | None:
     return blob if inflater.eof else None
 
 
-def decode(data: bytes, source: str) -> tuple[dict[str, Entry], dict[str, Any]]:
+def decode(data: bytes, source: str) -> tuple[dict[str, Entry], dict[str, object]]:
     """The entries and the notes. All of the file is checked. `source` names it in errors."""
     text, body = _index(data, source)
     entries, damaged = {}, []

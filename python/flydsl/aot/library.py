@@ -7,7 +7,6 @@ import os
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from flydsl.aot import container, signature
 from flydsl.aot.container import Code, Entry, PackError
@@ -33,6 +32,7 @@ class Function:
 
     @property
     def targets(self) -> tuple[str, ...]:
+        """The architectures that it has code for."""
         return tuple(self.entry.codes)
 
     @cached_property
@@ -45,6 +45,7 @@ class Function:
         return inspect.Signature([inspect.Parameter(n, inspect.Parameter.POSITIONAL_OR_KEYWORD) for n in self.types])
 
     def code(self, arch: str) -> Code:
+        """The code object and the host program for an architecture."""
         if arch not in self.entry.codes:
             raise PackError(
                 f"{self._source} has no {self.name} for {arch}. It has: {', '.join(self.targets)}. "
@@ -58,13 +59,14 @@ class Function:
         return read_kernels(code_object) if code_object else {}
 
     def executable(self, arch: str) -> Executable:
+        """What the runtime runs, for an architecture."""
         if arch not in self._executables:
             code = self.code(arch)
             self._executables.setdefault(arch, Executable(code.code_object, code.host_program, arch))
         return self._executables[arch]
 
     @outside_torch_compile
-    def __call__(self, /, *args: Any, **kwargs: Any) -> None:
+    def __call__(self, /, *args: object, **kwargs: object) -> None:
         try:
             given = {**self.entry.defaults, **self._parameters.bind_partial(*args, **kwargs).arguments}
         except TypeError as error:
@@ -83,7 +85,7 @@ class Library(Mapping[str, Function]):
     """Functions by name. A library of one function can be called itself."""
 
     def __init__(
-        self, entries: Mapping[str, Entry], notes: Mapping[str, Any] | None = None, source: str = "the library"
+        self, entries: Mapping[str, Entry], notes: Mapping[str, object] | None = None, source: str = "the library"
     ) -> None:
         self.entries, self.notes, self._source = dict(entries), dict(notes or {}), source
         self._functions = {name: Function(name, entry, source) for name, entry in entries.items()}
@@ -108,7 +110,7 @@ class Library(Mapping[str, Function]):
             raise ValueError(f"both libraries have {', '.join(twice)}. Compile one under another `name`.")
         return Library(self.entries | other.entries, self.notes | other.notes)
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> None:
+    def __call__(self, /, *args: object, **kwargs: object) -> None:
         if len(self) != 1:
             raise TypeError(f"{self._source} has {len(self)} functions. Choose one by name: {', '.join(self)}.")
         next(iter(self._functions.values()))(*args, **kwargs)

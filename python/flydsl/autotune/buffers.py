@@ -4,29 +4,32 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 from flydsl.runtime import DeviceArray
 
+if TYPE_CHECKING:
+    from flydsl.compiler.jit_argument import TensorArgument
 
-def unwrapped(value: Any) -> Any:
+
+def unwrapped(value: object) -> Any:
     """The array behind what `flyc.from_dlpack` returns."""
-    return value.tensor if hasattr(value, "mark_layout_dynamic") else value
+    return cast("TensorArgument", value).tensor if hasattr(value, "mark_layout_dynamic") else value
 
 
-def _writable(value: Any) -> Any:
+def _writable(value: object) -> Any:
     array = unwrapped(value)
     return array.detach() if hasattr(array, "detach") else array
 
 
-def _refuse(name: str, array: Any) -> NoReturn:
+def _refuse(name: str, array: object) -> NoReturn:
     raise TypeError(
         f"the autotuner cannot write to `{name}`, a {type(array).__name__}. Pass a NumPy array, a torch tensor or a "
         "DeviceArray, or use pre_hook."
     )
 
 
-def restorer(name: str, value: Any) -> Callable[[], object]:
+def restorer(name: str, value: object) -> Callable[[], object]:
     """A function that gives an array the contents that it has now."""
     array = _writable(value)
     if isinstance(array, DeviceArray):
@@ -36,7 +39,8 @@ def restorer(name: str, value: Any) -> Callable[[], object]:
     return functools.partial(array.__setitem__, ..., array.copy()) if hasattr(array, "fill") else _refuse(name, array)
 
 
-def clearer(name: str, value: Any) -> Callable[[], object]:
+def clearer(name: str, value: object) -> Callable[[], object]:
+    """A function that fills an array with zeros."""
     array = _writable(value)
     if isinstance(array, DeviceArray):
         import numpy as np

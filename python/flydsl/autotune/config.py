@@ -20,10 +20,18 @@ class Config:
         waves_per_eu: int | None = None,
         maxnreg: int | None = None,
         pre_hook: Callable[[dict[str, Any]], object] | None = None,
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
-        self.kwargs, self.pre_hook = kwargs, pre_hook
-        self.num_warps, self.waves_per_eu, self.maxnreg = num_warps, waves_per_eu, maxnreg
+        self.kwargs: dict[str, Any] = kwargs
+        """The tuned function's keyword arguments, but for `num_warps`."""
+        self.pre_hook = pre_hook
+        """Called with the keyword arguments before each trial of this candidate."""
+        self.num_warps = num_warps
+        """A keyword argument like the others, unless it is None."""
+        self.waves_per_eu = waves_per_eu
+        """The compile hint for how many waves should fit on a SIMD."""
+        self.maxnreg = maxnreg
+        """The compile hint for the most vector registers that a lane may take."""
 
     def _given(self, *names: str) -> dict[str, int]:
         return {name: value for name in names if (value := getattr(self, name)) is not None}

@@ -6,7 +6,7 @@ import hashlib
 import json
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from flydsl.autotune.config import Config
 from flydsl.runtime import Device, timing
@@ -22,10 +22,11 @@ class Shipped(NamedTuple):
     """Where the configuration for one name, key and kind of device is kept."""
 
     path: Path
-    identity: dict[str, Any]
+    identity: dict[str, object]
 
     @classmethod
-    def of(cls, folder: str, name: str, key: dict[str, Any], device: Device) -> Shipped:
+    def of(cls, folder: str, name: str, key: dict[str, object], device: Device) -> Shipped:
+        """The place in `folder` for an artifact's name, a key and a device."""
         identity = json.loads(json.dumps({"name": name, "key": key, "device": describe(device)}, default=repr))
         digest = hashlib.sha256(json.dumps(identity, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
         return cls(Path(folder) / f"{name}-{digest}.json", identity)
@@ -46,6 +47,7 @@ class Shipped(NamedTuple):
         return parse_config(stored.get("config"))
 
     def save(self, config: Config) -> None:
+        """Write a configuration here. It must be plain data."""
         if config.pre_hook is not None:
             raise ValueError(f"{config} has a pre_hook, which is code and cannot be shipped. Give it to autotune().")
         if not is_plain(config):
@@ -53,7 +55,7 @@ class Shipped(NamedTuple):
         write(self.path, {"version": _VERSION, "identity": self.identity, "config": config.to_dict()})
 
 
-def describe(device: Device) -> dict[str, Any]:
+def describe(device: Device) -> dict[str, object]:
     """The emulator has a name of its own, so that no GPU is ever served what it found."""
     if device.emulated and (card := timing.current_card()):
         return {"name": f"estimate for {card.name}", "arch": device.arch, "compute_units": card.compute_units}
@@ -90,6 +92,7 @@ def parse_config(values: object) -> Config:
 
 
 def as_config(values: object) -> Config | None:
+    """The `Config` in a JSON value, or None."""
     try:
         return parse_config(values)
     except ValueError:
@@ -107,11 +110,12 @@ def read_winners(path: Path) -> dict[str, object]:
 
 
 def add_winner(path: Path, key: str, winner: object) -> None:
+    """Add to a file of winners, and renew its checksum."""
     winners = read_winners(path) | {key: winner}
     write(path, winners | {_CHECKSUM: _checksum(winners)})
 
 
-def read(path: Path) -> dict[str, Any]:
+def read(path: Path) -> dict[str, object]:
     """A file that is missing or damaged is empty."""
     try:
         stored = json.loads(path.read_text(encoding="utf-8"))
@@ -120,6 +124,7 @@ def read(path: Path) -> dict[str, Any]:
     return stored if isinstance(stored, dict) else {}
 
 
-def write(path: Path, content: dict[str, Any]) -> None:
+def write(path: Path, content: dict[str, object]) -> None:
+    """Write JSON, and make its folder."""
     path.parent.mkdir(parents=True, exist_ok=True)
     write_whole(path, f"{json.dumps(content, indent=2, sort_keys=True)}\n".encode())

@@ -11,11 +11,13 @@ from flydsl.cli import text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's arguments."""
     parser.add_argument("action", nargs="?", choices=("show", "clear"), default="show", help="default: %(default)s")
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
 def run(options: argparse.Namespace) -> int:
+    """Show the cache, or clear it. Return the exit status."""
     try:
         cache = importlib.import_module("flydsl.compiler.cache")
     except ImportError as error:

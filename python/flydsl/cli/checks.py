@@ -13,7 +13,7 @@ import sys
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from flydsl import __version__
 from flydsl.cli import comgr
@@ -22,6 +22,9 @@ from flydsl.targets import TARGETS, UnknownTargetError
 from flydsl.utils import env
 
 Severity = Literal["error", "warning", "note"]
+
+if TYPE_CHECKING:
+    from flydsl.compiler.cache import Summary
 
 _WINDOWS = sys.platform == "win32"
 _MASKS = ("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
@@ -38,6 +41,8 @@ LONGEST_FOLDER = 130  # of ours, below which all paths stay within the 259 chara
 
 @dataclass(frozen=True)
 class Problem:
+    """Something that a check has found, with its cure."""
+
     severity: Severity  # only an error means that the installation is broken
     text: str
     cure: str
@@ -54,9 +59,11 @@ class Examination:
     usable: list[Device] = field(default_factory=list)
 
     def report(self, severity: Severity, text: object, cure: str) -> None:
+        """Note a problem."""
         self.problems.append(Problem(severity, str(text).removesuffix(cure).strip(), cure))
 
-    def system(self) -> dict[str, Any]:
+    def system(self) -> dict[str, object]:
+        """Check the settings and the runtime library. Return the versions and the variables."""
         variables = {name: os.environ[name] for name in sorted(os.environ) if _VARIABLES.fullmatch(name)}
         self._check_variables(variables)
         self._check_folders()
@@ -100,7 +107,8 @@ class Examination:
                 if folder and not os.path.isdir(folder):  # noqa: PTH112 (never raises)
                     self.report("warning", f"{name} names {folder}, which is not a folder.", "Correct it, or unset it.")
 
-    def toolchain(self) -> dict[str, Any] | None:
+    def toolchain(self) -> dict[str, object] | None:
+        """Check the provider of MLIR and LLVM. Return its version and folder, if it is there."""
         try:
             provider = importlib.import_module("flydsl._mlir._provider")
             folder = provider.package_folder()
@@ -123,7 +131,8 @@ class Examination:
             self.report("warning", text.format(file, *version, *visual_cpp.BUILT_WITH), visual_cpp.INSTALL)
         return True
 
-    def hip(self) -> list[dict[str, Any]]:
+    def hip(self) -> list[dict[str, object]]:
+        """Look for HIP. Return each library that was found, and why it was taken or not."""
         if not self.has_runtime:
             return []
         found = selection.report()
@@ -134,7 +143,7 @@ class Examination:
             self.report("note", text, "For a GPU, unset it.")
         elif found.library is None:
             self._explain_no_gpu(found.verdicts)
-        rows = []
+        rows: list[dict[str, object]] = []
         for verdict in found.verdicts:
             library = found.library if verdict.trial and verdict.trial.device_count else None
             rows.append(
@@ -178,7 +187,8 @@ class Examination:
             cure = "If this machine has an AMD GPU, install a driver and a release of HIP that support it."
             self.report("note", "HIP sees no GPU, so kernels run on the emulator.", cure)
 
-    def devices(self) -> list[dict[str, Any]]:
+    def devices(self) -> list[dict[str, object]]:
+        """Check the GPUs and the emulator. Return a row for each."""
         if not self.has_runtime:
             return []
         try:
@@ -222,11 +232,12 @@ class Examination:
             self.report("note", f"The emulator cannot run {device.arch}.", "Set FLYDSL_GPU_ARCH to one that it can.")
         return []
 
-    def cache(self) -> dict[str, Any] | None:
+    def cache(self) -> Summary | None:
+        """Check that the cache can be written. Return what it holds."""
         if not self.has_toolchain:
             return None
         try:
-            facts = importlib.import_module("flydsl.compiler.cache").describe()
+            facts: Summary = importlib.import_module("flydsl.compiler.cache").describe()
         except Exception as error:  # noqa: BLE001 (a diagnosis goes on, whatever is wrong)
             self.report("error", f"The compiler cannot be loaded, or its cache cannot be read: {error}", _REINSTALL)
             return None
@@ -241,8 +252,9 @@ class Examination:
             self.report("warning", text, "Set FLYDSL_RUNTIME_CACHE_DIR to a shorter path, or set LongPathsEnabled.")
         return {**facts, "folder": str(folder)}
 
-    def trials(self) -> list[dict[str, Any]]:
-        rows = []
+    def trials(self) -> list[dict[str, object]]:
+        """Run something on each usable device. Return the outcomes."""
+        rows: list[dict[str, object]] = []
         for device in self.usable:
             try:
                 sample = importlib.import_module(

@@ -46,6 +46,7 @@ def _count(text: str) -> int:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's arguments."""
     parser.usage = "%(prog)s [options] (SCRIPT | -m MODULE | -c CODE) [arguments ...]"
     parser.add_argument(
         "--arch",
@@ -74,6 +75,7 @@ def _python(words: list[str], variables: dict[str, str]) -> tuple[int, bool]:
 
 
 def run(options: argparse.Namespace) -> int:
+    """Run the program with emulated GPUs. Return the exit status."""
     words = options.script
     for flag, rest in (("-m", options.m), ("-c", options.c)):
         if rest:

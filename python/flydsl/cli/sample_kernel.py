@@ -14,6 +14,8 @@ COUNT = 1000  # no multiple of the block
 
 
 def check(device: Device) -> str:
+    """Compile a kernel and run it on a device. Say what was done, or raise."""
+
     # Defined afresh and kept from the cache, so that the toolchain really runs.
     @flyc.kernel
     def squares(x: fx.Tensor, y: fx.Tensor) -> None:

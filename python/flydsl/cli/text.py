@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from flydsl.compiler.cache import Summary
 
 
 def table(rows: Sequence[Sequence[object]]) -> str:
@@ -31,7 +34,7 @@ def size(count: float) -> str:
     return f"{round(count, 1):g} GiB"
 
 
-def cache(facts: Mapping[str, Any]) -> str:
+def cache(facts: Summary) -> str:
     """One line for what `flydsl.compiler.cache.describe` returns."""
     entries = f"{facts['entries']} {'entry' if facts['entries'] == 1 else 'entries'}"
     return f"{entries}, {size(facts['bytes'])} of at most {size(facts['limit'])}, in {facts['folder']}"

@@ -6,6 +6,7 @@ import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import cast
 
 from flydsl._mlir import ir
 from flydsl.compiler.artifact import MlirCompiler  # noqa: F401
@@ -25,7 +26,7 @@ def _infer_kernel_names_from_asm(asm: str) -> list[str]:
 @contextmanager
 def llvm_options(opts: Mapping[str, object]) -> Iterator[None]:
     """Add to the hint `llvm_options` of the launchers that are called in the block."""
-    outer = CompilationContext.get_compile_hints().get("llvm_options", {})
+    outer = cast("Mapping[str, object]", CompilationContext.get_compile_hints().get("llvm_options", {}))
     with CompilationContext.compile_hints({"llvm_options": {**outer, **opts}}):
         yield
 

@@ -32,16 +32,21 @@ SETTINGS = (
 
 @dataclass(frozen=True)
 class Artifact:
+    """A launcher that is compiled for one target and one set of parameters."""
+
     traced: Traced = field(repr=False)
     code_object: bytes = field(repr=False)
+    """The kernels, as the ELF file that HIP loads."""
     lines: tuple[tuple[str, int], ...] = field(default=(), repr=False)  # by the line numbers in the code object
 
     @property
     def target(self) -> Target:
+        """What it was compiled for."""
         return self.traced.target
 
     @property
     def host_program(self) -> bytes:
+        """The bytecode that computes the launches from a call's arguments."""
         return self.traced.host_program
 
     @property
@@ -60,6 +65,7 @@ class Artifact:
 
     @property
     def assembly(self) -> str:
+        """The kernels' instructions, as text. The first use compiles them again."""
         return self._listings.assembly or ""
 
     @cached_property
@@ -70,10 +76,12 @@ class Artifact:
 
     @property
     def llvm_ir(self) -> str:
+        """The kernels' LLVM IR, after optimisation. The first use compiles them again."""
         return self._listings.llvm_ir or ""
 
     @cached_property
     def executable(self) -> Executable:
+        """What the runtime runs."""
         with_lines = functools.cache(functools.partial(_with_lines, self.traced))
         hooks = self.traced.module_hooks
         return Executable(self.code_object, self.host_program, self.target, self.lines, with_lines, hooks)
@@ -139,6 +147,7 @@ def _warn_of_trap(kernel: str) -> None:
 
 
 def build(traced: Traced) -> Artifact:
+    """Compile a trace, or find its code in the cache."""
     if (backend := compile_backend_name()) != "rocm":
         raise CompileError(f"FLYDSL_COMPILE_BACKEND is {backend!r}, but only 'rocm' can compile. Unset it.")
     if env.compile.opt_level != 2:

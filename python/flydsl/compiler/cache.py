@@ -10,7 +10,7 @@ import re
 import time
 from collections import OrderedDict
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 import flydsl
 from flydsl.utils import env
@@ -25,6 +25,16 @@ _TALLY, _UNIT = "flydsl.tally", 1024
 _TRIM_TO = 0.8
 _MOST_IN_MEMORY = 512
 _MEMORY: OrderedDict[str, bytes] = OrderedDict()
+
+
+class Summary(TypedDict):
+    """What `flydsl cache` and `flydsl doctor` show."""
+
+    folder: str
+    enabled: bool
+    entries: int
+    bytes: int
+    limit: int
 
 
 class _File(NamedTuple):
@@ -45,6 +55,7 @@ def _toolchain_identity() -> bytes:
 
 
 def key(*parts: bytes | str) -> str:
+    """The name of the entry for these ingredients, with this toolchain."""
     digest = hashlib.sha256(_toolchain_identity())
     for part in parts:
         digest.update(hashlib.sha256(part.encode() if isinstance(part, str) else part).digest())
@@ -52,10 +63,12 @@ def key(*parts: bytes | str) -> str:
 
 
 def directory() -> Path:
+    """The folder of the entries."""
     return Path(env.runtime.cache_dir) / "objects"
 
 
 def limit() -> int:
+    """The bytes that they may take."""
     return env.runtime.cache_limit_mib << 20
 
 
@@ -148,7 +161,8 @@ def _trim() -> int:
     return total
 
 
-def describe() -> dict[str, Any]:
+def describe() -> Summary:
+    """What the cache holds."""
     files = _files()
     return {
         "folder": str(directory()),

@@ -62,6 +62,7 @@ def _snapshot(value: ndarray) -> tuple[object, ...]:
 
 
 def array(value: ndarray, guards: Guards, where: str) -> None:
+    """Guard the elements of a NumPy array."""
     _limit(value.size, where)
     if value.dtype.hasobject:
         raise Unguardable(f"{where} is an array of objects, whose contents cannot be watched")
@@ -70,6 +71,7 @@ def array(value: ndarray, guards: Guards, where: str) -> None:
 
 
 def levels(logger: logging.Logger | None, guards: Guards) -> None:
+    """Guard all that decides which messages a logger lets through."""
     guards.attribute(logging.Logger.manager, "disable")
     guards.attribute(logger, "disabled")
     while logger is not None and not guards.attribute(logger, "level"):
@@ -128,6 +130,7 @@ class Memo:
 
 
 def memoised(function: functools._lru_cache_wrapper[object], guards: Guards, where: str) -> Iterable[object]:
+    """Guard what a memoised function has stored. Return that, and the function behind it."""
     memo = Memo(function, where)
     guards.test(Memo.holds, memo)
     guards.after_trace(memo.adopt)

@@ -7,7 +7,6 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from flydsl._mlir import ir
 from flydsl.compiler.hints import AMBIENT
@@ -17,16 +16,20 @@ from flydsl.trace.state import TRACE, Trace, setting
 
 
 class CompilationContext:
+    """The launcher that is being traced, for programs that edit its MLIR or link it with other code."""
+
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
 
     @classmethod
     def get_current(cls) -> CompilationContext | None:
+        """That of the trace on this thread, if there is one."""
         trace = TRACE.get()
         return None if trace is None else cls(trace)
 
     @property
     def gpu_module_op(self) -> ir.Operation:
+        """The `gpu.module` that the kernels go into."""
         importlib.import_module("flydsl._mlir.dialects.gpu")  # so that its operations come with their own classes
         return self._trace.gpu_module
 
@@ -37,13 +40,14 @@ class CompilationContext:
 
     @staticmethod
     @contextmanager
-    def compile_hints(hints: Mapping[str, Any]) -> Iterator[None]:
+    def compile_hints(hints: Mapping[str, object]) -> Iterator[None]:
         """Give these hints to every launcher that is called in the block, on this thread."""
         with setting(AMBIENT, {**AMBIENT.get(), **{name: value for name, value in hints.items() if value is not None}}):
             yield
 
     @staticmethod
-    def get_compile_hints() -> dict[str, Any]:
+    def get_compile_hints() -> dict[str, object]:
+        """The hints of the trace, or outside one those of the enclosing `compile_hints` blocks."""
         trace = TRACE.get()
         return dict(AMBIENT.get() if trace is None else trace.hints)
 

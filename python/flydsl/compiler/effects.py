@@ -35,6 +35,7 @@ def _uses(address: ir.Value, trace: Trace, *, moves: bool) -> Iterator[tuple[ir.
 
 
 def is_atomic(operation: ir.Operation) -> bool:
+    """Whether an operation is an atomic access to memory."""
     return any(word in _name(operation) for word in ("atomic", "cmpxchg"))
 
 

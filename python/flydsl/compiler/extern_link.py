@@ -6,9 +6,11 @@ import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from flydsl.compiler.context import CompilationContext
 from flydsl.expr.extern import ffi
+from flydsl.expr.values.aliases import ScalarLike
 from flydsl.expr.values.arith_value import ArithValue
 from flydsl.runtime.executable import ModuleHook
 from flydsl.trace.state import current_kernel, current_trace
@@ -41,7 +43,8 @@ class LinkedExternFunction:
         """The function's name in the bitcode."""
         return self.extern.symbol
 
-    def __call__(self, *args: object) -> ArithValue | None:
+    def __call__(self, *args: ScalarLike) -> ArithValue | Any:  # None for "void", which a checker cannot tell
+        """Call it, and have the launcher linked with its bitcode."""
         current_kernel(f"a call of `{self.symbol}`")
         context = CompilationContext(trace := current_trace())
         if self.bitcode_path is not None:

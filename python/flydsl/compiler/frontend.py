@@ -10,7 +10,6 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 from flydsl._mlir import ir, new_context, passmanager
 from flydsl.compiler import effects, hints, host_program, parameters
@@ -52,6 +51,8 @@ _MEANINGS = {
 
 @dataclass(frozen=True)
 class Traced:
+    """What a trace gives. Equal ones compile to the same code."""
+
     name: str
     target: Target
     llvm_options: tuple[str, ...]
@@ -63,6 +64,7 @@ class Traced:
 
     @property
     def source_ir(self) -> str:
+        """The launcher's MLIR, and that of its kernels."""
         if self.kernels is None:
             return self.host_text
         with new_context():
@@ -126,8 +128,9 @@ def _translate(launcher: ir.Operation) -> bytes:
 
 
 def trace_launcher(
-    launcher: Decorated, given: Mapping[str, abi.Parameter], target: Target, compile_hints: Mapping[str, Any]
+    launcher: Decorated, given: Mapping[str, abi.Parameter], target: Target, compile_hints: Mapping[str, object]
 ) -> Traced:
+    """Trace a launcher for these parameters."""
     return Readings().first_that_compiles(functools.partial(_trace, launcher, given, target, compile_hints))
 
 

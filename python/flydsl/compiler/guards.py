@@ -7,17 +7,20 @@ import functools
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sized
 from operator import eq, getitem, is_
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 if TYPE_CHECKING:
     from flydsl.runtime.patterns import Pattern
+
+_Key = TypeVar("_Key")
+_Value = TypeVar("_Value")
 
 
 class Unguardable(Exception):
     """The trace may read something that changes unseen, or that costs too much to watch."""
 
 
-def _same_members(read: Callable[[], Iterable[Any]], before: tuple[Any, ...]) -> bool:
+def _same_members(read: Callable[[], Iterable[object]], before: tuple[object, ...]) -> bool:
     now = tuple(read())
     return len(now) == len(before) and all(map(is_, now, before))
 
@@ -27,28 +30,30 @@ class Guards:
 
     def __init__(self) -> None:
         # Each fact is (subject, key, value).
-        self._items: dict[tuple[int, Any], tuple[Any, Any, Any]] = {}
-        self._attributes: dict[tuple[int, str], tuple[Any, str, Any]] = {}
-        self._missing: dict[int, tuple[Mapping[Any, Any], set[Any]]] = {}
+        self._items: dict[tuple[int, object], tuple[object, object, object]] = {}
+        self._attributes: dict[tuple[int, str], tuple[object, str, object]] = {}
+        self._missing: dict[int, tuple[Mapping[Any, object], set[object]]] = {}
         self._texts: dict[tuple[int, str], tuple[object, str, str]] = {}
-        self._tests: list[tuple[Callable[[Any], Any], Any]] = []
+        self._tests: list[tuple[Callable[[Any], bool], object]] = []
         # Each of these is (subject, value).
         self._lengths: dict[int, tuple[Sized, int]] = {}
         self._types: dict[int, tuple[object, type]] = {}
         self._closed: set[int] = set()
         self._after_trace: list[Callable[[], bool]] = []
 
-    def item(self, mapping: Mapping[Any, Any], key: Any, default: Any = None) -> Any:
+    def item(self, mapping: Mapping[_Key, _Value], key: _Key, default: _Value | None = None) -> _Value | None:
         """Read an item, which must stay as it is, or stay missing."""
         if key not in mapping:
             self.missing(mapping, (key,))
             return default
-        return self._items.setdefault((id(mapping), key), (mapping, key, mapping[key]))[2]
+        return cast("_Value", self._items.setdefault((id(mapping), key), (mapping, key, mapping[key]))[2])
 
-    def missing(self, mapping: Mapping[Any, Any], keys: Iterable[Any]) -> None:
+    def missing(self, mapping: Mapping[_Key, object], keys: Iterable[_Key]) -> None:
+        """These keys must stay out of a mapping."""
         self._missing.setdefault(id(mapping), (mapping, set()))[1].update(keys)
 
-    def attribute(self, subject: Any, name: str) -> Any:
+    def attribute(self, subject: object, name: str) -> Any:
+        """Read an attribute, which must stay the same object."""
         return self._attributes.setdefault((id(subject), name), (subject, name, getattr(subject, name)))[2]
 
     def text(self, subject: object, name: str) -> None:
@@ -56,9 +61,11 @@ class Guards:
         self._texts.setdefault((id(subject), name), (subject, name, getattr(subject, name)))
 
     def length(self, subject: Sized) -> None:
+        """It must keep its length."""
         self._lengths.setdefault(id(subject), (subject, len(subject)))
 
     def same_type(self, subject: object) -> None:
+        """It must keep its class."""
         self._types.setdefault(id(subject), (subject, type(subject)))
 
     def closed(self, kind: type, but: Iterable[str]) -> None:
@@ -78,17 +85,18 @@ class Guards:
             self.test(lambda before: before == function(), function())
 
     def after_trace(self, update: Callable[[], bool]) -> None:
+        """Have `settle` call `update`, which tells whether the trace can be reused."""
         self._after_trace.append(update)
 
     def settle(self) -> bool:
         """Call it once the trace has ended. If it returns False, the facts are not enough to reuse that trace."""
         return all(update() for update in self._after_trace)
 
-    def test(self, function: Callable[[Any], bool], argument: Any) -> None:
+    def test(self, function: Callable[[_Value], bool], argument: _Value) -> None:
         """`function(argument)` must stay True."""
         self._tests.append((function, argument))
 
-    def members(self, read: Callable[[], Iterable[Any]]) -> tuple[Any, ...]:
+    def members(self, read: Callable[[], Iterable[_Value]]) -> tuple[_Value, ...]:
         """Read a collection, which must keep its members and their order."""
         before = tuple(read())
         self.test(functools.partial(_same_members, read), before)
@@ -105,7 +113,7 @@ class Guards:
             self.item(data, encode(name))
 
     @functools.cached_property
-    def _checks(self) -> list[tuple[Callable[[Any], Any], Any]]:
+    def _checks(self) -> list[tuple[Callable[[Any], bool], object]]:
         return [*((mapping.keys().isdisjoint, keys) for mapping, keys in self._missing.values()), *self._tests]
 
     @functools.cached_property

@@ -5,7 +5,6 @@ from __future__ import annotations
 import warnings
 from collections.abc import Mapping
 from contextvars import ContextVar
-from typing import Any
 
 from flydsl._mlir import ir
 from flydsl.trace.builder import attribute, fastmath_text
@@ -13,25 +12,27 @@ from flydsl.trace.builder import attribute, fastmath_text
 KNOWN = ("fastmath", "fast_fp_math", "unsafe_fp_math", "waves_per_eu", "maxnreg", "llvm_options")
 
 # The hints of the enclosing `CompilationContext.compile_hints` blocks.
-AMBIENT: ContextVar[Mapping[str, Any]] = ContextVar("hints", default={})  # noqa: B039 (it is replaced, never changed)
+AMBIENT: ContextVar[Mapping[str, object]] = ContextVar("hints", default={})  # noqa: B039 (it is replaced, never changed)
 
 
-def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
+def merged(*layers: Mapping[str, object]) -> dict[str, object]:
     """Later layers win. None leaves a hint as it was."""
     hints = {name: value for layer in layers for name, value in layer.items() if value is not None}
     if unknown := sorted(hints.keys() - KNOWN):
         warnings.warn(f"the compile hints {unknown} have no effect. Known hints: {', '.join(KNOWN)}.", stacklevel=4)
     for name in ("waves_per_eu", "maxnreg"):
-        if name in hints and (type(hints[name]) is not int or hints[name] < 0):
+        if name in hints and not (type(count := hints[name]) is int and count >= 0):
             raise ValueError(f"the hint {name} must be a non-negative int, not {hints[name]!r}.")
     return hints
 
 
-def fastmath(hints: Mapping[str, Any]) -> str | None:
+def fastmath(hints: Mapping[str, object]) -> str | None:
+    """The fast-math flags that the hints ask for, if any."""
     return fastmath_text(hints.get("fastmath", "fast" if hints.get("fast_fp_math") else None))
 
 
-def llvm_options(hints: Mapping[str, Any]) -> tuple[str, ...]:
+def llvm_options(hints: Mapping[str, object]) -> tuple[str, ...]:
+    """The hints' options, as on LLVM's command line."""
     options = hints.get("llvm_options", {})
     if not isinstance(options, Mapping):
         raise TypeError(f"the hint llvm_options is a dict such as {{'enable-post-misched': False}}, not {options!r}.")
@@ -40,7 +41,8 @@ def llvm_options(hints: Mapping[str, Any]) -> tuple[str, ...]:
     )
 
 
-def kernel_attributes(hints: Mapping[str, Any]) -> dict[str, ir.Attribute]:
+def kernel_attributes(hints: Mapping[str, object]) -> dict[str, ir.Attribute]:
+    """The attributes that the hints give each kernel's `gpu.func`."""
     texts = {}
     if hints.get("waves_per_eu"):
         texts["rocdl.waves_per_eu"] = f"{hints['waves_per_eu']} : i32"

@@ -9,6 +9,7 @@ from flydsl.trace.state import Trace
 
 
 def move_prints_to_kernels(launcher: ir.Operation, trace: Trace) -> None:
+    """Replace each print in a launcher by the launch of a kernel that makes it."""
     prints = []
 
     def collect(operation: ir.Operation) -> ir.WalkResult:

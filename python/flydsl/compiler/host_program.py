@@ -11,7 +11,6 @@ import struct
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import PureWindowsPath
-from typing import Any
 
 from flydsl._mlir import ir
 from flydsl.errors import CompileError
@@ -129,7 +128,7 @@ def emit_launch(
     return ir.Operation.create(_LAUNCH, [], values, {"kernel": ir.StringAttr.get(kernel_name)}, loc=loc).operation
 
 
-def translate(func_op: Any) -> bytes:
+def translate(func_op: ir.Operation | ir.OpView) -> bytes:
     """Return the host program for a `func.func` of scalars and pointers, which the caller has canonicalized."""
     function = func_op.operation
     entry = function.regions[0].blocks[0]

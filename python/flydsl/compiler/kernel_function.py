@@ -152,7 +152,7 @@ def _received(value: object, annotation: object) -> object:
         return value
     given = type(as_numeric(number))
     wanted = widened_type(given, annotation)
-    return value if wanted is given else wanted(number)
+    return value if wanted is given else wanted(cast("float | Numeric", number))
 
 
 def _three(role: str, size: object) -> list[Numeric]:

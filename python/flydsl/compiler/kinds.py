@@ -98,6 +98,7 @@ def is_steady(value: object) -> bool:
 
 
 def classes_in(value: object) -> list[type]:
+    """The classes in a value, also within tuples."""
     if isinstance(value, tuple):
         return [kind for each in value for kind in classes_in(each)]
     return [value] if isinstance(value, type) else []

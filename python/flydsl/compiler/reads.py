@@ -43,6 +43,8 @@ _FLAG_BITS = {
 
 
 class Reads(NamedTuple):
+    """What a function's bytecode may read from outside itself."""
+
     globals: frozenset[Path]
     variables: frozenset[Path]  # of enclosing functions
     imports: frozenset[tuple[str, Path]]  # a module as it is written, dots in front, and what is taken from it
@@ -53,6 +55,7 @@ class Reads(NamedTuple):
 
 
 def is_special(name: object) -> bool:
+    """Whether it is a name such as `__call__`."""
     return isinstance(name, str) and name.startswith("__") and name.endswith("__")
 
 

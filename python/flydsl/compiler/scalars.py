@@ -8,6 +8,7 @@ from flydsl.expr.values.semantics import bounds
 
 
 def annotated_dtype(annotation: object) -> type[Numeric] | None:
+    """The type that an annotation asks a number to have, if it names one."""
     if isinstance(annotation, type) and issubclass(annotation, Numeric) and annotation.width:
         return annotation
     return Float32 if annotation is float else None

@@ -89,6 +89,7 @@ _BUILT_IN_CLASSES = frozenset(
 
 
 def is_language(module: str) -> bool:
+    """Whether a module is part of the language or its compiler."""
     package, _, rest = module.partition(".")
     return package == "flydsl" and rest.partition(".")[0] in _LANGUAGE
 
@@ -112,6 +113,7 @@ def is_foreign(module: str) -> bool:
 
 
 def is_foreign_class(kind: type) -> bool:
+    """Whether the code of a class is not followed."""
     module = str(kind.__module__)
     if (module == "builtins" or module in _PURE_MODULES) and kind.__flags__ & _HEAP_TYPE:  # it may be made for the user
         return getattr(sys.modules.get(module), kind.__name__, None) is kind and is_foreign(module)
@@ -125,6 +127,7 @@ def _home(module: str) -> str:
 
 
 def is_pure_module(module: str) -> bool:
+    """Whether all that a foreign module defines computes from its arguments alone."""
     return is_language(module) or module.partition(".")[0] in _PURE_PACKAGES or _home(module) in _PURE_MODULES
 
 
@@ -139,6 +142,7 @@ def is_pure(value: object, module: str, name: str) -> bool:
 
 
 def attributes_read_by(module: str, name: str) -> frozenset[str]:
+    """The attributes that a foreign function may read of its arguments."""
     if _home(module) == "numpy" or name in ANNOTATION_READERS:  # `numpy.sum(x)` tries `x.sum()`
         return frozenset({name})
     return _READS.get(f"{_home(module)}.{name}", frozenset())

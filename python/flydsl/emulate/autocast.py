@@ -49,6 +49,7 @@ def _cast_and_run(qualified: str, keys: torch._C.DispatchKeySet, /, *args: objec
 
 
 def install() -> None:
+    """Apply CUDA's autocast rules to marked tensors."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
         for qualified in torch._C._dispatch_get_registrations_for_dispatch_key("AutocastCUDA"):

@@ -93,6 +93,7 @@ def _in_hooks() -> None:
 
 
 def install() -> None:
+    """Keep the pretence up wherever torch calls the program's own code."""
     _in_threads()
     _in_the_engine()
     _in_functions()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -16,7 +15,7 @@ from flydsl.emulate.tensors import Tensor, tensors_in
 from flydsl.runtime import LaunchError, executable
 
 
-def _written(operator: Any, args: Any, kwargs: dict[str, Any]) -> list[Any]:
+def _written(operator: torch._ops.OpOverload, args: Sequence[object], kwargs: dict[str, object]) -> list[Tensor]:
     parameters = operator._schema.arguments
     given = {**{parameter.name: value for parameter, value in zip(parameters, args, strict=False)}, **kwargs}
     return list(
@@ -24,7 +23,7 @@ def _written(operator: Any, args: Any, kwargs: dict[str, Any]) -> list[Any]:
     )
 
 
-def _results_for_now(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def _results_for_now(operator: torch._ops.OpOverload, args: Sequence[object], kwargs: dict[str, object]) -> object:
     """Run an operator for the shapes of its results, and undo what it writes."""
     saved = [(tensor, tensor.clone()) for tensor in _written(operator, args, kwargs)]
     try:
@@ -38,7 +37,9 @@ def _results_for_now(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
                 tensor.copy_(before)
 
 
-def _repeat(operator: Any, args: Any, kwargs: dict[str, Any], results: Any) -> None:
+def _repeat(
+    operator: torch._ops.OpOverload, args: Sequence[object], kwargs: dict[str, object], results: object
+) -> None:
     fresh = operator(*args, **kwargs)
     if not operator._schema.is_mutable:
         for result, value in zip(tensors_in(results), tensors_in(fresh), strict=True):
@@ -50,7 +51,13 @@ class _Recorder(TorchDispatchMode):
     def _should_skip_dynamo(cls) -> bool:
         return False  # or torch would import its compiler
 
-    def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_dispatch__(
+        self,
+        operator: torch._ops.OpOverload,
+        types: Sequence[type],
+        args: Sequence[object] = (),
+        kwargs: dict[str, object] | None = None,
+    ) -> object:
         kwargs, graph = kwargs or {}, captures.get(streams.current_stream().cuda_stream)
         if graph is None or not (tensors.call.gpu or tensors.gpu_of((args, kwargs))):
             return operator(*args, **kwargs)
@@ -69,7 +76,7 @@ class _Recorder(TorchDispatchMode):
         return results
 
 
-def _needs_values(operator: Any, args: Any) -> bool:
+def _needs_values(operator: torch._ops.OpOverload, args: Sequence[object]) -> bool:
     if operator is torch.ops.aten.index.Tensor:
         return any(index.dtype == torch.bool for index in tensors_in(args[1]))
     return not {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}.isdisjoint(operator.tags)
@@ -89,15 +96,19 @@ def _launch_or_capture(program: executable.Executable, slots: Sequence[int], run
 
 
 class CUDAGraph:
+    """`torch.cuda.CUDAGraph`: the operators and launches of a capture, in their order."""
+
     def __init__(self, keep_graph: bool = False) -> None:
         self._nodes: list[Callable[[], None]] | None = None
         self._recorder = _Recorder()
 
     def add(self, node: Callable[[], None]) -> None:
+        """Record work, which each replay does."""
         assert self._nodes is not None
         self._nodes.append(node)
 
     def capture_begin(self, pool: object = None, capture_error_mode: str = "global") -> None:
+        """Record what goes to the current stream, in place of running it."""
         if self._nodes is not None:
             raise RuntimeError("this graph already holds a capture. Make a new one, or call `reset`.")
         if not (handle := streams.current_stream().cuda_stream):
@@ -107,6 +118,7 @@ class CUDAGraph:
         self._recorder.__enter__()
 
     def capture_end(self) -> None:
+        """Stop recording, on every stream that has joined the capture."""
         if not (handles := [handle for handle, graph in captures.items() if graph is self]):
             raise RuntimeError("this graph is not being captured")
         self._recorder.__exit__(None, None, None)
@@ -114,10 +126,12 @@ class CUDAGraph:
             del captures[handle]
 
     def instantiate(self) -> None:
+        """Raise unless there is a capture. Nothing needs preparing."""
         if self._nodes is None:
             raise RuntimeError("this graph holds no capture")
 
     def replay(self) -> None:
+        """Do the recorded work."""
         self.instantiate()
         streams.refuse_in_capture("a replay", streams.is_current_stream_capturing())
         with tensors.unpretended(), torch.no_grad():
@@ -125,17 +139,22 @@ class CUDAGraph:
                 node()
 
     def reset(self) -> None:
+        """Forget the capture."""
         self._nodes = None
 
     def pool(self) -> tuple[int, int]:
+        """The handle of its memory pool."""
         return graph_pool_handle()
 
 
 def graph_pool_handle() -> tuple[int, int]:
+    """The handle of a memory pool, which is always the same."""
     return (0, 1)  # all graphs take their memory from the host's allocator
 
 
 class graph:
+    """`torch.cuda.graph`: a block that is captured, on a stream of its own."""
+
     def __init__(
         self,
         cuda_graph: CUDAGraph,
@@ -160,4 +179,5 @@ class graph:
 
 
 def install() -> None:
+    """Let a capture record the launches of kernels."""
     executable.EMULATION_WRAPPERS.append(_launch_or_capture)

@@ -177,6 +177,7 @@ def enter_thread() -> None:
 
 
 def install() -> None:
+    """Register our kernels with torch's dispatcher."""
     _fallbacks.fallback(torch.library.fallthrough_kernel, _TOP_NAME)
     for library in getattr(sys.modules.get(_ROUTERS), "_aten_override_libs", {}).values():
         torch.library._impls.difference_update(library._op_impls)

@@ -11,10 +11,12 @@ NAMES = ("aten::mm", "aten::addmm", "aten::bmm", "aten::baddbmm", "aten::convolu
 
 
 def is_narrow(name: str, args: tuple[object, ...]) -> bool:
+    """Whether an operator is a matrix product of f16 alone, or of bf16 alone."""
     return name in NAMES and {each.dtype for each in tensors_in(args)} in ({torch.float16}, {torch.bfloat16})
 
 
 def run_widened(operator: torch._ops.OpOverload, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
+    """Run an operator in f32, and round its results to the type of its operands."""
     with torch._C._DisableAutocast(), torch._C._DisableTorchDispatch():
         dtype = next(tensors_in(args)).dtype
         result = operator(*tree_map_only(Tensor, Tensor.float, args), **kwargs)

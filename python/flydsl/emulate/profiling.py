@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import torch
 from torch.autograd import profiler
+from torch.autograd.profiler_util import FunctionEvent
 
 from flydsl.runtime import executable
 
@@ -15,7 +15,7 @@ _PREFIX = "emulated "
 _NOTHING = contextlib.nullcontext()
 
 
-def operation(function: Any, on_gpu: bool) -> Any:
+def operation(function: Callable[..., object], on_gpu: bool) -> contextlib.AbstractContextManager[object]:
     """A context for running a torch function."""
     if not (on_gpu and profiler._is_profiler_enabled) or (name := getattr(function, "__name__", "")) == "__get__":
         return _NOTHING
@@ -31,13 +31,14 @@ def _launching(program: executable.Executable, slots: Sequence[int], run: Callab
 
 
 def install() -> None:
+    """Make the profiler record on the CPU, and report emulated work as the device's."""
     create, parse = profiler.profile.__init__, profiler.profile._parse_kineto_results
 
-    def create_for_cpu(self: Any, *args: Any, **kwargs: Any) -> None:
+    def create_for_cpu(self: profiler.profile, *args: object, **kwargs: object) -> None:
         kwargs.pop("use_cuda", None)
         create(self, *args, **{**kwargs, "use_device": None, "use_cpu": True})
 
-    def parse_and_relabel(self: Any, *args: Any, **kwargs: Any) -> Any:
+    def parse_and_relabel(self: profiler.profile, *args: object, **kwargs: object) -> list[FunctionEvent]:
         events = parse(self, *args, **kwargs)
         for event, following in zip(events, [*events[1:], None], strict=True):
             # A function such as `numel` runs no operator, and so would give a GPU no work.

@@ -12,12 +12,12 @@ import queue
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Generator, Iterator
 
 import pytest
 
 from flydsl import emulate
+from flydsl.targets import Target
 
 _CHILD = "FLYDSL_PYTEST_CHILD"
 _MARK = b"flydsl-pytest:"  # pytest's own text shares the child's output
@@ -26,6 +26,7 @@ _ORDINARY = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.N
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
+    """Add `--flydsl-targets` and its companions."""
     group = parser.getgroup("flydsl")
     group.addoption(
         "--flydsl-targets",
@@ -36,7 +37,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_cmdline_main(config: pytest.Config) -> Any:
+def pytest_cmdline_main(config: pytest.Config) -> Generator[None, object, object]:
+    """With `--flydsl-targets`, run the tests in a child for each target, and report them here."""
     if (names := config.getoption("flydsl_targets")) and not hasattr(config, "workerinput"):
         if os.environ.pop(_CHILD, None):
             config.pluginmanager.register(_Sender(config))
@@ -50,7 +52,7 @@ def pytest_cmdline_main(config: pytest.Config) -> Any:
 
 
 @pytest.fixture(scope="session")
-def flydsl_target() -> Any:
+def flydsl_target() -> Target:
     """The `flydsl.targets.Target` that the tests are running on."""
     from flydsl.runtime import devices
 
@@ -64,7 +66,7 @@ class _Sender:
         self.config = config
         self.output = os.fdopen(os.dup(1), "wb")  # before pytest captures it
 
-    def _send(self, report: Any) -> None:
+    def _send(self, report: pytest.TestReport | pytest.CollectReport) -> None:
         data = self.config.hook.pytest_report_to_serializable(config=self.config, report=report)
         self.output.write(b"\n" + _MARK + json.dumps(data, default=str).encode() + b"\n")
         self.output.flush()
@@ -80,12 +82,14 @@ class _Sender:
         self.output.close()
 
 
-def _lines(child: Any) -> Iterator[bytes]:
+def _lines(child: subprocess.Popen[bytes]) -> Iterator[bytes]:
     """A child's output, until it ends. The pipe may stay open for longer, in a process that a test has left behind."""
     lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    assert child.stdin and child.stdout
+    output = child.stdout
 
     def read() -> None:
-        with child.stdout as pipe:
+        with output as pipe:
             rest = b""
             while data := pipe.read(65536):
                 *whole, rest = (rest + data).split(b"\n")
@@ -134,12 +138,14 @@ class _Driver:
                 raise session.Failed(session.shouldfail)
         return True
 
-    def _reports(self, arch: str) -> Iterator[Any]:
+    def _reports(self, arch: str) -> Iterator[pytest.TestReport | pytest.CollectReport]:
         start, hook = self.config.invocation_params, self.config.hook
         variables = emulate.environment(arch, sanitize=not self.config.getoption("flydsl_no_checks"))
         command, said = [sys.executable, "-m", "pytest", *map(str, start.args)], []
-        streams: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        child = subprocess.Popen(command, cwd=start.dir, env={**variables, _CHILD: "1"}, bufsize=0, **streams)
+        pipe, variables[_CHILD] = subprocess.PIPE, "1"
+        child = subprocess.Popen(
+            command, bufsize=0, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, cwd=start.dir, env=variables
+        )
         try:
             for line in _lines(child):
                 if line.startswith(_MARK):
@@ -160,7 +166,7 @@ class _Driver:
             text = "\n".join([f"pytest ended with status {child.returncode}:", *list(filter(None, said))[-60:]])
             yield pytest.CollectReport("pytest", "failed", text, [])
 
-    def _replay(self, session: pytest.Session, report: Any, arch: str) -> None:
+    def _replay(self, session: pytest.Session, report: pytest.TestReport | pytest.CollectReport, arch: str) -> None:
         hook = self.config.hook
         report.nodeid += f"@{arch}" if "::" in report.nodeid else f"::{arch}"
         if isinstance(report, pytest.CollectReport):

@@ -10,7 +10,7 @@ import contextlib
 import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 import torch
 from torch import Tensor
@@ -22,12 +22,16 @@ from flydsl.runtime import arrays
 from flydsl.runtime.devices import gpu_count
 from flydsl.runtime.sharing import SharedRange
 
+_T = TypeVar("_T")
+DeviceLike: TypeAlias = torch.device | str | int
+"""What a `device` argument may be."""
+
 CPU = torch.device("cpu")
 GPUS = [torch.device("cuda", index) for index in range(gpu_count())]
 unpretended = torch._C.DisableTorchFunction  # in this block, tensors are seen as what they are
 
 _MARK, _SHARED = "_flydsl_on_gpu", "_flydsl_shared"  # attributes of a storage, so they live as long as its memory
-_ANSWERS: dict[Any, Callable[[Any], object]] = {
+_ANSWERS: dict[object, Callable[[torch.device], object]] = {
     Tensor.device.__get__: lambda gpu: gpu,
     Tensor.is_cuda.__get__: lambda gpu: True,
     Tensor.is_cpu.__get__: lambda gpu: False,
@@ -42,7 +46,7 @@ _NOTHING = contextlib.nullcontext()
 
 class _Call(threading.local):
     current_gpu = GPUS[0]  # what "cuda" means on this thread
-    gpu: Any = None  # where the torch function that is running on this thread would run, if on a GPU
+    gpu: torch.device | None = None  # where the torch function that is running on this thread would run, if on a GPU
     operands: Sequence[torch.UntypedStorage] = ()  # of that function
     describing = False  # whether the runtime is reading an array argument
 
@@ -50,7 +54,7 @@ class _Call(threading.local):
 call = _Call()
 
 
-def named_gpu(device: Any) -> Any:
+def named_gpu(device: DeviceLike) -> torch.device | None:
     """The GPU that a `device` argument names, or None."""
     with unpretended():
         device = torch.device("cuda", device) if type(device) is int else torch.device(device)
@@ -63,7 +67,8 @@ def named_gpu(device: Any) -> Any:
     return call.current_gpu if device.index is None else GPUS[device.index]
 
 
-def tensors_in(value: Any) -> Iterator[Any]:
+def tensors_in(value: object) -> Iterator[Tensor]:
+    """The tensors in a value, also within tuples, lists and dicts."""
     if isinstance(value, Tensor):
         yield value
     elif isinstance(value, (tuple, list, dict)):
@@ -78,21 +83,21 @@ def _storage(tensor: Tensor) -> torch.UntypedStorage | None:
     return tensor.untyped_storage() if torch._C._has_storage(tensor) else None
 
 
-def _storages(value: Any) -> list[Any]:
+def _storages(value: object) -> list[torch.UntypedStorage]:
     with unpretended():
         return [storage for storage in map(_storage, tensors_in(value)) if storage is not None]
 
 
-def _first_mark(storages: list[Any]) -> Any:
+def _first_mark(storages: list[torch.UntypedStorage]) -> torch.device | None:
     return next((GPUS[getattr(storage, _MARK)] for storage in storages if hasattr(storage, _MARK)), None)
 
 
-def gpu_of(value: Any) -> Any:
+def gpu_of(value: object) -> torch.device | None:
     """The GPU of the first tensor in `value` that is on one, or None."""
     return _first_mark(_storages(value))
 
 
-def _placed(value: Any, gpu: Any, but: Any = ()) -> Any:
+def _placed(value: _T, gpu: torch.device, but: Sequence[torch.UntypedStorage] = ()) -> _T:
     """Mark the tensors in `value`, except those with a storage in `but`."""
     for storage in _storages(value):
         if all(storage is not other for other in but):
@@ -109,13 +114,19 @@ def adopt(value: object, gpu: torch.device) -> None:
             setattr(storage, _MARK, gpu.index)
 
 
-def _share(storage: Any) -> None:
+def _share(storage: torch.UntypedStorage) -> None:
     extent = (_storage_address(storage), storage.nbytes())
     if extent[0] and extent != getattr(getattr(storage, _SHARED, None), "extent", None):
         setattr(storage, _SHARED, SharedRange(*extent, "tensor.data_ptr()"))
 
 
-def _move(tensor: Any, device: Any, dtype: Any = None, copy: bool = False, memory_format: Any = None) -> Any:
+def _move(
+    tensor: Tensor,
+    device: DeviceLike | None,
+    dtype: torch.dtype | None = None,
+    copy: bool = False,
+    memory_format: torch.memory_format | None = None,
+) -> Tensor:
     from_gpu = gpu_of(tensor)
     to_gpu = from_gpu if device is None else named_gpu(device)
     options = {"copy": copy or to_gpu is not from_gpu, "memory_format": memory_format or torch.preserve_format}
@@ -134,7 +145,7 @@ def _moved_back(gpu: torch.device | None, gradients: Sequence[Tensor | None], _:
     return (_placed(copy, gpu) if gpu else copy,)
 
 
-def _to(tensor: Any, /, *args: Any, copy: bool = False, **kwargs: Any) -> Any:
+def _to(tensor: Tensor, /, *args: Any, copy: bool = False, **kwargs: Any) -> Tensor:
     args = (kwargs.pop("tensor"), *args) if "tensor" in kwargs else args
     if [type(each) for each in args[-2:]] == [bool, bool]:  # non_blocking and copy
         args, copy = args[:-1], args[-1]
@@ -148,11 +159,16 @@ def _to(tensor: Any, /, *args: Any, copy: bool = False, **kwargs: Any) -> Any:
     return _move(tensor, device, dtype, copy, memory_format)
 
 
-def _cuda(tensor: Any, device: Any = None, non_blocking: bool = False, **options: Any) -> Any:
-    return _move(tensor, "cuda" if device is None else device, **options)
+def _cuda(
+    tensor: Tensor,
+    device: DeviceLike | None = None,
+    non_blocking: bool = False,
+    memory_format: torch.memory_format | None = None,
+) -> Tensor:
+    return _move(tensor, "cuda" if device is None else device, memory_format=memory_format)
 
 
-def _host_only(method: Callable[..., Any], tensor: Any, *args: Any, **kwargs: Any) -> Any:
+def _host_only(method: Callable[..., object], tensor: Tensor, *args: object, **kwargs: object) -> object:
     if not (gpu := gpu_of(tensor)):
         return method(tensor, *args, **kwargs)
     if not kwargs.get("force"):
@@ -160,7 +176,7 @@ def _host_only(method: Callable[..., Any], tensor: Any, *args: Any, **kwargs: An
     return method(tensor.clone(), *args, **kwargs)
 
 
-_SPECIAL: dict[Any, Callable[..., Any]] = {
+_SPECIAL: dict[object, Callable[..., object]] = {
     Tensor.to: _to,
     Tensor.type_as: _to,
     Tensor.cuda: _cuda,
@@ -177,7 +193,8 @@ def _is_custom_operator(function: object) -> bool:
     return is_operator and not str(function).startswith(("aten.", "prims."))
 
 
-def run(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+def run(function: Callable[..., Any], args: Sequence[object], kwargs: dict[str, Any]) -> object:
+    """Call a torch function on the CPU, and mark its results with the GPU that would hold them."""
     if function in _NAMING_DEVICES:
         return function(*((f"cuda:{args[0]}", *args[1:]) if args and type(args[0]) is int else args), **kwargs)
     operands = _storages((args, kwargs))
@@ -210,7 +227,13 @@ def run(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
 
 
 class _Pretence(TorchFunctionMode):
-    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_function__(
+        self,
+        function: Callable[..., object],
+        types: Sequence[type],
+        args: Sequence[object] = (),
+        kwargs: dict[str, object] | None = None,
+    ) -> object:
         return run(function, args, kwargs or {})
 
 
@@ -232,7 +255,13 @@ def as_the_program() -> Iterator[None]:
         call.gpu, call.operands = outer
 
 
-def _default_device(self: Any, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+def _default_device(
+    self: DeviceContext,
+    function: Callable[..., object],
+    types: Sequence[type],
+    args: Sequence[object] = (),
+    kwargs: dict[str, object] | None = None,
+) -> object:
     """torch may apply a default device beneath `_Pretence`, which would be too late."""
     kwargs = kwargs or {}
     if function in _device_constructors() and kwargs.get("device") is None:
@@ -241,7 +270,7 @@ def _default_device(self: Any, function: Any, types: Any, args: Any = (), kwargs
 
 
 def _reading_truly(read: arrays.Reader) -> arrays.Reader:
-    def describe(tensor: Any, name: str) -> arrays.ArrayView:
+    def describe(tensor: Tensor, name: str) -> arrays.ArrayView:
         call.describing = True  # an array argument opens only its own elements to the kernel
         try:
             with unpretended():
@@ -255,7 +284,7 @@ def _reading_truly(read: arrays.Reader) -> arrays.Reader:
 def _share_on_request() -> None:
     """Whoever asks for an address may hand it to a kernel, so the emulator must learn of that memory."""
 
-    def data_ptr(owner: Any) -> int:
+    def data_ptr(owner: Tensor | torch.UntypedStorage) -> int:
         is_tensor = isinstance(owner, Tensor)
         with unpretended():
             address: int = _tensor_address(owner) if is_tensor else _storage_address(owner)
@@ -266,18 +295,19 @@ def _share_on_request() -> None:
     Tensor.data_ptr = torch.UntypedStorage.data_ptr = data_ptr
 
 
-def _location(storage: Any) -> str | None:
+def _location(storage: torch.UntypedStorage) -> str | None:
     return f"cuda:{getattr(storage, _MARK)}" if hasattr(storage, _MARK) else None
 
 
-def _restore(storage: Any, location: str) -> Any:
+def _restore(storage: torch.UntypedStorage, location: str) -> torch.UntypedStorage | None:
     if not location.startswith("cuda"):
         return None
-    setattr(storage, _MARK, named_gpu(location).index)
+    setattr(storage, _MARK, (named_gpu(location) or call.current_gpu).index)
     return storage
 
 
 def install() -> None:
+    """Make this thread, and the runtime, see marked tensors as those of a GPU."""
     DeviceContext.__torch_function__ = _default_device
     arrays.decorate_torch_reader(_reading_truly)
     torch.serialization.register_package(0, _location, _restore)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import torch
 
@@ -23,7 +23,8 @@ _STREAMS = """
 _WITHOUT_EFFECT = "init ipc_collect _sleep"
 
 
-def get_device_properties(device: Any = None) -> SimpleNamespace:
+def get_device_properties(device: tensors.DeviceLike | None = None) -> SimpleNamespace:
+    """The emulator's name, architecture and limits, under torch's names."""
     check_device(device)
     emulator = devices.emulator()
     digits, family, info = emulator.arch.removeprefix("gfx"), emulator.target.family, emulator.info
@@ -53,7 +54,7 @@ class _GeneratorType(type(torch._C.Generator)):  # type: ignore[misc]
 class Generator(torch._C.Generator, metaclass=_GeneratorType):
     """The CPU's generator, whichever device is asked for."""
 
-    def __new__(cls, device: Any = "cpu") -> Any:
+    def __new__(cls, device: tensors.DeviceLike = "cpu") -> torch._C.Generator:
         return torch._C.Generator(tensors.CPU if tensors.named_gpu(device) else device)
 
 

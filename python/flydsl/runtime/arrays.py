@@ -5,12 +5,17 @@ from __future__ import annotations
 import functools
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol, TypeGuard, cast
 
 from flydsl.runtime import dlpack, selection
 from flydsl.utils import env
+
+if TYPE_CHECKING:
+    import numpy as np
+    import torch
+    from numpy.typing import NDArray
 
 
 @dataclass(slots=True)
@@ -27,7 +32,7 @@ class ArrayView:
     nbytes_spanned: int  # from the lowest element to the end of the highest
     owner: object = field(default=None, repr=False, compare=False)
     # Another library's array on a GPU. It may still be writing, on a stream that only it knows.
-    producer: object = field(default=None, repr=False, compare=False)
+    producer: dlpack.Producer | None = field(default=None, repr=False, compare=False)
 
     @property
     def lowest_address(self) -> int:
@@ -48,6 +53,7 @@ def elements_spanned(shape: tuple[int, ...], strides: tuple[int, ...]) -> int:
 
 
 def row_major_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Those of a contiguous array whose last axis varies fastest."""
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
@@ -56,7 +62,7 @@ def _dtype_name(dtype: object) -> str:
     return str(dtype).removeprefix("torch.")
 
 
-def _describe_numpy(array: Any, name: str) -> ArrayView:
+def _describe_numpy(array: NDArray[np.generic], name: str) -> ArrayView:
     dtype, shape, size = array.dtype, array.shape, array.itemsize
     if dtype.hasobject or dtype.kind in "SUT" or dtype.names is not None or size == 0:
         raise TypeError(f"argument `{name}` has dtype {dtype}, but a kernel needs numbers. Convert it with `astype`.")
@@ -82,14 +88,14 @@ def _require_rocm(name: str) -> None:
     selection.require_torchs_copy()
 
 
-def _torch_gpu(tensor: Any, name: str) -> int:
+def _torch_gpu(tensor: torch.Tensor, name: str) -> int:
     if not tensor.is_cuda:
         raise ValueError(f"argument `{name}` is on the device '{tensor.device}'. Move it to 'cuda' or 'cpu'.")
     _require_rocm(name)
     return tensor.get_device()
 
 
-def _describe_torch(tensor: Any, name: str) -> ArrayView:
+def _describe_torch(tensor: torch.Tensor, name: str) -> ArrayView:
     if type(tensor).__name__ == "FakeTensor":
         raise ValueError(
             f"argument `{name}` is a fake tensor, which has no memory. To only compile, set COMPILE_ONLY=1."
@@ -108,10 +114,25 @@ def _describe_torch(tensor: Any, name: str) -> ArrayView:
     return ArrayView(name, address, _dtype_name(tensor.dtype), shape, strides, gpu, False, span, tensor)
 
 
+class TensorLike(Protocol):
+    """What has the accessors of a torch tensor."""
+
+    dtype: torch.dtype
+    shape: Sequence[int]
+
+    def data_ptr(self) -> int:
+        """The address of its first element."""
+        ...
+
+    def stride(self) -> Sequence[int]:
+        """Its strides, in elements."""
+        ...
+
+
 _ACCESSORS = ("data_ptr", "dtype", "shape", "stride")
 
 
-def _describe_tensor_like(tensor: Any, name: str) -> ArrayView:
+def _describe_tensor_like(tensor: TensorLike, name: str) -> ArrayView:
     """An object that is no torch tensor, but has the accessors of one."""
     place, gpu = str(getattr(tensor, "device", "")), None
     if place.partition(":")[0] not in ("cpu", "cuda") or not hasattr(tensor.dtype, "itemsize"):
@@ -129,7 +150,7 @@ def _describe_tensor_like(tensor: Any, name: str) -> ArrayView:
     return ArrayView(name, address, _dtype_name(tensor.dtype), shape, strides, gpu, False, span, tensor)
 
 
-def _describe_dlpack(producer: Any, name: str) -> ArrayView:
+def _describe_dlpack(producer: dlpack.Producer, name: str) -> ArrayView:
     try:
         capsule = dlpack.request(producer)
         tensor, read_only = dlpack.contents(capsule)
@@ -155,7 +176,7 @@ def _describe_dlpack(producer: Any, name: str) -> ArrayView:
 def wait_for_producer(view: ArrayView, stream: int) -> None:
     """Make `stream` wait for whatever work the library of a DLPack array has queued on it."""
     try:
-        dlpack.request(view.producer, stream)
+        dlpack.request(cast("dlpack.Producer", view.producer), stream)
     except BufferError as error:
         raise ValueError(f"argument `{view.name}` cannot be used on the stream {stream:#x}: {error}") from error
 
@@ -184,7 +205,7 @@ def is_array(obj: object) -> bool:
     return _reader(kind) is not None or is_tensor_like(obj)
 
 
-def is_tensor_like(obj: object) -> bool:
+def is_tensor_like(obj: object) -> TypeGuard[TensorLike]:
     """Whether it is known as an array only by having the accessors of a torch tensor."""
     kind: type = type(obj)
     return _reader(kind) is None and not isinstance(obj, type) and all(hasattr(obj, each) for each in _ACCESSORS)
@@ -193,7 +214,7 @@ def is_tensor_like(obj: object) -> bool:
 def describe(obj: object, name: str) -> ArrayView:
     """Describe the argument `name` without copying it."""
     kind: type = type(obj)
-    read = _reader(kind) or (_describe_tensor_like if is_tensor_like(obj) else None)
+    read: Reader | None = _reader(kind) or (_describe_tensor_like if is_tensor_like(obj) else None)
     if read is None:
         raise TypeError(
             f"argument `{name}` must be a NumPy array, a torch tensor or a DLPack object, not {kind.__name__}"

@@ -70,15 +70,18 @@ class Assembler:
         self._instructions: list[list[int]] = []
 
     def register(self, first_value: int = 0) -> int:
+        """A new register, which holds `first_value` as the program starts."""
         self._registers.append(first_value % 2**64)
         return len(self._registers) - 1
 
     def constant(self, value: int) -> int:
+        """A register that always holds `value`."""
         if value not in self._constants:
             self._constants[value] = self.register(value)
         return self._constants[value]
 
     def string(self, text: str) -> int:
+        """A text's number in the program."""
         return self._strings.setdefault(text, len(self._strings))
 
     def _append(
@@ -99,9 +102,11 @@ class Assembler:
             self._append("ZeroExtend", 64, result=destination, a=source)
 
     def here(self) -> int:
+        """The number of the next instruction."""
         return len(self._instructions)
 
     def jump(self, destination: int) -> None:
+        """Go on at the instruction `destination`."""
         self._append("Jump", c=destination)
 
     @contextmanager
@@ -125,6 +130,7 @@ class Assembler:
         self._sites.append(site)
 
     def to_bytes(self) -> bytes:
+        """The finished program."""
         texts = (text.encode(errors="backslashreplace") for text in self._strings)
         sections = (
             (value.to_bytes(8, "little") for value in self._registers),
@@ -136,6 +142,8 @@ class Assembler:
 
 
 class Instruction(NamedTuple):
+    """One step of a host program."""
+
     opcode: str
     kind: int
     detail: int
@@ -146,12 +154,16 @@ class Instruction(NamedTuple):
 
 
 class Site(NamedTuple):
+    """One launch in a host program, with the registers that hold its sizes and arguments."""
+
     kernel: str
     settings: list[Operand]
     arguments: list[Argument]
 
 
 class Program(NamedTuple):
+    """A host program, taken apart."""
+
     registers: list[int]  # their first values
     strings: list[str]
     sites: list[Site]

@@ -33,6 +33,7 @@ class Fork(Pattern):
         return self.watch(arguments).unpack_into(function)
 
     def finish(self) -> tuple[object, ...]:
+        """A pattern's parts, and the list of cases, which may still grow."""
         return *super().finish(), self.cases
 
 
@@ -53,6 +54,7 @@ class Case(Steps):
         return self._wanted[-1]
 
     def tuple_of(self, objects: Sequence[int]) -> int:
+        """A tuple of these objects."""
         return self.read(Kind.TUPLE, operand=struct.pack(f"@{len(objects)}i", *objects), low=len(objects))
 
     def integers(self, numbers: Sequence[Number]) -> int:
@@ -60,6 +62,7 @@ class Case(Steps):
         return self.tuple_of([self.read(Kind.NUMBER, slot=self._register(each)) for each in numbers])
 
     def call(self, function: Callable[..., object], *objects: int) -> int:
+        """What a function returns for these objects."""
         return self.read(Kind.CALL, self.tuple_of(objects), function)
 
     def address(self, array: int, getter: Callable[[object], int], alignment: int) -> int:

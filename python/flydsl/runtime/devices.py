@@ -43,6 +43,7 @@ class Device:
 
     @functools.cached_property
     def target(self) -> Target:
+        """What to compile for, in order to run on it."""
         if not self.is_supported:
             raise DeviceError(
                 f"{self} is not supported. If there is another GPU, select it with HIP_VISIBLE_DEVICES. "
@@ -76,6 +77,7 @@ def _info(handle: int) -> native.DeviceInfo:
 
 @functools.cache
 def emulator_library() -> hip.HipLibrary:
+    """The emulator, loaded as a HIP library."""
     env.emulator.to_dict()  # raises for a wrong value, which the library could not tell of while it loads
     return hip.HipLibrary(native.installed_library("emulator"))
 
@@ -130,6 +132,7 @@ def current_gpu() -> Device | None:
 
 
 def emulating() -> bool:
+    """Whether `emulate` or `flydsl emulate` is in force."""
     return _EMULATING.get() is not None or env.emulate.enabled
 
 

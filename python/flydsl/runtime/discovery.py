@@ -29,6 +29,8 @@ SYSTEM_ROOT = Path("/")
 
 @dataclass(frozen=True)
 class Candidate:
+    """A file that may be a usable HIP library."""
+
     path: Path
     source: str  # how it was found, in the user's terms
 
@@ -95,6 +97,7 @@ def _system_folders() -> list[Path]:
 
 
 def same_file(first: Path, second: Path) -> bool:
+    """Whether two paths lead to one file. Those that lead nowhere must be equal."""
     try:
         return first.samefile(second)
     except OSError:

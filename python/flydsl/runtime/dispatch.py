@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from flydsl.runtime import native
 from flydsl.runtime.patterns import Pattern, Slot
@@ -16,7 +16,7 @@ MAX_PATTERNS = 64  # they are tried in turn
 
 
 @functools.cache
-def _constructor() -> Any:
+def _constructor() -> Callable[[tuple[object, ...]], Callable[..., object]]:
     @ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p)
     def find(name: bytes) -> int | None:
         return ctypes.cast(ctypes.pythonapi[name.decode()], ctypes.c_void_p).value
@@ -37,11 +37,11 @@ class Dispatcher:
     the fallback raise the error in its own terms.
     """
 
-    def __init__(self, fallback: Callable[..., Any]) -> None:
+    def __init__(self, fallback: Callable[..., object]) -> None:
         self._patterns: list[tuple[object, ...]] = []
         self.call = self.falling_back_on(fallback)
 
-    def falling_back_on(self, fallback: Callable[..., Any]) -> Callable[..., Any]:
+    def falling_back_on(self, fallback: Callable[..., object]) -> Callable[..., object]:
         """Like `call`, and with the same patterns."""
         return _constructor()((self._patterns, fallback, _raise, Exception, None))
 
@@ -55,4 +55,5 @@ class Dispatcher:
             del self._patterns[MAX_PATTERNS:]
 
     def clear(self) -> None:
+        """Forget all patterns."""
         self._patterns.clear()

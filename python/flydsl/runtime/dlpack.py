@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Callable
 from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p, py_object
 from types import SimpleNamespace
-from typing import Any
+from typing import Protocol
 
 from flydsl.runtime import abi
 
@@ -19,7 +20,15 @@ CODES = {name: dtype.dlpack for name, dtype in abi.ARRAY_DTYPES.items() if dtype
 DTYPES = {code: name for name, code in CODES.items()}
 
 
+class Producer(Protocol):
+    """An array of any library that speaks DLPack."""
+
+    __dlpack__: Callable[..., object]
+
+
 class Tensor(ctypes.Structure):
+    """DLPack's `DLTensor`."""
+
     _fields_ = (
         ("data", c_void_p),
         ("device_type", c_int32),
@@ -50,12 +59,12 @@ _is_named = ctypes.PYFUNCTYPE(ctypes.c_int, py_object, c_char_p)(("PyCapsule_IsV
 _pointer = ctypes.PYFUNCTYPE(c_void_p, py_object, c_char_p)(("PyCapsule_GetPointer", ctypes.pythonapi))
 
 
-def request(producer: Any, stream: int = NO_SYNCHRONISATION) -> object:
+def request(producer: Producer, stream: int = NO_SYNCHRONISATION) -> object:
     """Ask for a capsule. It is never marked as consumed, so it frees the tensor when it goes.
 
     Given a stream's handle, a producer on a GPU holds that stream back until its own work on the array is done.
     """
-    on_gpu = hasattr(producer, "__dlpack_device__") and producer.__dlpack_device__()[0] == ROCM
+    on_gpu = getattr(producer, "__dlpack_device__", lambda: (CPU, 0))()[0] == ROCM
     options = {"stream": 0 if stream in _LIKE_THE_NULL_STREAM else stream} if on_gpu else {}
     try:
         return producer.__dlpack__(max_version=VERSION, **options)

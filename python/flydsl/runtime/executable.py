@@ -9,7 +9,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from flydsl.runtime import line_table, native, printing, sanitizer
 from flydsl.runtime.arrays import ArrayView, allocation, wait_for_producer
@@ -28,12 +28,20 @@ _emulating = ForkSafeLock(on_break=_interrupted_launch.set)
 
 
 class Launch(NamedTuple):
+    """One launch of a kernel, as a launcher would make it."""
+
     kernel: str
+    """Its symbol."""
     grid: tuple[int, ...]
+    """The blocks along x, y and z."""
     block: tuple[int, ...]
+    """The threads of a block along x, y and z."""
     shared_bytes: int
+    """Of dynamic LDS."""
     stream: int
-    arguments: tuple[int, ...]  # 64-bit words; each argument starts a new one
+    """HIP's handle."""
+    arguments: tuple[int, ...]
+    """As 64-bit words. Each argument starts a new one."""
 
 
 def _kernels(code_object: bytes) -> ctypes.Array[native.Kernel]:
@@ -117,6 +125,7 @@ class Executable:
                 self._hooked.add(device)
 
     def pack(self, slots: Sequence[int]) -> bytes:
+        """The slots as the runtime library's bytes."""
         try:
             return self._pack(*slots)
         except struct.error:
@@ -128,7 +137,7 @@ class Executable:
         """The launches that `run` would make. No device is needed, and no device's limits are checked."""
         launches = []
 
-        def visit(pointer: Any, _: object) -> None:
+        def visit(pointer: ctypes._Pointer[native.Launch], _: object) -> None:
             seen = pointer.contents
             sizes = (tuple(seen.grid), tuple(seen.block), seen.shared_bytes)
             words = tuple(seen.arguments[: seen.argument_words])

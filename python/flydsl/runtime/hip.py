@@ -38,9 +38,11 @@ class HipLibrary:
         return native.query(ctypes.c_int, "driver_device_count", self.handle)
 
     def current_device(self) -> int:
+        """The number of this thread's current GPU."""
         return native.query(ctypes.c_int, "driver_current_device", self.handle)
 
     def stream_device(self, stream: int) -> int:
+        """The number of the GPU that a stream belongs to."""
         return native.query(ctypes.c_int, "driver_stream_device", self.handle, stream)
 
 
@@ -58,6 +60,7 @@ class Trial:
 
 
 def try_here(path: Path) -> tuple[HipLibrary | None, Trial]:
+    """Load a library into this process, and count its GPUs."""
     try:
         library = HipLibrary(path)
         return library, Trial(library.version, library.device_count())

@@ -71,6 +71,7 @@ def _rows(unit: bytes) -> Iterator[tuple[int, int]]:
 
 
 def has_same_code(one: bytes, other: bytes) -> bool:
+    """Whether two code objects have the same instructions."""
     return _section(one, b".text") == _section(other, b".text")
 
 

@@ -17,10 +17,14 @@ REBUILD = "Run `pixi run build` in a checkout, or else install flydsl again."
 
 
 class DriverInfo(ctypes.Structure):
+    """Which HIP library is loaded."""
+
     _fields_ = (("path", c_char_p), ("version", c_int32))
 
 
 class DeviceInfo(ctypes.Structure):
+    """A device's name, sizes and limits, as HIP reports them."""
+
     _fields_ = (
         ("name", c_char_p),
         ("target_id", c_char_p),
@@ -32,6 +36,8 @@ class DeviceInfo(ctypes.Structure):
 
 
 class Kernel(ctypes.Structure):
+    """What the runtime library must know of a kernel in order to launch it."""
+
     _fields_ = (
         ("name", c_char_p),
         ("argument_bytes", ctypes.POINTER(c_uint32)),
@@ -43,10 +49,14 @@ class Kernel(ctypes.Structure):
 
 
 class HostRange(ctypes.Structure):
+    """Host memory that an emulated kernel may touch."""
+
     _fields_ = (("base", c_void_p), ("bytes", c_size_t), ("name", c_char_p), ("writable", c_int))
 
 
 class Launch(ctypes.Structure):
+    """One launch, as the runtime library plans it."""
+
     _fields_ = (
         ("kernel", c_char_p),
         ("grid", c_int64 * 3),
@@ -110,6 +120,7 @@ def library_path(part: str) -> Path:
 
 
 def installed_library(part: str) -> Path:
+    """The file of the `runtime` or the `emulator`, or a `DeviceError` that says how to get it."""
     path = library_path(part)
     if not path.is_file():
         raise DeviceError(f"the {part} library {path} is missing. {REBUILD}")
@@ -118,6 +129,7 @@ def installed_library(part: str) -> Path:
 
 @functools.cache
 def library() -> ctypes.CDLL:
+    """The runtime library, which is loaded at the first call."""
     path = installed_library("runtime")
     try:
         loaded = ctypes.CDLL(str(path))
@@ -138,6 +150,7 @@ def failure(status: int) -> Exception:
 
 
 def call(name: str, *arguments: object) -> None:
+    """Call a function of the runtime library, and raise if it fails."""
     if status := getattr(library(), f"flydsl_{name}")(*arguments):
         raise failure(status)
 

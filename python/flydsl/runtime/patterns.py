@@ -49,6 +49,7 @@ class Steps:
     def add(
         self, kind: Kind, value: int, operand: object = None, slot: int = -1, bounds: Sequence[int] = (0, 0, 1)
     ) -> None:
+        """Add a step that looks at the value with the number `value`."""
         self.operands.append(operand)
         self.steps.append(_STEP.pack(kind, value, slot, id(operand), *bounds))
 
@@ -76,6 +77,7 @@ class Value:
     # Reading. If that raises in a later call, the call does not match.
 
     def attribute(self, name: str) -> Value:
+        """One of its attributes."""
         return self._read(Kind.ATTRIBUTE, sys.intern(name), getattr(self.example, name))
 
     def method(self, name: str) -> Value:
@@ -83,9 +85,11 @@ class Value:
         return self._read(Kind.METHOD, sys.intern(name), getattr(self.example, name)())
 
     def item(self, key: object) -> Value:
+        """`self[key]`."""
         return self._read(Kind.ITEM, key, self.example[key])
 
     def apply(self, function: Callable[[Any], object]) -> Value:
+        """`function(self)`."""
         return self._read(Kind.APPLY, function, function(self.example))
 
     def unpack_into(self, function: Callable[..., object]) -> Value:
@@ -102,16 +106,20 @@ class Value:
     # Requiring.
 
     def has_length(self, length: int) -> None:
+        """It must have this length."""
         self._step(Kind.HAS_LENGTH, bounds=(length, 0, 1))
 
     def has_type(self, kind: type) -> None:
+        """It must be of just this class."""
         self._step(Kind.HAS_TYPE, kind)
 
     def same_type(self) -> Value:
+        """It must be of the example's class. Return it."""
         self.has_type(type(self.example))
         return self
 
     def same_object(self) -> None:
+        """It must be the example itself."""
         self._step(Kind.IS, self.example)
 
     def equal(self) -> None:

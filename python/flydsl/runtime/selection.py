@@ -29,6 +29,8 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Selection:
+    """The HIP library that was chosen, and what was found of each candidate."""
+
     verdicts: tuple[Verdict, ...]
     library: HipLibrary | None = None  # None if no library sees a GPU
     device_count: int = 0

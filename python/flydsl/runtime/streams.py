@@ -63,6 +63,7 @@ class Event(Resource):
         return self
 
     def synchronize(self) -> None:
+        """Wait for the work that was queued before it was recorded."""
         native.call("event_synchronize", self.device.handle, self.handle)
 
     def elapsed_time(self, end: Event) -> float:

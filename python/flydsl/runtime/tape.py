@@ -17,7 +17,7 @@ import operator
 import struct
 from collections.abc import Callable, Iterable, Sequence
 from enum import IntEnum
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 Number: TypeAlias = "Traced | int"
 Binary = Callable[[int, int], int]
@@ -106,6 +106,7 @@ class Traced:
         self.low, self.high = -LIMIT, LIMIT
 
     def is_below(self, bound: int) -> bool:
+        """Compare, and narrow its bounds so that the answer holds for every call of the case."""
         if self.value < bound:
             self.high = min(self.high, bound - 1)
         else:
@@ -153,8 +154,10 @@ class Traced:
         keeps_all = isinstance(mask, int) and mask & (mask + 1) == 0 and self >= 0 and self <= mask
         return self if keeps_all else _fixed(self) & _fixed(mask)
 
-    def __getattr__(self, name: str) -> object:  # such as `bit_length`
-        return getattr(_fixed(self), name)
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> object:  # such as `bit_length`
+            return getattr(_fixed(self), name)
 
     __add__, __radd__ = _arithmetic(Op.ADD)
     __sub__, __rsub__ = _arithmetic(Op.SUBTRACT)
@@ -186,14 +189,17 @@ class Tape:
         self._constant = functools.cache(self.new_register)
 
     def new_register(self, contents: int = 0) -> int:
+        """A register that starts with `contents`."""
         self.contents.append(contents)
         return len(self.contents) - 1
 
     def register_of(self, number: Number) -> int:
+        """The register that holds a traced or a constant number."""
         number = _settled(number)
         return number.register if isinstance(number, Traced) else self._constant(int(number))
 
     def append(self, op: Op, left: Number, right: Number, value: int) -> Traced:
+        """The result of an operation, which is `value` in this call. The same one is recorded only once."""
         key = (op, self.register_of(left), self.register_of(right))
         if key not in self._results:
             self._results[key] = Traced(self, self.new_register(value), value, op, key[1:])

@@ -32,6 +32,8 @@ class EstimateError(LaunchError):
 
 
 class Stall(NamedTuple):
+    """A place at which waves waited."""
+
     share: float  # of all the time that waves stood still
     instruction: str  # that they waited for longest there
     place: Place | None  # None for code from a pack or from another compiler
@@ -127,6 +129,8 @@ class LaunchEstimate:
 
 @dataclass(eq=False)
 class Estimating:
+    """An open `estimate` block: its card, and the launches so far."""
+
     card: Card
     finish: bool
     launches: list[LaunchEstimate]
@@ -206,6 +210,7 @@ def launching_for(owner: Estimating | None) -> Iterator[None]:
 
 @contextmanager
 def estimating(card: str | Card, *, finish: bool) -> Iterator[Estimating]:
+    """`estimate`, which gives the block itself and not just its launches."""
     asked = Estimating(get_card(card), finish, [])
     token = _BLOCKS.set((*_BLOCKS.get(), asked))
     try:

@@ -58,6 +58,7 @@ class ToolchainError(RuntimeError):
 
 
 def reports_error(log: str) -> bool:
+    """Whether a worker's standard error tells of an error."""
     return _ERROR.search(log) is not None
 
 

@@ -18,10 +18,12 @@ class Format(NamedTuple):
 
     @property
     def sign(self) -> int:
+        """The mask of the sign bit."""
         return 1 << (self.width - 1)
 
     @property
     def integer(self) -> str:
+        """MLIR's name for the integer type of its width."""
         return f"i{self.width}"
 
 

@@ -29,6 +29,8 @@ MALLOC_TUNING = {"top_pad": 16 << 20, "mmap_threshold": 32 << 20, "tcache_count"
 
 @dataclass(frozen=True)
 class Outcome:
+    """What came of one request."""
+
     reply: wire.Message  # all the worker's messages about one request, merged
     log: str  # its standard error
     exit_status: int | None  # None if it lives
@@ -80,6 +82,7 @@ class Worker:
         self.requests, self.replies = self.process.stdin, self.process.stdout
 
     def ask(self, request: wire.Message) -> Outcome:
+        """Send a request, and wait for its answer or for the death of the process."""
         reply: wire.Message = {}
         exit_status = None
         self.served += 1
@@ -103,10 +106,12 @@ class Worker:
         return self.process.poll() is None and Path(self.scratch).is_dir()
 
     def disconnect(self) -> None:
+        """Close our ends of its pipes."""
         for file in (self.requests, self.replies, self.log):
             file.close()
 
     def stop(self) -> None:
+        """End the process, and remove its folder."""
         self.process.kill()
         self.process.wait()
         self.disconnect()
@@ -114,6 +119,8 @@ class Worker:
 
 
 class Pool:
+    """The workers. At most one for each processor compiles at a time."""
+
     def __init__(self) -> None:
         self.size = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         self.slots = threading.Semaphore(self.size)
@@ -152,11 +159,13 @@ class Pool:
                 self._retire(self.idle[0])
 
     def prestart(self, options: Options) -> None:
+        """Start a worker in the background, unless one could serve these options."""
         with self.lock:
             if not any(worker.options in ((), options) and worker.is_usable() for worker in self.workers):
                 self._rest(self._start())
 
     def run(self, request: wire.Request) -> Outcome:
+        """Have a worker compile. If that one has just left for being idle, another is asked."""
         outcome = self._run_once(request)
         has_just_left = outcome.exit_status == 0 and not outcome.reply
         return self._run_once(request) if has_just_left else outcome
@@ -176,6 +185,7 @@ class Pool:
             return outcome
 
     def stop_idle(self) -> None:
+        """End the workers that are not compiling."""
         with self.lock:
             while self.idle:
                 self._retire(self.idle[0])
@@ -185,6 +195,7 @@ _pool = Pool()
 
 
 def shared() -> Pool:
+    """This process's pool."""
     return _pool
 
 

@@ -27,6 +27,8 @@ class Chip(NamedTuple):
 
 
 class Request(NamedTuple):
+    """One module to compile, with the target and the options."""
+
     source: bytes
     arch: str
     wave_size: int
@@ -41,6 +43,7 @@ class Request(NamedTuple):
 
 
 def send(descriptor: int, message: Message) -> None:
+    """Write a message to a pipe, after its length."""
     body = marshal.dumps(message)
     rest = memoryview(len(body).to_bytes(_HEADER_BYTES, "little") + body)
     while rest:

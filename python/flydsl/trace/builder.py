@@ -5,7 +5,6 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Callable, Hashable, Sequence
 from types import CodeType
-from typing import Any
 
 from flydsl._mlir import ir
 from flydsl.errors import user_frame
@@ -27,6 +26,7 @@ class _Lines(dict[int, ir.Location]):
 
 
 def location() -> ir.Location:
+    """The user's line that is running."""
     frame = user_frame()
     if frame is None:
         return ir.Location.unknown()
@@ -47,6 +47,7 @@ def place_of(where: ir.Location) -> tuple[str, int] | None:
 
 
 def attribute(text: str) -> ir.Attribute:
+    """The attribute that a text spells. A trace parses each text once."""
     trace = TRACE.get()
     known = {} if trace is None else trace.attributes
     found = known.get(text)
@@ -56,7 +57,11 @@ def attribute(text: str) -> ir.Attribute:
 
 
 def create(
-    name: str, operands: Sequence[ir.Value] = (), results: Sequence[ir.Type] = (), regions: int = 0, **attributes: Any
+    name: str,
+    operands: Sequence[ir.Value] = (),
+    results: Sequence[ir.Type] = (),
+    regions: int = 0,
+    **attributes: ir.Attribute | str | None,
 ) -> ir.Operation:
     """Append an operation. An attribute is an `ir.Attribute`, its text, or None to leave it out."""
     if ir.Context.current is None:
@@ -70,18 +75,18 @@ def create(
     return ir.Operation.create(name, results, operands, present, None, regions, location()).operation
 
 
-def emit(name: str, operands: Sequence[ir.Value], result: ir.Type, **attributes: Any) -> Any:
+def emit(name: str, operands: Sequence[ir.Value], result: ir.Type, **attributes: ir.Attribute | str | None) -> ir.Value:
     """Append an operation with one result, and return that."""
-    return create(name, operands, (result,), **attributes).result
+    return create(name, operands, (result,), 0, **attributes).result
 
 
-def pure(name: str, operands: Sequence[ir.Value], result: ir.Type, **attributes: str) -> Any:
+def pure(name: str, operands: Sequence[ir.Value], result: ir.Type, **attributes: str) -> ir.Value:
     """Like `emit`, but reuse an earlier result of the same operation where it is in scope."""
     key = (name, result, *map(hash, operands), *attributes.values())
     return shared(key, lambda: emit(name, operands, result, **attributes))
 
 
-def shared(key: Hashable, build: Callable[[], ir.Value]) -> Any:
+def shared(key: Hashable, build: Callable[[], ir.Value]) -> ir.Value:
     """Return the value that was built for `key`, if it dominates the insertion point; else build it here."""
     function = FUNCTION.get()
     if function is None:
@@ -128,6 +133,7 @@ def prologue(function: Function) -> ir.InsertionPoint:
 
 
 def place_prologue(function: Function) -> None:
+    """Move what was written at `prologue` to the top of the finished function."""
     if function.prologue is not None:
         holder = function.prologue.owner
         for operation in list(function.prologue.operations):
@@ -136,6 +142,7 @@ def place_prologue(function: Function) -> None:
 
 
 def is_building() -> bool:
+    """Whether there is a place to write operations to."""
     try:
         ir.InsertionPoint.current  # noqa: B018 (it raises when there is none)
     except ValueError:
@@ -144,10 +151,12 @@ def is_building() -> bool:
 
 
 def int_type(width: int) -> ir.Type:
+    """MLIR's integer type of this width, which has no sign."""
     return ir.IntegerType.get_signless(width)
 
 
 def vector_type(count: int, element: ir.Type) -> ir.Type:
+    """The type of a vector of `count` elements."""
     trace = TRACE.get()
     known = {} if trace is None else trace.vector_types
     found = known.get((count, element))
@@ -157,6 +166,7 @@ def vector_type(count: int, element: ir.Type) -> ir.Type:
 
 
 def element_of(kind: ir.Type) -> ir.Type:
+    """A scalar type itself, or that of a vector's elements."""
     return kind.element_type if isinstance(kind, ir.VectorType) else kind
 
 
@@ -165,7 +175,7 @@ def with_element(kind: ir.Type, element: ir.Type) -> ir.Type:
     return ir.VectorType.get(kind.shape, element) if isinstance(kind, ir.VectorType) else element
 
 
-def constant(number: float, kind: ir.Type) -> Any:
+def constant(number: float, kind: ir.Type) -> ir.Value:
     """A scalar, or a vector with `number` in every lane. Integers wrap to the type's width."""
 
     def build() -> ir.Value:
@@ -184,12 +194,13 @@ def constant(number: float, kind: ir.Type) -> Any:
     return shared((repr(number), kind), build)  # repr keeps 0.0 and -0.0 apart
 
 
-def i32(number: int) -> Any:
+def i32(number: int) -> ir.Value:
+    """A constant of 32 bits."""
     return constant(number, int_type(32))
 
 
-def intrinsic(name: str, operands: Sequence[ir.Value], result: ir.Type | None = None) -> Any:
-    """Call an LLVM intrinsic."""
+def intrinsic(name: str, operands: Sequence[ir.Value], result: ir.Type | None = None) -> ir.Value:
+    """Call an LLVM intrinsic. With no `result` type, it gives None."""
     call = create(
         "llvm.call_intrinsic",
         operands,
@@ -205,7 +216,7 @@ _FASTMATH_BITS = {"reassoc": 1, "nnan": 2, "ninf": 4, "nsz": 8, "arcp": 16, "con
 _FASTMATH_NAMES = {**_FASTMATH_BITS, "none": 0, "fast": 127}
 
 
-def fastmath_text(flags: Any) -> str | None:
+def fastmath_text(flags: object) -> str | None:
     """The comma-separated form of flags given as an enum, a string, an attribute, or a collection of those."""
     if flags is None:
         return None
@@ -222,7 +233,7 @@ def fastmath_text(flags: Any) -> str | None:
     return "fast" if bits == 127 else ",".join(name for name, bit in _FASTMATH_BITS.items() if bits & bit) or "none"
 
 
-def fastmath_attribute(flags: Any = None) -> str | None:
+def fastmath_attribute(flags: object = None) -> str | None:
     """The attribute for a floating-point operation: the given flags, else those of the enclosing context."""
     text = FASTMATH.get() if flags is None else fastmath_text(flags)
     return None if text is None else f"#arith.fastmath<{text}>"

@@ -24,6 +24,7 @@ _lock = ForkSafeLock(on_break=_forget_traces)
 
 @contextmanager
 def tracing_alone() -> Iterator[None]:
+    """A block in which no other thread traces, and Python's collector rests."""
     with _lock():
         _had_collector.append(gc.isenabled())
         try:

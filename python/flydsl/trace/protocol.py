@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from types import SimpleNamespace
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, cast, runtime_checkable
 
 from flydsl._mlir import ir
 
@@ -44,10 +44,10 @@ class Storable(Protocol):
     def __peek_from_ptr__(cls, ptr: Any) -> Any: ...
 
     @classmethod
-    def __poke_into_ptr__(cls, ptr: Any, value: Any) -> None: ...
+    def __poke_into_ptr__(cls, ptr: Any, value: object) -> None: ...
 
 
-def _method(subject: Any, name: str, lacking: str) -> Any:
+def _method(subject: object, name: str, lacking: str) -> Callable[..., Any]:
     method = getattr(subject, name, None)
     if method is None:
         kind = subject if isinstance(subject, type) else type(subject)
@@ -55,13 +55,14 @@ def _method(subject: Any, name: str, lacking: str) -> Any:
     return method
 
 
-def _members(obj: Any) -> Sequence[Any] | None:
+def _members(obj: object) -> Sequence[object] | None:
     if isinstance(obj, SimpleNamespace):
         return list(vars(obj).values())
     return obj if isinstance(obj, (tuple, list)) else None
 
 
-def extract_to_ir_values(obj: Any) -> list[ir.Value]:
+def extract_to_ir_values(obj: object) -> list[ir.Value]:
+    """The MLIR values that a value consists of. A tuple, a list or a namespace gives those of its members."""
     if isinstance(obj, ir.Value):
         return [obj]
     if (members := _members(obj)) is not None:
@@ -69,15 +70,16 @@ def extract_to_ir_values(obj: Any) -> list[ir.Value]:
     return list(_method(obj, "__extract_to_ir_values__", "is not a DslType")())
 
 
-def get_ir_types(obj: Any) -> list[ir.Type]:
-    if hasattr(obj, "__get_ir_types__"):
-        return list(obj.__get_ir_types__())
+def get_ir_types(obj: object) -> list[ir.Type]:
+    """The types of the MLIR values that a value, or an argument of a launcher, consists of."""
+    if own := getattr(obj, "__get_ir_types__", None):
+        return list(own())
     if (members := _members(obj)) is not None:
         return [kind for member in members for kind in get_ir_types(member)]
     return [value.type for value in extract_to_ir_values(obj)]
 
 
-def construct_from_ir_values(dsl_type: Any, args: Any, values: list[ir.Value]) -> Any:
+def construct_from_ir_values(dsl_type: object, args: object, values: list[ir.Value]) -> Any:
     """Build a `dsl_type` that is shaped like the example `args` from `values`."""
     members = _members(args)
     if members is None or hasattr(dsl_type, "__construct_from_ir_values__"):
@@ -95,30 +97,36 @@ def construct_from_ir_values(dsl_type: Any, args: Any, values: list[ir.Value]) -
     ]
     if isinstance(args, SimpleNamespace):
         return SimpleNamespace(**dict(zip(vars(args), built, strict=True)))
-    return type(args)(built)
+    return cast("type", type(args))(built)
 
 
-def cache_signature(obj: Any) -> object:
+def cache_signature(obj: object) -> object:
+    """Something that is equal for two arguments if the same code serves both."""
     if (members := _members(obj)) is not None:
         return tuple(map(cache_signature, members))
     return _method(obj, "__cache_signature__", "has no cache signature")()
 
 
-def c_abi_spec(obj: Any) -> list[Slot]:
+def c_abi_spec(obj: object) -> list[Slot]:
+    """An argument's slots: for each, its `ctypes` type, and a function of the argument and a slot that fills it."""
     return list(_method(obj, "__c_abi_spec__", "has no C-ABI form")())
 
 
-def dsl_size_of(dsl_type: Any) -> int:
+def dsl_size_of(dsl_type: object) -> int:
+    """The bytes that a value of this type takes in memory."""
     return _method(dsl_type, "__dsl_size_of__", "is not Storable")()
 
 
-def dsl_align_of(dsl_type: Any) -> int:
+def dsl_align_of(dsl_type: object) -> int:
+    """The bytes that its address is a multiple of."""
     return _method(dsl_type, "__dsl_align_of__", "is not Storable")()
 
 
-def peek_from_ptr(dsl_type: Any, ptr: Any) -> Any:
+def peek_from_ptr(dsl_type: object, ptr: object) -> Any:
+    """Load a value of this type through an `fx.Pointer`."""
     return _method(dsl_type, "__peek_from_ptr__", "is not Storable")(ptr)
 
 
-def poke_into_ptr(dsl_type: Any, ptr: Any, value: Any) -> None:
+def poke_into_ptr(dsl_type: object, ptr: object, value: object) -> None:
+    """Store a value of this type through an `fx.Pointer`."""
     _method(dsl_type, "__poke_into_ptr__", "is not Storable")(ptr, value)

@@ -22,7 +22,7 @@ class Trace:
     """One launcher on its way to MLIR, with all its kernels."""
 
     target: Target
-    hints: Mapping[str, Any]
+    hints: Mapping[str, object]
     module: ir.Module
     gpu_module: ir.Operation
     readings: Readings = field(default_factory=Readings)
@@ -55,6 +55,7 @@ class Trace:
 
     @property
     def gpu_module_body(self) -> ir.Block:
+        """The block that holds the kernels and the globals."""
         return self.gpu_module.regions[0].blocks[0]
 
     def new_symbol(self, wanted: str) -> str:
@@ -100,6 +101,7 @@ FASTMATH: ContextVar[str | None] = ContextVar("fastmath", default=None)
 
 @contextmanager
 def setting(variable: ContextVar[_T], value: _T) -> Iterator[None]:
+    """A block in which a context variable has this value."""
     token = variable.set(value)
     try:
         yield
@@ -115,6 +117,7 @@ def refusal(error: Exception) -> Exception:
 
 
 def current_trace(what: str = "this") -> Trace:
+    """The trace on this thread. Without one, the error says that `what` needs it."""
     trace = TRACE.get()
     if trace is None:
         raise RuntimeError(f"{what} works only while a @flyc.jit function is traced. Move it into one.")
@@ -122,6 +125,7 @@ def current_trace(what: str = "this") -> Trace:
 
 
 def current_function(what: str) -> Function:
+    """The launcher or kernel that is being traced. Without one, the error says that `what` needs it."""
     function = FUNCTION.get()
     if function is None:
         raise RuntimeError(f"{what} exists only inside @flyc.jit and @flyc.kernel functions. Move it into one.")
@@ -129,6 +133,7 @@ def current_function(what: str) -> Function:
 
 
 def current_kernel(what: str) -> Function:
+    """The kernel that is being traced. Without one, the error says that `what` needs it."""
     function = FUNCTION.get()
     if function is None or not function.is_kernel:
         raise RuntimeError(f"{what} works only inside a @kernel function. Move it into the @flyc.kernel.")
@@ -136,5 +141,6 @@ def current_kernel(what: str) -> Function:
 
 
 def current_target() -> Target:
+    """The trace's target, or outside one the default."""
     trace = TRACE.get()
     return get_target(early_answers.default_arch()) if trace is None else trace.target

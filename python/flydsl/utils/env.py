@@ -96,6 +96,7 @@ class OptBool(EnvOption[bool]):
         super().__init__(default, env_var, description)
 
     def parse_value(self, raw: str) -> bool:
+        """The truth that a word stands for."""
         if raw.lower() not in _TRUTHS:
             raise ValueError(raw)
         return _TRUTHS[raw.lower()]
@@ -119,6 +120,7 @@ class OptInt(EnvOption[int]):
         )
 
     def parse_value(self, raw: str) -> int:
+        """The number in a text."""
         return int(raw)
 
 
@@ -134,6 +136,7 @@ class OptStr(EnvOption[str]):
             self.wanted = f"one of: {', '.join(choices)}"
 
     def parse_value(self, raw: str) -> str:
+        """The text, or the choice that it spells."""
         if not self.choices or raw in self.choices:
             return raw
         return self.choices[[choice.lower() for choice in self.choices].index(raw.lower())]
@@ -143,17 +146,19 @@ class OptList(EnvOption[list[Any]]):
     """Items between separators, each converted by `element_type`."""
 
     def __init__(
-        self, default: list[Any] | None = None, env_var: str | None = None, description: str = "",
+        self, default: list[object] | None = None, env_var: str | None = None, description: str = "",
         separator: str = ",", element_type: Callable[[str], object] = str,
     ) -> None:  # fmt: skip
         super().__init__(default or [], env_var, description)
         self.separator, self.element_type = separator, element_type
         self.wanted = f"a list of {getattr(element_type, '__name__', 'items')}, with {separator!r} between them"
 
-    def parse_value(self, raw: str) -> list[Any]:
+    def parse_value(self, raw: str) -> list[object]:
+        """The items in a text, without their quotes."""
         return [self.element_type(item) for item in map(unquoted, raw.split(self.separator)) if item]
 
-    def format_value(self, value: list[Any]) -> str:
+    def format_value(self, value: list[object]) -> str:
+        """The text for some items."""
         return self.separator.join(map(str, value))
 
 
@@ -173,9 +178,11 @@ class OptPath(OptStr):
     wanted = "a full path"
 
     def parse_value(self, raw: str) -> str:
+        """The path in a text."""
         return path(raw)
 
     def read(self) -> str:
+        """Its path. The default is read as if it were typed."""
         value = super().read()
         return path(value) if value is self.default else value
 

@@ -125,6 +125,7 @@ def _launch(site: Site, kernel: int, before: Instruction) -> Iterator[str]:
 
 
 def of(program: Program, kernels: Sequence[str]) -> Iterator[str]:
+    """The C statements for a host program. `kernels` gives each kernel's number."""
     targets = {step.c for step in program.instructions if step.opcode in ("Jump", "JumpUnless")}
     for index, step in enumerate(program.instructions):
         if index in targets:

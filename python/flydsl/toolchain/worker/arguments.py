@@ -6,8 +6,6 @@ argument that is passed `byref` has the same bytes in the same segment, and an a
 
 from __future__ import annotations
 
-from typing import Any
-
 from flydsl._mlir import ir
 from flydsl.toolchain.worker.building import attribute, body, emit
 
@@ -16,13 +14,13 @@ _ALIGNMENT = "16 : i64"
 _POINTER_BITS = 64
 
 
-def _is_overaligned(kind: Any) -> bool:
+def _is_overaligned(kind: ir.Type) -> bool:
     if not isinstance(kind, ir.VectorType):
         return False
     return bool(kind.shape[0] * getattr(kind.element_type, "width", _POINTER_BITS) > 8 * MOST_ALIGNMENT)
 
 
-def limit_alignment(kernel: Any) -> None:
+def limit_alignment(kernel: ir.Operation) -> None:
     """Rewrite the long vectors among the parameters of an `llvm.func`."""
     entry = body(kernel)
     long_ones = [argument for argument in entry.arguments if _is_overaligned(argument.type)]

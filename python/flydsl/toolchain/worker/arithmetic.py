@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from collections.abc import Container
 
 from flydsl._mlir import ir
 from flydsl.toolchain.float_formats import SCALE
@@ -11,6 +11,7 @@ from flydsl.toolchain.wire import Chip
 from flydsl.toolchain.worker import floats
 from flydsl.toolchain.worker.building import (
     Refusal,
+    Replacement,
     attribute,
     attributes_of,
     binary,
@@ -39,15 +40,15 @@ ORDERED_LESS = "4 : i64"
 FLOAT_CLASSES = {"math.isinf": 0x204, "math.isnormal": 0x108}  # masks of `llvm.is.fpclass`
 
 
-def _flags(operation: Any) -> str:
+def _flags(operation: ir.Operation) -> str:
     return str(attribute(operation, "fastmath") or "<none>").partition("<")[2].rstrip(">")
 
 
-def _llvm_flags(operation: Any) -> str:
+def _llvm_flags(operation: ir.Operation) -> str:
     return f"#llvm.fastmath<{_flags(operation)}>"
 
 
-def _rounding_mode(operation: Any) -> str:
+def _rounding_mode(operation: ir.Operation) -> str:
     mode = attribute(operation, "roundingmode")
     if mode is None:
         return floats.NEAREST_EVEN
@@ -56,14 +57,14 @@ def _rounding_mode(operation: Any) -> str:
     return str(mode).partition("<")[2].rstrip(">")
 
 
-def _convert(operation: Any, value: Any, chip: Chip) -> Any:
+def _convert(operation: ir.Operation, value: ir.Value, chip: Chip) -> ir.Value:
     source, target = element(value.type), element(operation.result.type)
     if not {source, target} <= floats.KNOWN or (source, target) == ("f64", SCALE):
         raise Refusal(operation, f"{source} cannot be converted to {target} on a GPU. Go through f32.")
     return floats.convert(value, target, chip, _rounding_mode(operation))
 
 
-def conversion(operation: Any, chip: Chip) -> Any:
+def conversion(operation: ir.Operation, chip: Chip) -> Replacement:
     """The provider knows only the target's own fp8 types, and ignores a rounding mode or dies of it."""
     is_narrow = any(element(kind) in floats.NARROW_WIDTHS for kind in types_of(operation))
     if is_narrow or attribute(operation, "roundingmode") is not None:
@@ -82,7 +83,8 @@ def to_integer(operation: ir.Operation, chip: Chip) -> ir.Value:
     return emit("llvm.freeze", kind, emit(operation.name, kind, value))
 
 
-def scaled_conversion(operation: Any, chip: Chip) -> Any:
+def scaled_conversion(operation: ir.Operation, chip: Chip) -> ir.Value:
+    """Multiply or divide by the scale in f32, and convert that."""
     value, scale = operation.operands
     if "f64" in (element(value.type), element(scale.type)):
         raise Refusal(operation, f"`{operation.name}` does not take f64. Go through f32.")
@@ -93,14 +95,14 @@ def scaled_conversion(operation: Any, chip: Chip) -> Any:
     return _convert(operation, binary(step, floats.widen(value, chip), floats.widen(scale, chip)), chip)
 
 
-def rounded_arithmetic(operation: Any, chip: Chip) -> None:
+def rounded_arithmetic(operation: ir.Operation, chip: Chip) -> None:
     """The provider ignores a rounding mode on anything but a conversion."""
     if (mode := _rounding_mode(operation)) != floats.NEAREST_EVEN:
         raise Refusal(operation, f"`{operation.name}` always rounds to nearest even; `{mode}` is for conversions.")
     pop_attribute(operation, "roundingmode")
 
 
-def _in_f32(operation: Any, chip: Chip, names: Any) -> list[Any] | None:
+def _in_f32(operation: ir.Operation, chip: Chip, names: Container[str]) -> list[ir.Value] | None:
     """Repeat an operation with f32 in place of the types in `names`, and round its results."""
     if not any(element(kind) in names for kind in types_of(operation)):
         return None
@@ -113,25 +115,28 @@ def _in_f32(operation: Any, chip: Chip, names: Any) -> list[Any] | None:
     ]
 
 
-def narrow_arithmetic(operation: Any, chip: Chip) -> Any:
+def narrow_arithmetic(operation: ir.Operation, chip: Chip) -> Replacement:
+    """Compute in f32 with the floats that LLVM lacks."""
     return None if operation.name in NOT_ARITHMETIC else _in_f32(operation, chip, floats.NARROW_WIDTHS)
 
 
-def bf16_function(operation: Any, chip: Chip) -> Any:
+def bf16_function(operation: ir.Operation, chip: Chip) -> Replacement:
+    """Compute a function of bf16 in f32."""
     return _in_f32(operation, chip, ("bf16",))
 
 
-def _extremum(kind: str, left: Any, right: Any, flags: str) -> Any:
+def _extremum(kind: str, left: ir.Value, right: ir.Value, flags: str) -> ir.Value:
     return emit(f"llvm.intr.{NAN_KEEPING[kind]}", left.type, left, right, fastmathFlags=flags)
 
 
-def extremum(operation: Any, chip: Chip) -> Any:
+def extremum(operation: ir.Operation, chip: Chip) -> ir.Value:
     """The provider would make these `maxnum` and `minnum`, which drop a NaN."""
     left, right = operation.operands
     return _extremum(operation.name.removeprefix("arith."), left, right, _llvm_flags(operation))
 
 
-def extremum_reduction(operation: Any, chip: Chip) -> Any:
+def extremum_reduction(operation: ir.Operation, chip: Chip) -> Replacement:
+    """As `extremum`, over the lanes of a vector."""
     kind = next((each for each in NAN_KEEPING if each in str(operation.attributes["kind"])), None)
     if kind is None:
         return None
@@ -141,7 +146,7 @@ def extremum_reduction(operation: Any, chip: Chip) -> Any:
     return _extremum(kind, result, start[0], flags) if start else result
 
 
-def clamp(operation: Any, chip: Chip) -> Any:
+def clamp(operation: ir.Operation, chip: Chip) -> Replacement:
     """Only the scalar f32 form lowers, to one instruction. As there, a NaN gives the lower bound."""
     kind = operation.result.type
     if str(kind) == "f32":
@@ -152,7 +157,7 @@ def clamp(operation: Any, chip: Chip) -> Any:
     return binary("minnumf", binary("maxnumf", value, low), high)
 
 
-def integer_power(operation: Any, chip: Chip) -> Any:
+def integer_power(operation: ir.Operation, chip: Chip) -> ir.Value:
     """Square and multiply, once for each bit. LLVM folds away the steps that a known exponent does not need."""
     base, exponent = operation.operands
     width = int(element(base.type).removeprefix("i"))
@@ -165,25 +170,26 @@ def integer_power(operation: Any, chip: Chip) -> Any:
     return select(binary("ori", compare("sge", exponent, 0), is_unit), result, 0)
 
 
-def float_class(operation: Any, chip: Chip) -> Any:
+def float_class(operation: ir.Operation, chip: Chip) -> ir.Value:
+    """Ask for a float's class with LLVM's own test."""
     mask = f"{FLOAT_CLASSES[operation.name]} : i32"
     return emit("llvm.intr.is.fpclass", operation.result.type, operation.operands[0], bit=mask)
 
 
-def sine_and_cosine(operation: Any, chip: Chip) -> Any:
+def sine_and_cosine(operation: ir.Operation, chip: Chip) -> list[ir.Value]:
     """The provider would use the hardware's approximations, which do not exist for f64."""
     (angle,) = operation.operands
     return [emit(name, angle.type, angle, **attributes_of(operation)) for name in ("math.sin", "math.cos")]
 
 
-def _reciprocal_root(value: Any) -> Any:
+def _reciprocal_root(value: ir.Value) -> ir.Value:
     """The instruction takes a denormal for zero, so scale one up."""
     is_tiny = emit("arith.cmpf", "i1", value, constant(value.type, 2.0**-126), predicate=ORDERED_LESS)
     root = emit("rocdl.rsq", "f32", select(is_tiny, binary("mulf", value, 2.0**24), value))
     return select(is_tiny, binary("mulf", root, 2.0**12), root)
 
 
-def simple_function(operation: Any, chip: Chip) -> Any:
+def simple_function(operation: ir.Operation, chip: Chip) -> Replacement:
     """The provider would link a device library for these, which takes longer than a small kernel does.
 
     Where approximation is allowed, use the bare instruction, without the steps that rescue denormals.

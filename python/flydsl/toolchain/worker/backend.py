@@ -8,11 +8,10 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 from flydsl._mlir import ir
 from flydsl._mlir._provider import load_dialects
-from flydsl._mlir.api import Session, ctypes_dl
+from flydsl._mlir.api import Invocation, Session, ctypes_dl
 from flydsl.toolchain.wire import Chip, Message, Request
 from flydsl.toolchain.worker import blame, launch, legalize, linking, locations, memory, symbols, warm_up
 from flydsl.toolchain.worker.building import Refusal, body
@@ -61,6 +60,8 @@ def _closing_leak() -> Iterator[None]:
 
 
 class Backend:
+    """The provider's compiler. A worker has one, and `scratch` is its working folder."""
+
     def __init__(self, scratch: str) -> None:
         self.scratch = Path(scratch)
         self.is_warm = self.has_options = False
@@ -70,6 +71,7 @@ class Backend:
         load_dialects(self.session.context)  # a pass aborts if it needs a dialect that is not loaded
 
     def warm_up(self) -> None:
+        """Compile a small kernel, which pays for what only the first compile does."""
         self.answer(lambda _: None, warm_up.REQUEST)
 
     def answer(self, report: Callable[[Message], None], request: Request) -> Message:
@@ -78,7 +80,7 @@ class Backend:
             self.warm_up()
         diagnostics: list[locations.Diagnostic] = []
 
-        def collect(diagnostic: Any) -> bool:
+        def collect(diagnostic: ir.Diagnostic) -> bool:
             if diagnostic.severity == ir.DiagnosticSeverity.ERROR:
                 diagnostics.append(locations.describe(diagnostic))
             return True
@@ -136,7 +138,7 @@ class Backend:
         return {"compiled": compiled}
 
     @contextlib.contextmanager
-    def _invocation(self, shell: Any) -> Iterator[Any]:
+    def _invocation(self, shell: ir.Module) -> Iterator[Invocation]:
         """Verify the module once, not after each of some forty passes."""
         with self.session.invocation() as invocation:
             try:
@@ -146,14 +148,14 @@ class Backend:
             ctypes_dl._dylib.ireeCompilerInvocationSetVerifyIR(ctypes.c_void_p(invocation._inv_p), False)
             yield invocation
 
-    def _lower(self, shell: Any, text: str) -> None:
+    def _lower(self, shell: ir.Module, text: str) -> None:
         passes = [name for pattern, name in EXPANSIONS.items() if re.search(pattern, text)] + [LOWERING]
         pipeline = f"hal.executable(hal.executable.variant(builtin.module({','.join(passes)})))"
         with self._invocation(shell) as invocation:
             if not invocation.execute_text_pass_pipeline(pipeline):
                 raise _Failed
 
-    def _serialize(self, shell: Any) -> None:
+    def _serialize(self, shell: ir.Module) -> None:
         """Run LLVM and lld, which leaves the code object in place of the executable's contents."""
         with self._invocation(shell) as invocation, _closing_leak():
             handle = ctypes.c_void_p(invocation._inv_p)

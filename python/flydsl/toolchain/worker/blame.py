@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from typing import Any
 
+from flydsl._mlir import ir
 from flydsl.toolchain.wire import UNEXPANDED
 from flydsl.toolchain.worker.building import Refusal, body, find
 from flydsl.toolchain.worker.locations import Place, place
@@ -17,7 +17,7 @@ _UNRESOLVED = re.compile(r"unresolved external function '([^']+)'")
 _CONSTRAINT = re.compile(r"constraint '([^']+)'")
 
 
-def _is_meant(operation: Any, complaint: str) -> bool:
+def _is_meant(operation: ir.Operation, complaint: str) -> bool:
     if operation.name == "llvm.inline_asm":
         text, constraints = (operation.attributes[name].value for name in ("asm_string", "constraints"))
         return (
@@ -36,7 +36,7 @@ def _is_meant(operation: Any, complaint: str) -> bool:
     return name.replace("_", ".") in (each.replace("_", ".") for each in _INTRINSIC.findall(complaint))
 
 
-def suspects(gpu_module: Any, complaint: str) -> list[tuple[Place | None, str, str]]:
+def suspects(gpu_module: ir.Operation, complaint: str) -> list[tuple[Place | None, str, str]]:
     """Return the place, description and function of the intrinsics and inline assembly that LLVM complains of."""
     found = [
         (place(operation.location), f"`{operation.name}` is used here", symbol.attributes["sym_name"].value)
@@ -46,7 +46,7 @@ def suspects(gpu_module: Any, complaint: str) -> list[tuple[Place | None, str, s
     return list(dict.fromkeys(found))
 
 
-def refuse_unresolved(module: Any, complaint: str) -> None:
+def refuse_unresolved(module: ir.Operation, complaint: str) -> None:
     """If the complaint is about an external function that a kernel calls, name the call."""
     for symbol in _UNRESOLVED.findall(complaint):
         for call in find(module, lambda operation: operation.name == "llvm.call" and "callee" in operation.attributes):
@@ -54,7 +54,7 @@ def refuse_unresolved(module: Any, complaint: str) -> None:
                 raise Refusal(call, f"`{symbol}` is called here, but no bitcode defines it.")
 
 
-def refuse_unlowered(module: Any) -> None:
+def refuse_unlowered(module: ir.Operation) -> None:
     """The translation to LLVM stops at the cast in front of an operation that was not lowered. Name that one."""
     for operation in find(module, lambda operation: not operation.name.startswith(LOWERED)):
         raise Refusal(operation, f"`{operation.name}` is not supported in a kernel, or not with these types.")

@@ -5,8 +5,7 @@ Integer arithmetic also makes them independent of whether the kernel flushes den
 
 from __future__ import annotations
 
-from typing import Any
-
+from flydsl._mlir import ir
 from flydsl.toolchain.float_formats import FORMATS, SCALE
 from flydsl.toolchain.wire import Chip
 from flydsl.toolchain.worker.building import binary, cast, compare, constant, element, like, select
@@ -29,12 +28,12 @@ NARROW_WIDTHS = {name: each.width for name, each in FORMATS.items() if each.widt
 KNOWN = frozenset({*FORMATS, SCALE})
 
 
-def _bits(value: Any) -> Any:
+def _bits(value: ir.Value) -> ir.Value:
     name = element(value.type)
     return cast("bitcast", value, "i8" if name == SCALE else FORMATS[name].integer)
 
 
-def _decode(value: Any) -> Any:
+def _decode(value: ir.Value) -> ir.Value:
     """Return a narrow value as f32."""
     source = FORMATS[element(value.type)]
     code = cast("extui", _bits(value), "i32")
@@ -53,7 +52,7 @@ def _decode(value: Any) -> Any:
     return cast("bitcast", binary("ori", bits, sign), "f32")
 
 
-def _shift_rounding(number: Any, shift: Any, mode: str, outward: Any) -> Any:
+def _shift_rounding(number: ir.Value, shift: ir.Value, mode: str, outward: ir.Value) -> ir.Value:
     """Shift right and round. In the directed modes, `outward` says where to round away from zero."""
     below = binary("subi", binary("shli", 1, shift), 1)  # the bits that are lost
     if mode == NEAREST_EVEN:
@@ -66,14 +65,14 @@ def _shift_rounding(number: Any, shift: Any, mode: str, outward: Any) -> Any:
     return binary("shrui", number, shift)
 
 
-def _outward(bits: Any, mode: str) -> Any:
+def _outward(bits: ir.Value, mode: str) -> ir.Value:
     """Return where the mode can round away from zero."""
     if mode in (DOWNWARD, UPWARD):
         return compare("slt" if mode == DOWNWARD else "sge", bits, 0)
     return constant(like(bits.type, "i1"), int(mode != TOWARD_ZERO))
 
 
-def _encode(value: Any, name: str, mode: str) -> Any:
+def _encode(value: ir.Value, name: str, mode: str) -> ir.Value:
     """Round f32 or f64 to a narrower type. What overflows becomes infinity, else NaN, else the largest number."""
     source, target = FORMATS[element(value.type)], FORMATS[name]
     bits = _bits(value)
@@ -97,13 +96,13 @@ def _encode(value: Any, name: str, mode: str) -> Any:
     return cast("bitcast", cast("trunci", binary("ori", code, sign), target.integer), name)
 
 
-def _decode_scale(value: Any) -> Any:
+def _decode_scale(value: ir.Value) -> ir.Value:
     code = cast("extui", _bits(value), "i32")
     bits = binary("maxui", binary("shli", code, F32.fraction), SCALE_SMALLEST)
     return cast("bitcast", select(compare("eq", code, 255), F32.nan, bits), "f32")
 
 
-def _encode_scale(value: Any, mode: str) -> Any:
+def _encode_scale(value: ir.Value, mode: str) -> ir.Value:
     """Round f32 to a power of two, a tie upward. Zero, a negative number and an overflow become NaN."""
     bits = _bits(value)
     one = 1 << F32.fraction
@@ -122,7 +121,7 @@ def _in_hardware(name: str, chip: Chip) -> bool:
     return name not in NARROW_WIDTHS or (chip.fp8 is not None and name != SCALE and FORMATS[name].hardware == chip.fp8)
 
 
-def widen(value: Any, chip: Chip) -> Any:
+def widen(value: ir.Value, chip: Chip) -> ir.Value:
     """Return any value of at most 32 bits as f32, which holds it exactly."""
     name = element(value.type)
     if _in_hardware(name, chip):
@@ -130,7 +129,7 @@ def widen(value: Any, chip: Chip) -> Any:
     return _decode_scale(value) if name == SCALE else _decode(value)
 
 
-def convert(value: Any, name: str, chip: Chip, mode: str = NEAREST_EVEN) -> Any:
+def convert(value: ir.Value, name: str, chip: Chip, mode: str = NEAREST_EVEN) -> ir.Value:
     """Convert between any two known types, rounding once. Only f64 to the scale type is left out."""
     from_f64 = element(value.type) == "f64"
     if not from_f64:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from typing import Any
 
+from flydsl._mlir import ir
 from flydsl.toolchain.wire import Chip
 from flydsl.toolchain.worker.building import Refusal, attribute, binary, emit, enclosing_function, find, intrinsic
 
@@ -14,7 +14,7 @@ AXES = "xyz"
 HIDDEN_SIZES = {"gpu.grid_dim": ("i32", 0, "known_grid_size"), "gpu.block_dim": ("i16", 6, "known_block_size")}
 
 
-def _size(name: str, axis: int, function: Any) -> Any:
+def _size(name: str, axis: int, function: ir.Operation) -> ir.Value:
     kind, first, known_as = HIDDEN_SIZES[name]
     if (known := attribute(function, known_as)) is not None:
         return emit("arith.constant", "index", value=f"{known[axis]} : index")
@@ -25,29 +25,31 @@ def _size(name: str, axis: int, function: Any) -> Any:
     return emit("arith.index_castui", "index", emit("llvm.load", kind, address))
 
 
-def size(operation: Any, chip: Chip) -> Any:
+def size(operation: ir.Operation, chip: Chip) -> ir.Value:
     """The provider would link a device library for this one load, which takes longer than a small kernel does."""
     axis = AXES.index(str(operation.attributes["dimension"])[-2])
     return _size(operation.name, axis, enclosing_function(operation))
 
 
-def wave_count(operation: Any, chip: Chip) -> Any:
+def wave_count(operation: ir.Operation, chip: Chip) -> ir.Value:
+    """The waves of a block, from its sizes."""
     x, y, z = (_size("gpu.block_dim", axis, enclosing_function(operation)) for axis in range(3))
     return binary("divui", binary("addi", binary("muli", binary("muli", x, y), z), chip.wave_size - 1), chip.wave_size)
 
 
-def block_reduction(operation: Any, chip: Chip) -> None:
+def block_reduction(operation: ir.Operation, chip: Chip) -> None:
+    """Refuse the reductions that the provider gets wrong."""
     if re.search("maximumf|minimumf", str(attribute(operation, "op"))):
         raise Refusal(operation, "`gpu.all_reduce` would drop a NaN. Use `maxnumf` or `minnumf`, or `gpu.shuffle`.")
 
 
-def _known(value: Any) -> int:
+def _known(value: ir.Value) -> int:
     """The value of a constant, or 0 for one that only the run will tell."""
     owner = getattr(value.owner, "operation", None)
     return owner.attributes["value"].value if owner and owner.name in ("arith.constant", "llvm.mlir.constant") else 0
 
 
-def shuffle(operation: Any, chip: Chip) -> None:
+def shuffle(operation: ir.Operation, chip: Chip) -> None:
     """The hardware would take the lane's number modulo the wave's size."""
     offset, width = map(_known, operation.operands[1:])
     if chip.wave_size <= offset < width:
@@ -58,7 +60,7 @@ def shuffle(operation: Any, chip: Chip) -> None:
         )
 
 
-def correct_lane_range(module: Any, text: str) -> None:
+def correct_lane_range(module: ir.Operation, text: str) -> None:
     """The lowering promises that the low half of a lane's number is under 32. In a wave of 64 it reaches 32, and
     LLVM would conclude that there is no lane 63."""
     if any(name in text for name in ("gpu.lane_id", "gpu.shuffle", "gpu.all_reduce", "amdgpu.")):

@@ -8,11 +8,12 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from flydsl._mlir import ir
 from flydsl.toolchain.wire import Chip
 from flydsl.toolchain.worker import arithmetic, floats, launch, memory, vectors
-from flydsl.toolchain.worker.building import Refusal, find, rewrite
+from flydsl.toolchain.worker.building import Refusal, Replacement, find, rewrite
 
 NARROW_FLOAT = r"f[468]E\d"
 ROUNDING_MODE = "|".join(("roundingmode", *floats.ROUNDING_MODES))
@@ -32,12 +33,14 @@ CURES = {
 
 
 class Rule(NamedTuple):
+    """How some operations are rewritten."""
+
     operations: Sequence[str]  # a name that ends in a dot stands for a whole dialect
-    apply: Callable[[Any, Chip], Any]  # returns the values that replace the operation, or None to keep it
+    apply: Callable[[ir.Operation, Chip], Replacement]
     only_with: str = ""  # patterns, parted by `|`; the rule changes nothing in a module whose text has none
 
 
-def _refuse(operation: Any, chip: Chip) -> None:
+def _refuse(operation: ir.Operation, chip: Chip) -> None:
     raise Refusal(operation, f"`{operation.name}` is not supported. {CURES[operation.name]}")
 
 
@@ -107,16 +110,18 @@ def applicable(text: str) -> list[dict[str, Rule]]:
     return [rules for rules in stages if rules]
 
 
-def _run_stage(gpu_module: Any, rules: dict[str, Rule], chip: Chip) -> None:
+def _run_stage(gpu_module: ir.Operation, rules: dict[str, Rule], chip: Chip) -> None:
     @functools.cache
-    def rule_for(name: str) -> Any:
+    def rule_for(name: str) -> Rule | None:
         return rules.get(name) or rules.get(name[: name.index(".") + 1])
 
     for operation in find(gpu_module, lambda operation: rule_for(operation.name)):
-        rewrite(operation, lambda operation: rule_for(operation.name).apply(operation, chip))
+        if rule := rule_for(operation.name):
+            rewrite(operation, lambda operation: rule.apply(operation, chip))
 
 
-def legalize(gpu_module: Any, text: str, chip: Chip) -> None:
+def legalize(gpu_module: ir.Operation, text: str, chip: Chip) -> None:
+    """Apply the rules to a module, whose source is `text`."""
     if vectors.IN_TEXT.search(text):
         vectors.flatten(gpu_module)
         text = str(gpu_module)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from flydsl._mlir import ir
 from flydsl.toolchain.worker.building import body
 
@@ -25,7 +23,7 @@ SUBPROGRAM = """#llvm.di_subprogram<id = distinct[1]<>, name = %s,
   subprogramFlags = "Definition|Optimized", type = <>>"""
 
 
-def place(location: Any) -> Place | None:
+def place(location: ir.Location) -> Place | None:
     """Return the innermost file and line of a location. A position in the module's own text is not one."""
     if isinstance(location, ir.FileLineColLoc):
         return None if location.filename == "-" else (location.filename, location.start_line)
@@ -38,7 +36,8 @@ def place(location: Any) -> Place | None:
     return None
 
 
-def describe(diagnostic: Any) -> Diagnostic:
+def describe(diagnostic: ir.Diagnostic | ir.DiagnosticInfo) -> Diagnostic:
+    """Return a diagnostic's source line and its text."""
     # The locations in an `MLIRError` come without their class.
     location, message = ir.Location.from_attr(diagnostic.location.attr), diagnostic.message
     if isinstance(location, ir.FileLineColLoc) and location.filename == "-" and not message.startswith(ECHOES):
@@ -47,15 +46,16 @@ def describe(diagnostic: Any) -> Diagnostic:
 
 
 def worth_showing(diagnostics: list[Diagnostic]) -> list[Diagnostic]:
+    """Leave out repetitions, and the provider's echoes."""
     return [diagnostic for diagnostic in dict.fromkeys(diagnostics) if not diagnostic[1].startswith(ECHOES)]
 
 
-def number_lines(module: Any) -> tuple[Place, ...]:
+def number_lines(module: ir.Operation) -> tuple[Place, ...]:
     """Make LLVM emit a line table that holds, for each (file, line), its index in the returned table."""
     numbers: dict[Place, int] = {("", 0): 0}
-    renamed: dict[Any, Any] = {}
+    renamed: dict[ir.Attribute, ir.Location] = {}
 
-    def renumber(operation: Any) -> Any:
+    def renumber(operation: ir.Operation) -> ir.WalkResult:
         key = operation.location.attr
         if key not in renamed:
             number = numbers.setdefault(place(operation.location) or ("", 0), len(numbers))

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from typing import Any
 
 from flydsl._mlir import ir
 from flydsl.toolchain.wire import Chip
 from flydsl.toolchain.worker import floats
 from flydsl.toolchain.worker.building import (
     Refusal,
+    Replacement,
     attribute,
     attributes_of,
     cast,
@@ -30,11 +30,11 @@ _ADDRESS_OPERANDS = {"llvm.load": 0, "llvm.store": 1, "llvm.atomicrmw": 0, "llvm
 _NARROW_TYPE = re.compile(r"f([468])E\d\w+")
 
 
-def _refuse_sub_byte(operation: Any, name: str) -> Refusal:
+def _refuse_sub_byte(operation: ir.Operation, name: str) -> Refusal:
     return Refusal(operation, f"elements of {name} have no address. Load and store whole bytes, and bitcast them.")
 
 
-def element_type(operation: Any, chip: Chip) -> None:
+def element_type(operation: ir.Operation, chip: Chip) -> None:
     """The lowering leaves fp8 in the attributes of `llvm` operations, where it has no size."""
     name = "global_type" if operation.name == "llvm.mlir.global" else "elem_type"
     kind = operation.attributes[name].value
@@ -47,12 +47,13 @@ def element_type(operation: Any, chip: Chip) -> None:
         operation.attributes[name] = ir.TypeAttr.get(ir.Type.parse(text))
 
 
-def _integer_twin(kind: Any) -> str | None:
+def _integer_twin(kind: ir.Type) -> str | None:
     width = floats.NARROW_WIDTHS.get(element(kind))
     return None if width is None else f"i{width}"
 
 
-def narrow_load(operation: Any, chip: Chip) -> Any:
+def narrow_load(operation: ir.Operation, chip: Chip) -> Replacement:
+    """Load a float that LLVM lacks as an integer."""
     kind = operation.result.type
     if (twin := _integer_twin(kind)) is None:
         return None
@@ -60,20 +61,21 @@ def narrow_load(operation: Any, chip: Chip) -> Any:
     return cast("bitcast", bits, element(kind))
 
 
-def narrow_store(operation: Any, chip: Chip) -> None:
+def narrow_store(operation: ir.Operation, chip: Chip) -> None:
+    """Store a float that LLVM lacks as an integer."""
     value = operation.operands[0]
     if (twin := _integer_twin(value.type)) is not None:
         operation.operands[0] = cast("bitcast", value, twin)
 
 
-def sub_byte_access(operation: Any, chip: Chip) -> None:
+def sub_byte_access(operation: ir.Operation, chip: Chip) -> None:
     """The provider would step through such a `memref` by whole bytes, but pack the elements of a vector."""
     for kind in types_of(operation):
         if re.match(SUB_BYTE_MEMREF, str(kind)):
             raise _refuse_sub_byte(operation, str(kind.element_type))
 
 
-def stack_pointer(operation: Any, chip: Chip) -> Any:
+def stack_pointer(operation: ir.Operation, chip: Chip) -> Replacement:
     """LLVM aborts on an `alloca` outside the private address space."""
     kind = str(operation.result.type)
     if kind == f"!llvm.ptr<{PRIVATE_SPACE}>":
@@ -84,7 +86,8 @@ def stack_pointer(operation: Any, chip: Chip) -> Any:
     return emit("llvm.addrspacecast", kind, private)
 
 
-def stack_memref(operation: Any, chip: Chip) -> Any:
+def stack_memref(operation: ir.Operation, chip: Chip) -> Replacement:
+    """As `stack_pointer`, for a `memref`."""
     kind = operation.result.type
     if kind.memory_space is not None:
         if not re.search(rf"^{PRIVATE_SPACE}\b|<private>", str(kind.memory_space)):
@@ -96,7 +99,7 @@ def stack_memref(operation: Any, chip: Chip) -> Any:
     return emit("memref.memory_space_cast", kind, private)
 
 
-def unsafe_atomic(operation: Any, chip: Chip) -> None:
+def unsafe_atomic(operation: ir.Operation, chip: Chip) -> None:
     """LLVM no longer reads the function's permission to use the float atomics. It wants promises on each one."""
     function = enclosing_function(operation)
     flag = attribute(function, "rocdl.unsafe_fp_atomics")

@@ -57,6 +57,7 @@ def _crash_quietly() -> None:
 
 
 def serve(scratch: str, idle_seconds: float) -> None:
+    """Answer the parent's requests, until it goes or asks nothing for `idle_seconds`."""
     incoming, outgoing = _take_pipes()
     _crash_quietly()
     os.chdir(scratch)

@@ -23,6 +23,7 @@ def _warn(message: str, **keywords: object) -> None:
 
 
 def main() -> None:
+    """Start a worker, with as few imports as compiling needs."""
     gc.disable()  # until the imports are done
     provider_root, scratch, idle_seconds = sys.argv[1:]
     here = sys.path.pop(0)

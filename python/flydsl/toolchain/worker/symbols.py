@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import re
-from typing import Any
 
 from flydsl._mlir import ir
 from flydsl.toolchain.wire import Chip
@@ -36,28 +35,31 @@ DENORMAL_MODES = {
 Passthrough = dict[str, str | None]
 
 
-def only_gpu_module(module: Any) -> Any:
+def only_gpu_module(module: ir.Operation) -> ir.Operation:
+    """Return the `gpu.module` in a module, which must have just one."""
     found = [op.operation for op in body(module) if op.operation.name == "gpu.module"]
     if len(found) != 1:
         raise Refusal(module, f"the module must hold one `gpu.module`, not {len(found)}")
     return found[0]
 
 
-def is_kernel(symbol: Any) -> bool:
+def is_kernel(symbol: ir.OpView) -> bool:
+    """Whether a function is marked as a kernel, before the lowering or after it."""
     return any(name in symbol.attributes for name in ("kernel", "gpu.kernel", "rocdl.kernel"))
 
 
-def kernel_names(gpu_module: Any) -> list[str]:
+def kernel_names(gpu_module: ir.Operation) -> list[str]:
+    """Return the kernels' symbols, in their order."""
     return [symbol.attributes["sym_name"].value for symbol in body(gpu_module) if is_kernel(symbol)]
 
 
-def _text(value: Any) -> str:
+def _text(value: ir.Attribute) -> str:
     if isinstance(value, ir.BoolAttr):
         return str(value.value).lower()
     return str(getattr(value, "value", value))
 
 
-def _pop_passthrough(function: Any) -> Passthrough:
+def _pop_passthrough(function: ir.Operation) -> Passthrough:
     """Remove and merge every spelling of LLVM's string attributes."""
     entries: Passthrough = {}
     for name in ("passthrough", "llvm.passthrough"):
@@ -78,14 +80,14 @@ def _pop_passthrough(function: Any) -> Passthrough:
     return entries
 
 
-def _passthrough_attribute(entries: Passthrough) -> Any:
+def _passthrough_attribute(entries: Passthrough) -> ir.ArrayAttr:
     text = ir.StringAttr.get
     return ir.ArrayAttr.get(
         [text(k) if v is None else ir.ArrayAttr.get([text(k), text(v)]) for k, v in entries.items()]
     )
 
 
-def prepare(gpu_module: Any) -> None:
+def prepare(gpu_module: ir.Operation) -> None:
     """Spell each `gpu.func`'s attributes so that its lowering keeps them: it drops those with no dialect prefix."""
     if not kernel_names(gpu_module):
         raise Refusal(gpu_module, "the `gpu.module` holds no kernel")
@@ -109,7 +111,7 @@ def prepare(gpu_module: Any) -> None:
         function.attributes["known_block_size"] = required  # which lowers to the attribute just removed
 
 
-def _settle_block_size(kernel: Any, entries: Passthrough) -> None:
+def _settle_block_size(kernel: ir.Operation, entries: Passthrough) -> None:
     """Give the kernel one range of block sizes. The user's wins; then the known size; then LLVM is left at 256."""
     spellings = (
         pop_attribute(kernel, "rocdl.flat_work_group_size"),
@@ -117,10 +119,10 @@ def _settle_block_size(kernel: Any, entries: Passthrough) -> None:
         most if (most := pop_attribute(kernel, "rocdl.max_flat_work_group_size")) is None else f"1,{_text(most)}",
     )
     limit = next((_text(spelling) for spelling in spellings if spelling is not None), None)
-    block = attribute(kernel, "rocdl.reqd_work_group_size")
-    threads = None if block is None else math.prod(block)
+    block = list(attribute(kernel, "rocdl.reqd_work_group_size") or ())
+    threads = math.prod(block) if block else None
     if threads is not None and not 1 <= threads <= MAX_BLOCK_SIZE:
-        raise Refusal(kernel, f"a block of {list(block)} has {threads} threads; the limit is {MAX_BLOCK_SIZE}")
+        raise Refusal(kernel, f"a block of {block} has {threads} threads; the limit is {MAX_BLOCK_SIZE}")
     if limit is None:
         return
     match = re.fullmatch(r"\s*(\d+)\s*,\s*(\d+)\s*", limit)
@@ -128,13 +130,13 @@ def _settle_block_size(kernel: Any, entries: Passthrough) -> None:
     if not 1 <= low <= high <= MAX_BLOCK_SIZE:
         raise Refusal(kernel, f"the flat work group size must be 'MIN,MAX' within 1 to {MAX_BLOCK_SIZE}, not {limit!r}")
     if threads is not None and not low <= threads <= high:
-        raise Refusal(kernel, f"a block of {list(block)} is outside the kernel's flat work group size, {limit!r}")
+        raise Refusal(kernel, f"a block of {block} is outside the kernel's flat work group size, {limit!r}")
     if threads is not None and low != high:  # LLVM takes a required size only with exactly that range
         del kernel.attributes["rocdl.reqd_work_group_size"]
     kernel.attributes["rocdl.flat_work_group_size"] = ir.StringAttr.get(f"{low},{high}")
 
 
-def _settle_denormals(function: Any, entries: Passthrough) -> None:
+def _settle_denormals(function: ir.Operation, entries: Passthrough) -> None:
     if not DENORMAL_KEYS.keys() & entries.keys():
         return
     modes = dict.fromkeys(("default", "float"), ("ieee", "ieee"))
@@ -148,7 +150,7 @@ def _settle_denormals(function: Any, entries: Passthrough) -> None:
     function.attributes["denormal_fpenv"] = ir.Attribute.parse(f"#llvm.denormal_fpenv<{fields}>")
 
 
-def _settle_features(function: Any, entries: Passthrough, chip: Chip) -> None:
+def _settle_features(function: ir.Operation, entries: Passthrough, chip: Chip) -> None:
     features = [feature.strip() for feature in (entries.get("target-features") or "").split(",") if feature]
     features += re.findall(r'"([^"]+)"', str(pop_attribute(function, "target_features")))
     waves = chip.wave_size
@@ -161,7 +163,7 @@ def _settle_features(function: Any, entries: Passthrough, chip: Chip) -> None:
     entries["target-features"] = ",".join([f"+wavefrontsize{waves}", *features])
 
 
-def _finish_function(function: Any, chip: Chip) -> None:
+def _finish_function(function: ir.Operation, chip: Chip) -> None:
     entries = _pop_passthrough(function)
     # The provider inlines every function, and aborts on one that forbids it.
     pop_attribute(function, "no_inline")
@@ -177,7 +179,7 @@ def _finish_function(function: Any, chip: Chip) -> None:
     function.attributes["passthrough"] = _passthrough_attribute(entries)
 
 
-def _finish_global(variable: Any) -> None:
+def _finish_global(variable: ir.Operation) -> None:
     """An empty array in LDS is dynamic LDS, but only if it is external: LLVM takes an internal one at its word."""
     is_empty = "array<0 x" in str(variable.attributes["global_type"])
     if variable.attributes["addr_space"].value != LDS_SPACE or not is_empty:
@@ -188,7 +190,7 @@ def _finish_global(variable: Any) -> None:
     variable.attributes["alignment"] = ir.Attribute.parse(f"{alignment} : i64")
 
 
-def finish(module: Any, chip: Chip, text: str) -> None:
+def finish(module: ir.Operation, chip: Chip, text: str) -> None:
     """Dissolve the lowered `gpu.module` into `module`, as the back end wants it. `text` is that of its source."""
     if "inline_asm" in text and _NAMES_A_HALF.search(text):
         chip = chip._replace(half_registers=False)  # so LLVM keeps them, and accepts that assembly
