@@ -10,7 +10,7 @@ from types import FunctionType, MethodType
 from typing import TypeGuard, TypeVar, cast
 
 from flydsl.compiler.jit_argument import JitArgumentRegistry, PointerArgument, TensorArgument
-from flydsl.compiler.parameters import LANGUAGE_DTYPES, abi_dtype, address_of
+from flydsl.compiler.parameters import LANGUAGE_DTYPES, address_of
 from flydsl.compiler.scalars import known_argument
 from flydsl.expr._annotations import Constexpr, Stream
 from flydsl.expr._composite import Composite
@@ -110,7 +110,7 @@ class Call(calls.Call):
         if kind.width > 64:
             raise TypeError(f"argument `{name}` is a {kind}, but a launcher takes 64 bits at most. Pass two halves.")
         self.slots.append(number.bits())
-        return abi.Scalar(abi_dtype(kind), kind)
+        return abi.Scalar(kind._abi, kind)
 
     def _array(self, name: str, value: object, annotation: object) -> abi.Array | abi.Address:
         marks = value if isinstance(value, TensorArgument) else None

@@ -7,13 +7,13 @@ nothing, so truncating and reinterpreting need no instruction.
 from __future__ import annotations
 
 import math
-import struct
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import PureWindowsPath
 
 from flydsl._mlir import ir
 from flydsl.errors import CompileError
+from flydsl.runtime import abi
 from flydsl.runtime.bytecode import FLOAT_FUNCTIONS, FLOAT_TYPES, Assembler, Relation
 
 __all__ = ["UnsupportedHostOperation", "emit_launch", "translate"]
@@ -176,8 +176,7 @@ def _code(kind: ir.Type) -> int:
 def _float_bits(value: float, kind: ir.Type) -> int:
     """The bit pattern of a value that `kind` holds exactly."""
     _code(kind)
-    letter, dropped = {"f16": ("e", 0), "bf16": ("f", 16), "f32": ("f", 0), "f64": ("d", 0)}[str(_element(kind))]
-    return int.from_bytes(struct.pack(f"<{letter}", value), "little") >> dropped
+    return abi.float_bits(value, str(_element(kind)))
 
 
 def _constant_bits(attribute: ir.Attribute) -> int:

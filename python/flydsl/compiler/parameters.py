@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import cast
 
@@ -12,7 +11,7 @@ from flydsl.expr._pointer import Pointer, PointerType, llvm_pointer_type
 from flydsl.expr._tensor import make_view
 from flydsl.expr.enum import AddressSpace
 from flydsl.expr.values.entries import dynamic
-from flydsl.expr.values.numeric import DTYPES, Index, Numeric
+from flydsl.expr.values.numeric import DTYPES, Numeric
 from flydsl.layout import Dynamic, Layout
 from flydsl.runtime import abi
 from flydsl.trace.builder import int_type
@@ -20,22 +19,13 @@ from flydsl.trace.protocol import construct_from_ir_values, get_ir_types
 
 Supply = Callable[[ir.Type], ir.Value]  # adds an argument to the launcher
 
-
-@functools.lru_cache(maxsize=256)
-def abi_dtype(dtype: type[Numeric]) -> abi.DType:
-    """A type of the language as the runtime knows it. One that no array has gets a row of its own."""
-    if dtype.array_name or issubclass(dtype, Index):
-        return abi.ARRAY_DTYPES[dtype.array_name] if dtype.array_name else abi.INDEX
-    return abi.DType(dtype.mlir_name, "", "float" if dtype.is_float else "int" if dtype.signed else "uint", dtype.width)
-
-
-LANGUAGE_DTYPES = {abi_dtype(dtype): dtype for dtype in DTYPES if dtype.array_name}
-"""The reverse, for what an array or a signature may hold."""
+LANGUAGE_DTYPES = {dtype._abi: dtype for dtype in DTYPES if dtype.array_name}
+"""The language's type for each dtype that an array or a signature may hold."""
 
 
 def address_of(kind: PointerType) -> abi.Address:
     """The parameter that arrives as a pointer of this type."""
-    return abi.Address(abi_dtype(kind.dtype), kind.alignment, kind)
+    return abi.Address(kind.dtype._abi, kind.alignment, kind)
 
 
 def _pointer(kind: PointerType, supply: Supply) -> Pointer:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from flydsl.compiler.parameters import abi_dtype
 from flydsl.expr.values.numeric import Boolean, Float32, Int64, Numeric, Uint64, common_type, literal_dtype
 from flydsl.expr.values.semantics import bounds
 
@@ -20,7 +19,7 @@ def known_argument(name: str, value: float | Numeric, annotation: object) -> Num
     number = value.value if isinstance(value, Numeric) else value
     dtype = annotated_dtype(annotation) or (Uint64 if own is Int64 and int(number) > bounds(Int64)[1] else own)
     if dtype.is_integer and dtype is not Boolean:
-        low, high = abi_dtype(dtype).bounds
+        low, high = dtype._abi.bounds
         exact = float(number) if own.is_float else int(number)
         if not low <= exact <= high or exact != int(exact):
             bits = "" if own.is_float else f" To pass its lowest {dtype.width} bits, write fx.{dtype}({number})."

@@ -48,7 +48,7 @@ class DType(NamedTuple):
         if self.kind == "bool":
             return int(bool(value))
         if self.kind == "float":
-            return _float_bits(float(cast("SupportsFloat", value)), self.short)
+            return float_bits(float(cast("SupportsFloat", value)), self.short)
         low, high = self.bounds
         exact = int(value) if isinstance(value, (int, numbers.Integral)) else float(cast("SupportsFloat", value))
         if not low <= exact <= high or exact != int(exact):
@@ -58,7 +58,8 @@ class DType(NamedTuple):
         return int(exact) % (1 << self.bits)
 
 
-def _float_bits(number: float, short: str) -> int:
+def float_bits(number: float, short: str) -> int:
+    """The bit pattern of the nearest f16, bf16, f32 or f64."""
     if short == "bf16" and math.isfinite(number) and abs(number) < 2.0**128:
         quantum = max(math.frexp(number)[1], -125) - 8
         number = math.copysign(math.ldexp(round(math.ldexp(number, -quantum)), quantum), number)
@@ -96,6 +97,14 @@ DTYPES = {each.short: each for each in ARRAY_DTYPES.values() if each.short}
 ELEMENTS = {each.name: each for each in DTYPES.values()} | {"float4_e2m1fn_x2": DTYPES["u8"]}
 """What a launcher sees in each kind of array that it takes."""
 INDEX, POINTER = DType("index", "", "int", 64), DType("", "", "pointer", 64)
+
+
+def dtype_of(mlir_name: str, bits: int, signed: bool | None) -> DType:
+    """For a type of the language. `signed` is None for a float. One that no array has gets a row of its own."""
+    if mlir_name == INDEX.short:
+        return INDEX
+    short = "bool" if bits == 1 else f"u{bits}" if signed is False else mlir_name.lower()
+    return DTYPES.get(short) or DType(short, "", "float" if signed is None else "int" if signed else "uint", bits)
 
 
 class Slot(NamedTuple):

@@ -42,6 +42,11 @@ def _size_classes(view: ArrayView, dtype: abi.DType) -> tuple[bool, bool, bool]:
     return max(math.prod(view.shape), *view.shape, 0) > _MOST_32, span > _MOST_32, span * dtype.size >= _BUFFER_BYTES
 
 
+def _require_alignment(name: str, address: int, alignment: int, cure: str = "") -> None:
+    if address % alignment:
+        raise ValueError(f"argument `{name}` is at {address:#x}, which is no multiple of {alignment}.{cure}")
+
+
 def elements_of(view: ArrayView, marks: Marks | None) -> tuple[abi.DType, int]:
     """The dtype that a launcher sees in an array, and the alignment that it may count on."""
     if (dtype := abi.ELEMENTS.get(view.dtype)) is None:
@@ -49,10 +54,8 @@ def elements_of(view: ArrayView, marks: Marks | None) -> tuple[abi.DType, int]:
             f"argument `{view.name}` has the unsupported dtype {view.dtype}. Use one of: {', '.join(abi.ELEMENTS)}."
         )
     alignment = (marks and marks.assumed_align) or dtype.size
-    if view.address % alignment and view.nbytes_spanned:
-        raise ValueError(
-            f"argument `{view.name}` is at {view.address:#x}, which is no multiple of {alignment}. Pass a copy."
-        )
+    if view.nbytes_spanned:
+        _require_alignment(view.name, view.address, alignment, " Pass a copy.")
     return dtype, alignment
 
 
@@ -136,11 +139,6 @@ class Call:
             if isinstance(parameter, abi.Array):
                 _require_layout(parameter, view, subject)
             self.add_array(parameter, view)
-
-
-def _require_alignment(name: str, address: int, alignment: int) -> None:
-    if address % alignment:
-        raise ValueError(f"argument `{name}` is at {address:#x}, which is no multiple of {alignment}.")
 
 
 class NoShortcut(Exception):

@@ -12,8 +12,9 @@ from flydsl._mlir import ir
 from flydsl.compat.keywords import DECLARED
 from flydsl.expr import values
 from flydsl.expr.values import literals, semantics
-from flydsl.expr.values.rounding import float_bits, round_float, round_integer
+from flydsl.expr.values.rounding import round_float, round_integer
 from flydsl.expr.values.semantics import OPERATORS, Operator
+from flydsl.runtime import abi
 from flydsl.trace.builder import constant, emit
 from flydsl.trace.hashing import refuse_hashing
 from flydsl.trace.placeholders import placeholder
@@ -50,6 +51,7 @@ class NumericMeta(type):
     signed: bool | None
     mlir_name: str
     array_name: str | None  # what NumPy, torch and DLPack call it
+    _abi: abi.DType
     _make_type: Callable[[], ir.Type]
 
     def __new__(mcs, name: str, bases: tuple[type, ...], attrs: dict[str, object], **facts: object) -> NumericMeta:
@@ -65,7 +67,6 @@ class NumericMeta(type):
         mlir: str = "",
         mlir_class: str = "",
         signed: bool | None = None,
-        array: str | None = None,
     ) -> None:
         super().__init__(name, bases, attrs)
         if not width:
@@ -73,7 +74,9 @@ class NumericMeta(type):
         if cls.__module__ == __name__:
             cls.__module__ = "flydsl.expr.numeric"  # its public home, which reprs and pickles name
         cls.width, cls.log_width, cls.signed = width, (width - 1).bit_length(), signed
-        cls.mlir_name, cls.array_name = mlir or f"i{width}", array
+        cls.mlir_name = mlir or f"i{width}"
+        cls._abi = abi.dtype_of(cls.mlir_name, width, signed)
+        cls.array_name = cls._abi.name or None
         make = getattr(ir, mlir_class).get if mlir_class else lambda: ir.IntegerType.get_signless(width)
         cls._make_type = staticmethod(make)
         first = _BY_MLIR_NAME.setdefault(cls.mlir_name, cls)  # type: ignore[arg-type]
@@ -385,7 +388,7 @@ class Numeric(NumericOperators, metaclass=NumericMeta):
             return int(self._known()) % (1 << cls.width)
         if cls.width < 16:
             raise TypeError(f"{cls} cannot be passed from the host. Pass a Float32 and convert it in the kernel.")
-        return float_bits(self._known(), cls.mlir_name)
+        return abi.float_bits(self._known(), cls.mlir_name)
 
     def __c_abi_spec__(self) -> list[Slot]:
         cls = type(self)
@@ -461,7 +464,7 @@ class Float(Numeric):
         __and__ = __or__ = __xor__ = __lshift__ = __rshift__ = None
 
 
-class Boolean(Integer, width=1, signed=True, array="bool"):
+class Boolean(Integer, width=1, signed=True):
     """True or false: what a comparison gives. `&`, `|`, `^` and `~` are logical, and arithmetic counts it as 0 or 1.
 
     >>> ~Boolean(True), Boolean(True) + Boolean(True)
@@ -477,19 +480,19 @@ class Int4(Integer, width=4, signed=True):
     """A signed integer of 4 bits. Two share a byte of memory."""
 
 
-class Int8(Integer, width=8, signed=True, array="int8"):
+class Int8(Integer, width=8, signed=True):
     """A signed integer of 8 bits."""
 
 
-class Int16(Integer, width=16, signed=True, array="int16"):
+class Int16(Integer, width=16, signed=True):
     """A signed integer of 16 bits."""
 
 
-class Int32(Integer, width=32, signed=True, array="int32"):
+class Int32(Integer, width=32, signed=True):
     """A signed integer of 32 bits. A Python integer that fits counts as one."""
 
 
-class Int64(Integer, width=64, signed=True, array="int64"):
+class Int64(Integer, width=64, signed=True):
     """A signed integer of 64 bits."""
 
 
@@ -497,19 +500,19 @@ class Int128(Integer, width=128, signed=True):
     """A signed integer of 128 bits."""
 
 
-class Uint8(Integer, width=8, signed=False, array="uint8"):
+class Uint8(Integer, width=8, signed=False):
     """An unsigned integer of 8 bits."""
 
 
-class Uint16(Integer, width=16, signed=False, array="uint16"):
+class Uint16(Integer, width=16, signed=False):
     """An unsigned integer of 16 bits."""
 
 
-class Uint32(Integer, width=32, signed=False, array="uint32"):
+class Uint32(Integer, width=32, signed=False):
     """An unsigned integer of 32 bits."""
 
 
-class Uint64(Integer, width=64, signed=False, array="uint64"):
+class Uint64(Integer, width=64, signed=False):
     """An unsigned integer of 64 bits."""
 
 
@@ -521,27 +524,27 @@ class Index(Integer, width=64, signed=False, mlir="index", mlir_class="IndexType
     """MLIR's `index`: 64 bits that compare and divide as unsigned. Its `/` is `//`."""
 
 
-class Float16(Float, width=16, mlir="f16", mlir_class="F16Type", array="float16"):
+class Float16(Float, width=16, mlir="f16", mlir_class="F16Type"):
     """IEEE half precision: 5 bits of exponent and 10 of fraction."""
 
 
-class BFloat16(Float, width=16, mlir="bf16", mlir_class="BF16Type", array="bfloat16"):
+class BFloat16(Float, width=16, mlir="bf16", mlir_class="BF16Type"):
     """The upper half of a `Float32`: 8 bits of exponent and 7 of fraction."""
 
 
-class Float32(Float, width=32, mlir="f32", mlir_class="F32Type", array="float32"):
+class Float32(Float, width=32, mlir="f32", mlir_class="F32Type"):
     """IEEE single precision. A Python float counts as one."""
 
 
-class Float64(Float, width=64, mlir="f64", mlir_class="F64Type", array="float64"):
+class Float64(Float, width=64, mlir="f64", mlir_class="F64Type"):
     """IEEE double precision."""
 
 
-class Float8E5M2(Float, width=8, mlir="f8E5M2", mlir_class="Float8E5M2Type", array="float8_e5m2"):
+class Float8E5M2(Float, width=8, mlir="f8E5M2", mlir_class="Float8E5M2Type"):
     """A storage float of 8 bits, with 5 of exponent, infinities and NaNs: OCP's BF8."""
 
 
-class Float8E5M2FNUZ(Float, width=8, mlir="f8E5M2FNUZ", mlir_class="Float8E5M2FNUZType", array="float8_e5m2fnuz"):
+class Float8E5M2FNUZ(Float, width=8, mlir="f8E5M2FNUZ", mlir_class="Float8E5M2FNUZType"):
     """A storage float of 8 bits, with 5 of exponent, one NaN, no infinity and no -0: CDNA 3's BF8."""
 
 
@@ -549,11 +552,11 @@ class Float8E4M3(Float, width=8, mlir="f8E4M3", mlir_class="Float8E4M3Type"):
     """A storage float of 8 bits, with 4 of exponent, infinities and NaNs."""
 
 
-class Float8E4M3FN(Float, width=8, mlir="f8E4M3FN", mlir_class="Float8E4M3FNType", array="float8_e4m3fn"):
+class Float8E4M3FN(Float, width=8, mlir="f8E4M3FN", mlir_class="Float8E4M3FNType"):
     """A storage float of 8 bits, with 4 of exponent and no infinity: OCP's FP8, up to 448."""
 
 
-class Float8E4M3FNUZ(Float, width=8, mlir="f8E4M3FNUZ", mlir_class="Float8E4M3FNUZType", array="float8_e4m3fnuz"):
+class Float8E4M3FNUZ(Float, width=8, mlir="f8E4M3FNUZ", mlir_class="Float8E4M3FNUZType"):
     """A storage float of 8 bits, with 4 of exponent, one NaN, no infinity and no -0: CDNA 3's FP8, up to 240."""
 
 
@@ -561,7 +564,7 @@ class Float8E4M3B11FNUZ(Float, width=8, mlir="f8E4M3B11FNUZ", mlir_class="Float8
     """As `Float8E4M3FNUZ`, but its exponent has the bias 11."""
 
 
-class Float8E8M0FNU(Float, width=8, mlir="f8E8M0FNU", mlir_class="Float8E8M0FNUType", array="float8_e8m0fnu"):
+class Float8E8M0FNU(Float, width=8, mlir="f8E8M0FNU", mlir_class="Float8E8M0FNUType"):
     """A power of two in 8 bits, with no sign and no zero: the scale of a block of narrow floats."""
 
 

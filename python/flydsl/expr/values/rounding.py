@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import struct
 from functools import cache
 
 from flydsl.toolchain.float_formats import FORMATS, SCALE
@@ -65,10 +64,3 @@ def round_integer(number: int, name: str) -> float:
     if name == "f64":
         return float(number)
     return round_float(round_float(float(with_sticky_bit(number)), "f32"), name)
-
-
-def float_bits(number: float, name: str) -> int:
-    """The bit pattern of a number that the format holds exactly."""
-    code = {"f16": "<e", "bf16": "<f", "f32": "<f", "f64": "<d"}[name]
-    bits = int.from_bytes(struct.pack(code, number), "little")
-    return bits >> 16 if name == "bf16" else bits
