@@ -62,6 +62,7 @@ class BaseBackend:
         return LLVM_SPACES[address_space_from_attr(address_space)]
 
     def _hook(self, *args: object, **kwargs: object) -> NoReturn:
+        """A hook into upstream's pipeline or its JIT. This compiler has neither, so a call raises."""
         raise NotImplementedError(
             "the hooks into upstream's pass pipeline and its JIT are not supported, as this compiler has neither. "
             "Use compile hints, or flydsl.toolchain for MLIR of your own."
