@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 EXEMPT = "compat"  # it stands in for upstream's internals, which take anything
+_GENERATED = "_dialect.pyi"  # its thousands of annotations would drown the written ones
 _TYPE_MAKERS = ("TypeVar", "NewType")
 
 
@@ -61,7 +62,7 @@ def _meaning_any(trees: dict[Path, ast.Module]) -> dict[Path, set[str]]:
 
 def count(packages: Path) -> Count:
     """Count in the packages that a folder holds. Each parameter, result and declared variable is one annotation."""
-    files = [path for pattern in ("*.py", "*.pyi") for path in packages.rglob(pattern)]
+    files = [path for pattern in ("*.py", "*.pyi") for path in packages.rglob(pattern) if path.name != _GENERATED]
     trees = {path.relative_to(packages): ast.parse(path.read_bytes()) for path in files}
     found = Count(Counter(), Counter())
     for path, names in _meaning_any(trees).items():

@@ -19,7 +19,7 @@ from typing import TypeAlias, overload
 
 from flydsl._mlir import ir
 from flydsl.expr._pointer import Pointer
-from flydsl.expr.values.aliases import BoolLike, DType, IntLike, Operand
+from flydsl.expr.values.aliases import DType, IntLike, Operand
 from flydsl.expr.values.vector import Vector
 
 _Value: TypeAlias = Operand | Pointer
@@ -29,7 +29,7 @@ _Choice: TypeAlias = IntLike | str  # the hardware's number, or MLIR's keyword
 '''
 # A piece of MLIR's annotation, and what we take in its place. The first that fits counts.
 KINDS = {
-    "ir.Value": "_Value", "ir.Type": "_Type", "ir.BoolAttr": "BoolLike", "ir.IntegerAttr": "IntLike",
+    "ir.Value": "_Value", "ir.Type": "_Type", "ir.BoolAttr": "IntLike", "ir.IntegerAttr": "IntLike",
     "ir.ArrayAttr": "ir.ArrayAttr", "ir.Attribute": "_Choice", "ir.Location": "ir.Location",
     "ir.InsertionPoint": "ir.InsertionPoint",
 }  # fmt: skip

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import flydsl.expr as fx
+import rocdl_stub
 from flydsl._mlir.dialects import rocdl as dialect
 from flydsl.expr import T, rocdl
 from flydsl.toolchain import ToolchainError
@@ -174,3 +175,7 @@ def test_a_literal_is_a_word_where_the_instruction_takes_one(run):
     x = np.arange(32, dtype=np.float32)
     out = run_block(run, body, x, np.zeros((2, 32), np.float32), arch="gfx1201")
     np.testing.assert_array_equal(out, [np.roll(x, 16), x + 4 * 1 * 2])
+
+
+def test_the_stub_of_the_builders_is_current():
+    assert rocdl_stub.STUB.read_text(encoding="utf-8") == rocdl_stub.stub(), "Run `pixi run rocdl-stub`."

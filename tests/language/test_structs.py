@@ -1,5 +1,6 @@
 """Structs, unions, their storage, and the protocols that a user's own types follow."""
 
+import copy
 import ctypes
 from dataclasses import FrozenInstanceError
 
@@ -293,3 +294,9 @@ def test_layouts_and_atoms_keep_their_types_as_kernel_arguments(run):
     run(launch, array, 11)
     offsets = at % 8 * 11 + at // 8
     np.testing.assert_array_equal(array, [[33] * ROWS, offsets, offsets ^ (offsets >> 3 & 3)])
+
+
+@pytest.mark.skipif(not hasattr(copy, "replace"), reason="it came with Python 3.13")
+def test_copy_replace_changes_a_field():
+    pair = fx.Struct["a" : fx.Int32, "b" : fx.Int32]
+    assert copy.replace(pair(1, 2), b=3) == pair(1, 3)

@@ -29,4 +29,5 @@ def __getattr__(name: str) -> Any:
         raise NotImplementedError(f"{name}: {REASONS[name]}")
 
     refuse.__name__ = refuse.__qualname__ = name
+    refuse.__doc__ = f"Raises `NotImplementedError`: {REASONS[name]}"
     return refuse

@@ -34,8 +34,8 @@ from flydsl.expr.values.numeric import as_dtype
 if TYPE_CHECKING:
     from flydsl.expr._tensor import CoordTensor
 
-_L = TypeVar("_L", bound="AnyLayout")
-_Assumed = TypeVar("_Assumed", bound="Pointer | AlgebraValue")
+SomeLayout = TypeVar("SomeLayout", bound="AnyLayout")
+Assumed = TypeVar("Assumed", bound="Pointer | AlgebraValue")
 
 
 def make_layout(shape: IntTupleLike, stride: IntTupleLike) -> Layout:
@@ -241,7 +241,7 @@ def get_1d_coord(index: IntTupleLike, layout: LayoutLike) -> IntTuple:
     return lift(algebra.get_1d_coord(lower(index), lower(layout)))
 
 
-def complement(layout: _L, codomain_size: IntTupleLike | None = None) -> _L:
+def complement(layout: SomeLayout, codomain_size: IntTupleLike | None = None) -> SomeLayout:
     """The offsets, in increasing order, at which copies of `layout` fill `codomain_size` without overlap.
 
     By default only the gaps inside the layout are filled.
@@ -253,7 +253,7 @@ def complement(layout: _L, codomain_size: IntTupleLike | None = None) -> _L:
     return lift(algebra.complement(lower(layout), lower(codomain_size)))
 
 
-def right_inverse(layout: _L) -> _L:
+def right_inverse(layout: SomeLayout) -> SomeLayout:
     """A layout `R` for which `layout(R(i)) == i`, as large as the known modes allow.
 
     >>> import flydsl.expr as fx
@@ -263,7 +263,7 @@ def right_inverse(layout: _L) -> _L:
     return lift(algebra.right_inverse(lower(layout)))
 
 
-def left_inverse(layout: _L) -> _L:
+def left_inverse(layout: SomeLayout) -> SomeLayout:
     """A layout `R` for which `R(layout(i)) == i`.
 
     >>> import flydsl.expr as fx
@@ -273,7 +273,7 @@ def left_inverse(layout: _L) -> _L:
     return lift(algebra.left_inverse(lower(layout)))
 
 
-def recast_layout(layout: _L, old_type_bits: int | DType, new_type_bits: int | DType) -> _L:
+def recast_layout(layout: SomeLayout, old_type_bits: int | DType, new_type_bits: int | DType) -> SomeLayout:
     """The layout of the same memory in elements of another width, given in bits or as a type.
 
     >>> import flydsl.expr as fx
@@ -298,10 +298,10 @@ def apply_swizzle(ptr: Pointer | IntTupleLike, swizzle: SwizzleLike) -> Pointer 
     return lift(algebra.apply_swizzle(lower(ptr), lower(swizzle)))
 
 
-def assume(result_type: PointerType | AlgebraType, dst: object, src: _Assumed) -> _Assumed:
+def assume(result_type: PointerType | AlgebraType, dst: object, src: Assumed) -> Assumed:
     """`src`, with the divisors and the alignment that `result_type` promises. `dst` is not used."""
     if isinstance(pointer := behind(src), Pointer):
-        return cast("_Assumed", recast_iter(cast("PointerType", result_type), pointer))
+        return cast("Assumed", recast_iter(cast("PointerType", result_type), pointer))
     promised, given = lift(lower(result_type)), lift(lower(src))
     (outline, promises), (given_outline, entries) = promised.__parts__(), given.__parts__()
     if outline != given_outline:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 _A = TypeVar("_A", bound="Atom")
-_Settable = TypeVar("_Settable", bound="Atom | Tiled")
+SomeAtom = TypeVar("SomeAtom", bound="Atom | Tiled")
 _Value = TypeVar("_Value")
 
 
@@ -108,6 +108,6 @@ def atom_of(value: object, kind: type[_A], role: str, cure: str) -> _A:
     return found
 
 
-def atom_set_value(atom: _Settable, field: str, value: ScalarLike) -> _Settable:
+def atom_set_value(atom: SomeAtom, field: str, value: ScalarLike) -> SomeAtom:
     """`atom.set_value(field, value)`, as a function."""
     return behind(atom).set_value(field, value)

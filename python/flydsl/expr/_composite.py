@@ -364,23 +364,26 @@ if TYPE_CHECKING:
     def struct(**unused: object) -> Callable[[type[_T]], type[_T]]: ...
     @dataclass_transform(frozen_default=True)
     def struct(cls: type | None = None, /, **unused: object) -> object:
-        """Make a class with annotated fields a struct: a frozen value that can be an argument, or lie in memory.
-
-        In memory its fields are laid out by the rules of C. `value.replace(x=...)` gives a changed copy.
-        """
+        """Make a class with annotated fields a struct."""
 
     @overload
     def union(cls: type[_T], /) -> type[_T]: ...
     @overload
     def union(**unused: object) -> Callable[[type[_T]], type[_T]]: ...
     def union(cls: type | None = None, /, **unused: object) -> object:
-        """Make a class with annotated fields a union, whose fields all start at one address.
-
-        It has no value: allocate it, and use the `Storage` of one field at a time.
-        """
+        """Make a class with annotated fields a union."""
 
 else:
-    struct, union = Struct, Union
+    struct = Struct
+    """`@fx.struct` makes a class with annotated fields a frozen value that can be an argument, or lie in memory.
+
+    In memory its fields are laid out by the rules of C. `value.replace(x=...)` gives a changed copy.
+    """
+    union = Union
+    """`@fx.union` makes a class with annotated fields a type whose fields all start at one address.
+
+    It has no value: allocate it, and use the `Storage` of one field at a time.
+    """
 
 
 def is_composite_type(obj: object) -> bool:

@@ -19,7 +19,7 @@ from flydsl.expr.values.vector import Vector, reinterpret, width_of
 from flydsl.layout.values import outermost
 
 Place = tuple[int, int, int]
-_Scaled: TypeAlias = "Tensor | Sequence[Tensor]"  # a fragment, or a fragment and its scales
+MaybeScaled: TypeAlias = "Tensor | Sequence[Tensor]"  # a fragment, or a fragment and its scales
 
 
 def operand_lanes(atom: MmaAtom, operand: str) -> tuple[int, type[Numeric]]:
@@ -110,8 +110,8 @@ def _with_scale(operand: Any) -> tuple[Tensor, Tensor | None]:
 def gemm(
     mma_atom: MmaAtom | TiledMma,
     d: Tensor,
-    a: _Scaled,
-    b: _Scaled,
+    a: MaybeScaled,
+    b: MaybeScaled,
     c: Tensor,
     *,
     traversal_order: GemmTraversalOrder | str | None = None,
@@ -143,6 +143,8 @@ def gemm(
         result.span(index).write(reinterpret(total, Vector.make_type(result.step, result.tensor.dtype)))
 
 
-def mma_atom_call(mma_atom: MmaAtom | TiledMma, d: Tensor, a: _Scaled, b: _Scaled, c: Tensor, **kwargs: Any) -> None:
+def mma_atom_call(
+    mma_atom: MmaAtom | TiledMma, d: Tensor, a: MaybeScaled, b: MaybeScaled, c: Tensor, **kwargs: Any
+) -> None:
     """Like `gemm`, for the fragments of one instruction."""
     gemm(mma_atom, d, a, b, c, **kwargs)

@@ -13,7 +13,7 @@ from flydsl.expr.values.entries import entry_number
 from flydsl.expr.values.numeric import Boolean, Index, Integer
 from flydsl.trace.builder import is_building
 
-_Shaped: TypeAlias = "Coord | LayoutLike | Tile"  # what has modes
+Shaped: TypeAlias = "Coord | LayoutLike | Tile"  # what has modes
 
 
 def make_int_tuple(elems: Coord) -> IntTuple:
@@ -51,7 +51,7 @@ def make_coord(*coord: Coord) -> IntTuple:
     return lift(algebra.make_coord(*map(lower, coord)))
 
 
-def rank(int_or_tuple: _Shaped) -> int:
+def rank(int_or_tuple: Shaped) -> int:
     """The number of top-level modes of an int tuple, a layout or a tensor.
 
     >>> import flydsl.expr as fx
@@ -61,7 +61,7 @@ def rank(int_or_tuple: _Shaped) -> int:
     return algebra.rank(lower(int_or_tuple))
 
 
-def depth(int_or_tuple: _Shaped) -> int:
+def depth(int_or_tuple: Shaped) -> int:
     """The number of levels of nesting in an int tuple, a layout or a tensor.
 
     >>> import flydsl.expr as fx
@@ -71,7 +71,7 @@ def depth(int_or_tuple: _Shaped) -> int:
     return algebra.depth(lower(int_or_tuple))
 
 
-def size(int_tuple: _Shaped) -> IntTuple:
+def size(int_tuple: Shaped) -> IntTuple:
     """The number of coordinates of a shape, a layout or a tensor. `.unpack()` gives it as a number.
 
     >>> import flydsl.expr as fx

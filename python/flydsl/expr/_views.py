@@ -10,7 +10,7 @@ from flydsl.expr._layouts import AnyLayout, Coord, GivenLayout, IntTuple, IntTup
 from flydsl.expr._tensor import LayoutLike, Subscript, Tensor
 from flydsl.expr.values.handles import behind
 
-_View = TypeVar("_View", bound=AnyLayout | Tensor)
+LayoutOrTensor = TypeVar("LayoutOrTensor", bound=AnyLayout | Tensor)
 
 
 def _like(subject: object, plain: Any) -> Any:
@@ -20,7 +20,7 @@ def _like(subject: object, plain: Any) -> Any:
 
 
 @overload
-def get_(int_tuple: _View, mode: int | Sequence[int]) -> _View: ...
+def get_(int_tuple: LayoutOrTensor, mode: int | Sequence[int]) -> LayoutOrTensor: ...
 @overload
 def get_(int_tuple: Coord, mode: int | Sequence[int]) -> IntTuple: ...
 def get_(int_tuple: LayoutLike | Coord, mode: int | Sequence[int]) -> LayoutLike | IntTuple:
@@ -34,7 +34,7 @@ def get_(int_tuple: LayoutLike | Coord, mode: int | Sequence[int]) -> LayoutLike
 
 
 @overload
-def select(int_tuple: _View, indices: Sequence[int]) -> _View: ...
+def select(int_tuple: LayoutOrTensor, indices: Sequence[int]) -> LayoutOrTensor: ...
 @overload
 def select(int_tuple: Coord, indices: Sequence[int]) -> IntTuple: ...
 def select(int_tuple: LayoutLike | Coord, indices: Sequence[int]) -> LayoutLike | IntTuple:
@@ -50,7 +50,7 @@ def select(int_tuple: LayoutLike | Coord, indices: Sequence[int]) -> LayoutLike 
 
 
 @overload
-def take(int_tuple: _View, begin: int, end: int) -> _View: ...
+def take(int_tuple: LayoutOrTensor, begin: int, end: int) -> LayoutOrTensor: ...
 @overload
 def take(int_tuple: Coord, begin: int, end: int) -> IntTuple: ...
 def take(int_tuple: LayoutLike | Coord, begin: int, end: int) -> LayoutLike | IntTuple:
@@ -64,7 +64,7 @@ def take(int_tuple: LayoutLike | Coord, begin: int, end: int) -> LayoutLike | In
 
 
 @overload
-def group(int_tuple: _View, begin: int, end: int) -> _View: ...
+def group(int_tuple: LayoutOrTensor, begin: int, end: int) -> LayoutOrTensor: ...
 @overload
 def group(int_tuple: Coord, begin: int, end: int) -> IntTuple: ...
 def group(int_tuple: LayoutLike | Coord, begin: int, end: int) -> LayoutLike | IntTuple:
@@ -78,7 +78,7 @@ def group(int_tuple: LayoutLike | Coord, begin: int, end: int) -> LayoutLike | I
 
 
 @overload
-def append(base: _View, elem: GivenLayout, *, n: int | None = None) -> _View: ...
+def append(base: LayoutOrTensor, elem: GivenLayout, *, n: int | None = None) -> LayoutOrTensor: ...
 @overload
 def append(base: Coord, elem: Coord, *, n: int | None = None) -> IntTuple: ...
 def append(base: LayoutLike | Coord, elem: GivenLayout | Coord, *, n: int | None = None) -> LayoutLike | IntTuple:
@@ -92,7 +92,7 @@ def append(base: LayoutLike | Coord, elem: GivenLayout | Coord, *, n: int | None
 
 
 @overload
-def prepend(base: _View, elem: GivenLayout, *, n: int | None = None) -> _View: ...
+def prepend(base: LayoutOrTensor, elem: GivenLayout, *, n: int | None = None) -> LayoutOrTensor: ...
 @overload
 def prepend(base: Coord, elem: Coord, *, n: int | None = None) -> IntTuple: ...
 def prepend(base: LayoutLike | Coord, elem: GivenLayout | Coord, *, n: int | None = None) -> LayoutLike | IntTuple:
@@ -106,7 +106,7 @@ def prepend(base: LayoutLike | Coord, elem: GivenLayout | Coord, *, n: int | Non
 
 
 @overload
-def slice(src: _View, coord: Subscript) -> _View: ...
+def slice(src: LayoutOrTensor, coord: Subscript) -> LayoutOrTensor: ...
 @overload
 def slice(src: Coord, coord: Coord) -> IntTuple: ...
 def slice(src: LayoutLike | Coord, coord: Subscript) -> LayoutLike | IntTuple:
@@ -123,7 +123,7 @@ def slice(src: LayoutLike | Coord, coord: Subscript) -> LayoutLike | IntTuple:
 
 
 @overload
-def dice(src: _View, coord: Coord) -> _View: ...
+def dice(src: LayoutOrTensor, coord: Coord) -> LayoutOrTensor: ...
 @overload
 def dice(src: Coord, coord: Coord) -> IntTuple: ...
 def dice(src: LayoutLike | Coord, coord: Coord) -> LayoutLike | IntTuple:
@@ -136,7 +136,7 @@ def dice(src: LayoutLike | Coord, coord: Coord) -> LayoutLike | IntTuple:
     return _like(src, algebra.dice(lower(src), lower(coord)))
 
 
-def coalesce(layout: _View, pattern: Coord = None) -> _View:
+def coalesce(layout: LayoutOrTensor, pattern: Coord = None) -> LayoutOrTensor:
     """The same function of one index, with the fewest modes. With a `pattern`, each of its entries stays a mode.
 
     >>> import flydsl.expr as fx
@@ -147,7 +147,7 @@ def coalesce(layout: _View, pattern: Coord = None) -> _View:
     return _like(layout, algebra.coalesce(lower(layout), lower(pattern)))
 
 
-def composition(layout: _View, tiler: Tiler) -> _View:
+def composition(layout: LayoutOrTensor, tiler: Tiler) -> LayoutOrTensor:
     """The layout `R` with the shape of `tiler` for which `R(c) == layout(tiler(c))`.
 
     A tile, or a tuple, is composed mode by mode.
@@ -159,7 +159,7 @@ def composition(layout: _View, tiler: Tiler) -> _View:
     return _like(layout, algebra.composition(lower(layout), lower(tiler)))
 
 
-def logical_divide(layout: _View, divisor: Tiler) -> _View:
+def logical_divide(layout: LayoutOrTensor, divisor: Tiler) -> LayoutOrTensor:
     """Cut into tiles, as (inside a tile, which tile). A tile or a tuple cuts each mode by itself.
 
     The number of tiles is rounded up, so the last one may reach beyond the end.
@@ -171,7 +171,7 @@ def logical_divide(layout: _View, divisor: Tiler) -> _View:
     return _like(layout, algebra.logical_divide(lower(layout), lower(divisor)))
 
 
-def zipped_divide(layout: _View, divisor: Tiler) -> _View:
+def zipped_divide(layout: LayoutOrTensor, divisor: Tiler) -> LayoutOrTensor:
     """Cut into tiles, as ((modes inside a tile), (modes that choose a tile)).
 
     >>> import flydsl.expr as fx
@@ -181,7 +181,7 @@ def zipped_divide(layout: _View, divisor: Tiler) -> _View:
     return _like(layout, algebra.zipped_divide(lower(layout), lower(divisor)))
 
 
-def tiled_divide(layout: _View, divisor: Tiler) -> _View:
+def tiled_divide(layout: LayoutOrTensor, divisor: Tiler) -> LayoutOrTensor:
     """Cut into tiles, as ((modes inside a tile), modes that choose a tile...).
 
     >>> import flydsl.expr as fx
@@ -191,7 +191,7 @@ def tiled_divide(layout: _View, divisor: Tiler) -> _View:
     return _like(layout, algebra.tiled_divide(lower(layout), lower(divisor)))
 
 
-def flat_divide(layout: _View, divisor: Tiler) -> _View:
+def flat_divide(layout: LayoutOrTensor, divisor: Tiler) -> LayoutOrTensor:
     """Cut into tiles, as (modes inside a tile..., modes that choose a tile...).
 
     Of a matrix cut in this way, `[None, None, i, j]` is one tile.
@@ -203,7 +203,7 @@ def flat_divide(layout: _View, divisor: Tiler) -> _View:
     return _like(layout, algebra.flat_divide(lower(layout), lower(divisor)))
 
 
-def logical_product(layout: _View, tiler: Tiler) -> _View:
+def logical_product(layout: LayoutOrTensor, tiler: Tiler) -> LayoutOrTensor:
     """Repeat a layout in the pattern of `tiler`, as (inside a copy, which copy).
 
     >>> import flydsl.expr as fx
@@ -213,7 +213,7 @@ def logical_product(layout: _View, tiler: Tiler) -> _View:
     return _like(layout, algebra.logical_product(lower(layout), lower(tiler)))
 
 
-def zipped_product(layout: _View, tiler: Tiler) -> _View:
+def zipped_product(layout: LayoutOrTensor, tiler: Tiler) -> LayoutOrTensor:
     """Repeat a layout, as ((its modes), (modes that choose a copy)).
 
     >>> import flydsl.expr as fx
@@ -223,7 +223,7 @@ def zipped_product(layout: _View, tiler: Tiler) -> _View:
     return _like(layout, algebra.zipped_product(lower(layout), lower(tiler)))
 
 
-def tiled_product(layout: _View, tiler: Tiler) -> _View:
+def tiled_product(layout: LayoutOrTensor, tiler: Tiler) -> LayoutOrTensor:
     """Repeat a layout, as ((its modes), modes that choose a copy...).
 
     >>> import flydsl.expr as fx
@@ -233,7 +233,7 @@ def tiled_product(layout: _View, tiler: Tiler) -> _View:
     return _like(layout, algebra.tiled_product(lower(layout), lower(tiler)))
 
 
-def flat_product(layout: _View, tiler: Tiler) -> _View:
+def flat_product(layout: LayoutOrTensor, tiler: Tiler) -> LayoutOrTensor:
     """Repeat a layout, as (its modes..., modes that choose a copy...).
 
     >>> import flydsl.expr as fx
@@ -243,7 +243,7 @@ def flat_product(layout: _View, tiler: Tiler) -> _View:
     return _like(layout, algebra.flat_product(lower(layout), lower(tiler)))
 
 
-def blocked_product(layout: _View, tiler: GivenLayout) -> _View:
+def blocked_product(layout: LayoutOrTensor, tiler: GivenLayout) -> LayoutOrTensor:
     """Repeat a layout as whole blocks: each mode becomes (inside a block, which block).
 
     >>> import flydsl.expr as fx
@@ -253,7 +253,7 @@ def blocked_product(layout: _View, tiler: GivenLayout) -> _View:
     return _like(layout, algebra.blocked_product(lower(layout), lower(tiler)))
 
 
-def raked_product(layout: _View, tiler: GivenLayout) -> _View:
+def raked_product(layout: LayoutOrTensor, tiler: GivenLayout) -> LayoutOrTensor:
     """Repeat a layout with the copies interleaved: each mode becomes (which copy, inside a copy).
 
     >>> import flydsl.expr as fx
@@ -263,7 +263,7 @@ def raked_product(layout: _View, tiler: GivenLayout) -> _View:
     return _like(layout, algebra.raked_product(lower(layout), lower(tiler)))
 
 
-def tile_to_shape(block: _View, trg_shape: IntTupleLike, ord_shape: IntTupleLike) -> _View:
+def tile_to_shape(block: LayoutOrTensor, trg_shape: IntTupleLike, ord_shape: IntTupleLike) -> LayoutOrTensor:
     """Repeat `block` until it covers `trg_shape`. Of the modes, that with the lowest `ord_shape` is filled first.
 
     >>> import flydsl.expr as fx

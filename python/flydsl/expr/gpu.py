@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     import typing_extensions
 
     # A shuffle gives the kind of value that it is given, and a `Numeric` for a Python number.
-    _Shuffled = typing_extensions.TypeVar("_Shuffled", bound="Numeric | ArithValue | Vector", default=Numeric)
+    Shuffled = typing_extensions.TypeVar("Shuffled", bound="Numeric | ArithValue | Vector", default=Numeric)
 
 
 __all__ = [
@@ -113,27 +113,27 @@ def lane_id() -> Int32:
     return Int32(pure("gpu.lane_id", (), ir.IndexType.get()))
 
 
-def shuffle_xor(value: _Shuffled | float, offset: IntLike, width: IntLike) -> _Shuffled:
+def shuffle_xor(value: Shuffled | float, offset: IntLike, width: IntLike) -> Shuffled:
     """The `value` of the lane whose number is this lane's XOR `offset`. Both lanes must make the call.
 
     The wave is cut into groups of `width` lanes. A lane whose partner is past the end of its group keeps its own value.
     """
-    return cast("_Shuffled", shuffle(value, offset, width, "xor"))
+    return cast("Shuffled", shuffle(value, offset, width, "xor"))
 
 
-def shuffle_up(value: _Shuffled | float, offset: IntLike, width: IntLike) -> _Shuffled:
+def shuffle_up(value: Shuffled | float, offset: IntLike, width: IntLike) -> Shuffled:
     """The `value` of the lane `offset` below this one. Nothing stops it at the start of a group of `width` lanes."""
-    return cast("_Shuffled", shuffle(value, offset, width, "up"))
+    return cast("Shuffled", shuffle(value, offset, width, "up"))
 
 
-def shuffle_down(value: _Shuffled | float, offset: IntLike, width: IntLike) -> _Shuffled:
+def shuffle_down(value: Shuffled | float, offset: IntLike, width: IntLike) -> Shuffled:
     """The `value` of the lane `offset` above this one, or this lane's own if that is past its group of `width`."""
-    return cast("_Shuffled", shuffle(value, offset, width, "down"))
+    return cast("Shuffled", shuffle(value, offset, width, "down"))
 
 
-def shuffle_idx(value: _Shuffled | float, lane: IntLike, width: IntLike) -> _Shuffled:
+def shuffle_idx(value: Shuffled | float, lane: IntLike, width: IntLike) -> Shuffled:
     """The `value` of a lane, counted from the start of the wave; or this lane's own if that is past its group."""
-    return cast("_Shuffled", shuffle(value, lane, width, "idx"))
+    return cast("Shuffled", shuffle(value, lane, width, "idx"))
 
 
 def smem_space(int: bool = False) -> ir.Attribute:

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     # The type of an atomic's value and result. For a Python number, it is the pointer's, which a checker cannot tell.
-    _TypedT = typing_extensions.TypeVar("_TypedT", bound="Numeric | Vector", default=Numeric)
+    ScalarOrVector = typing_extensions.TypeVar("ScalarOrVector", bound="Numeric | Vector", default=Numeric)
 
     class _LoadOptions(TypedDict, total=False):
         memory_order: Ordering
@@ -117,93 +117,125 @@ def _float_extremum(
 
 
 def atomic_add(
-    ptr: Pointer, value: _TypedT | float | ArithValue, *, syncscope: str | None = None, ordering: Ordering = _RELAXED
-) -> _TypedT:
+    ptr: Pointer,
+    value: ScalarOrVector | float | ArithValue,
+    *,
+    syncscope: str | None = None,
+    ordering: Ordering = _RELAXED,
+) -> ScalarOrVector:
     """Add `value` to what is in memory, as one step, and return what was there.
 
     The value must have the pointer's type, which a Python number takes. `syncscope` names the threads that see it as
     one step: by default, all. `ordering` says how it orders this thread's other accesses. The other atomics are alike.
     """
-    return cast("_TypedT", read_modify_write("add", ptr, _operand(ptr, value), syncscope, ordering))
+    return cast("ScalarOrVector", read_modify_write("add", ptr, _operand(ptr, value), syncscope, ordering))
 
 
 def atomic_sub(
-    ptr: Pointer, value: _TypedT | float | ArithValue, *, syncscope: str | None = None, ordering: Ordering = _RELAXED
-) -> _TypedT:
+    ptr: Pointer,
+    value: ScalarOrVector | float | ArithValue,
+    *,
+    syncscope: str | None = None,
+    ordering: Ordering = _RELAXED,
+) -> ScalarOrVector:
     """Subtract `value` from what is in memory, as one step, and return what was there."""
-    return cast("_TypedT", read_modify_write("sub", ptr, _operand(ptr, value), syncscope, ordering))
+    return cast("ScalarOrVector", read_modify_write("sub", ptr, _operand(ptr, value), syncscope, ordering))
 
 
 def atomic_max(
-    ptr: Pointer, value: _TypedT | float | ArithValue, *, syncscope: str | None = None, ordering: Ordering = _RELAXED
-) -> _TypedT:
+    ptr: Pointer,
+    value: ScalarOrVector | float | ArithValue,
+    *,
+    syncscope: str | None = None,
+    ordering: Ordering = _RELAXED,
+) -> ScalarOrVector:
     """Keep the larger of `value` and what is in memory, as one step, and return what was there."""
-    return cast("_TypedT", read_modify_write("max", ptr, _operand(ptr, value), syncscope, ordering))
+    return cast("ScalarOrVector", read_modify_write("max", ptr, _operand(ptr, value), syncscope, ordering))
 
 
 def atomic_min(
-    ptr: Pointer, value: _TypedT | float | ArithValue, *, syncscope: str | None = None, ordering: Ordering = _RELAXED
-) -> _TypedT:
+    ptr: Pointer,
+    value: ScalarOrVector | float | ArithValue,
+    *,
+    syncscope: str | None = None,
+    ordering: Ordering = _RELAXED,
+) -> ScalarOrVector:
     """Keep the smaller of `value` and what is in memory, as one step, and return what was there."""
-    return cast("_TypedT", read_modify_write("min", ptr, _operand(ptr, value), syncscope, ordering))
+    return cast("ScalarOrVector", read_modify_write("min", ptr, _operand(ptr, value), syncscope, ordering))
 
 
 def atomic_and(
-    ptr: Pointer, value: _TypedT | float | ArithValue, *, syncscope: str | None = None, ordering: Ordering = _RELAXED
-) -> _TypedT:
+    ptr: Pointer,
+    value: ScalarOrVector | float | ArithValue,
+    *,
+    syncscope: str | None = None,
+    ordering: Ordering = _RELAXED,
+) -> ScalarOrVector:
     """AND an integer into memory, as one step, and return what was there."""
-    return cast("_TypedT", read_modify_write("and", ptr, _operand(ptr, value), syncscope, ordering))
+    return cast("ScalarOrVector", read_modify_write("and", ptr, _operand(ptr, value), syncscope, ordering))
 
 
 def atomic_or(
-    ptr: Pointer, value: _TypedT | float | ArithValue, *, syncscope: str | None = None, ordering: Ordering = _RELAXED
-) -> _TypedT:
+    ptr: Pointer,
+    value: ScalarOrVector | float | ArithValue,
+    *,
+    syncscope: str | None = None,
+    ordering: Ordering = _RELAXED,
+) -> ScalarOrVector:
     """OR an integer into memory, as one step, and return what was there."""
-    return cast("_TypedT", read_modify_write("or", ptr, _operand(ptr, value), syncscope, ordering))
+    return cast("ScalarOrVector", read_modify_write("or", ptr, _operand(ptr, value), syncscope, ordering))
 
 
 def atomic_xor(
-    ptr: Pointer, value: _TypedT | float | ArithValue, *, syncscope: str | None = None, ordering: Ordering = _RELAXED
-) -> _TypedT:
+    ptr: Pointer,
+    value: ScalarOrVector | float | ArithValue,
+    *,
+    syncscope: str | None = None,
+    ordering: Ordering = _RELAXED,
+) -> ScalarOrVector:
     """XOR an integer into memory, as one step, and return what was there."""
-    return cast("_TypedT", read_modify_write("xor", ptr, _operand(ptr, value), syncscope, ordering))
+    return cast("ScalarOrVector", read_modify_write("xor", ptr, _operand(ptr, value), syncscope, ordering))
 
 
 def atomic_xchg(
-    ptr: Pointer, value: _TypedT | float | ArithValue, *, syncscope: str | None = None, ordering: Ordering = _RELAXED
-) -> _TypedT:
+    ptr: Pointer,
+    value: ScalarOrVector | float | ArithValue,
+    *,
+    syncscope: str | None = None,
+    ordering: Ordering = _RELAXED,
+) -> ScalarOrVector:
     """Write `value`, and return what was in memory, as one step."""
-    return cast("_TypedT", read_modify_write("xchg", ptr, _operand(ptr, value), syncscope, ordering))
+    return cast("ScalarOrVector", read_modify_write("xchg", ptr, _operand(ptr, value), syncscope, ordering))
 
 
 def atomic_fmax(
     ptr: Pointer,
-    value: _TypedT | float | ArithValue,
+    value: ScalarOrVector | float | ArithValue,
     *,
     is_positive: bool | None = None,
     syncscope: str | None = None,
     ordering: Ordering = _RELAXED,
-) -> _TypedT:
+) -> ScalarOrVector:
     """`atomic_max` for floats.
 
     With `is_positive` given, the sign of `value` is taken on trust, and an integer instruction does the work.
     """
-    return cast("_TypedT", _float_extremum("max", ptr, _operand(ptr, value), is_positive, syncscope, ordering))
+    return cast("ScalarOrVector", _float_extremum("max", ptr, _operand(ptr, value), is_positive, syncscope, ordering))
 
 
 def atomic_fmin(
     ptr: Pointer,
-    value: _TypedT | float | ArithValue,
+    value: ScalarOrVector | float | ArithValue,
     *,
     is_positive: bool | None = None,
     syncscope: str | None = None,
     ordering: Ordering = _RELAXED,
-) -> _TypedT:
+) -> ScalarOrVector:
     """`atomic_min` for floats.
 
     With `is_positive` given, the sign of `value` is taken on trust, and an integer instruction does the work.
     """
-    return cast("_TypedT", _float_extremum("min", ptr, _operand(ptr, value), is_positive, syncscope, ordering))
+    return cast("ScalarOrVector", _float_extremum("min", ptr, _operand(ptr, value), is_positive, syncscope, ordering))
 
 
 def atomic_cas(
@@ -268,8 +300,8 @@ def generic_load(  # type: ignore[overload-overlap]
 ) -> Numeric: ...
 @overload
 def generic_load(  # type: ignore[overload-overlap]
-    ptr: Pointer, *, dtype: type[_TypedT], count: Literal[1] | None = None, **options: Unpack[_LoadOptions]
-) -> _TypedT: ...
+    ptr: Pointer, *, dtype: type[ScalarOrVector], count: Literal[1] | None = None, **options: Unpack[_LoadOptions]
+) -> ScalarOrVector: ...
 @overload
 def generic_load(
     ptr: Pointer, *, dtype: DType | None = None, count: int, **options: Unpack[_LoadOptions]

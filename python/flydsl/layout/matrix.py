@@ -32,8 +32,8 @@ A chip may have only some of its unit's. The MFMAs that compute several small pr
 
 _SCALAR = Layout((1, 1), (1, 1))
 
-# One thread multiplies and adds one element.
 UNIVERSAL_FMA = MmaAtomLayout(Layout(1, 1), (1, 1, 1), _SCALAR, _SCALAR, _SCALAR)
+"""The atom in which one thread multiplies and adds one element."""
 
 
 def _input(rows: int, groups: int, k: int, run: int) -> Layout:

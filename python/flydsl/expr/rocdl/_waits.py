@@ -93,7 +93,14 @@ def s_wait_asynccnt(count: IntLike = 0) -> None:
     create("rocdl.s.wait.asynccnt", count=unfinished(count, "s_wait_asynccnt"))
 
 
-mask_mfma, mask_vmem_rd, mask_dsrd, mask_dswr = 0x8, 0x20, 0x100, 0x200
+mask_mfma = 0x8
+"""In a mask for the scheduler, the matrix instructions."""
+mask_vmem_rd = 0x20
+"""In a mask for the scheduler, the loads from global memory."""
+mask_dsrd = 0x100
+"""In a mask for the scheduler, the reads of LDS."""
+mask_dswr = 0x200
+"""In a mask for the scheduler, the writes to LDS."""
 
 
 def _mask(mask: IntLike | str) -> ir.Attribute:

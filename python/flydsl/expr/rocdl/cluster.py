@@ -20,7 +20,10 @@ __all__ = [
     "compute_cluster_position", "compute_mcast_masks", "is_wave_leader",
 ]  # fmt: skip
 
-CLUSTER_BARRIER_ID = CLUSTER_WAIT_ALL = -3
+CLUSTER_BARRIER_ID = -3
+"""The number by which the barrier instructions know the cluster's barrier."""
+CLUSTER_WAIT_ALL = CLUSTER_BARRIER_ID
+"""Another name for `CLUSTER_BARRIER_ID`."""
 
 
 def _require_clusters(name: str) -> None:
