@@ -6,21 +6,22 @@ import operator
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, Protocol, SupportsIndex, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, SupportsIndex, TypeAlias, TypeVar
 
 from . import integers
 from .integers import Dynamic, Integer, LayoutError, is_integer
 
-_T_co = TypeVar("_T_co", covariant=True)
+if TYPE_CHECKING:
+    _T_co = TypeVar("_T_co", covariant=True)
 
+    class ListOf(Protocol[_T_co]):
+        """A list that is only read. Unlike `list`, it is covariant; and unlike `Sequence`, no string is one."""
 
-class ListOf(Protocol[_T_co]):
-    """A list that is only read. Unlike `list`, it is covariant; and unlike `Sequence`, no string is one."""
+        def __iter__(self) -> Iterator[_T_co]: ...
+        def reverse(self) -> None: ...
 
-    def __iter__(self) -> Iterator[_T_co]: ...
-
-    def reverse(self) -> None:
-        """Only a list has this."""
+else:
+    ListOf = list  # with which the aliases are quick to make
 
 
 Leaf: TypeAlias = "Integer | Basis | None"
