@@ -1,5 +1,8 @@
 """The layout algebra, over integers that are known or computed at run time. It needs no compiler."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from .algebra import coalesce, complement, composition, left_inverse, right_inverse
 from .construct import (
     composed_get_inner,
@@ -40,7 +43,6 @@ from .division import (
     zipped_divide,
     zipped_product,
 )
-from .drawing import draw, draw_tv
 from .integers import Arithmetic, Dynamic, LayoutError
 from .inttuple import (
     Basis,
@@ -87,6 +89,18 @@ from .tiling import (
     transposing_copy_atom_layout,
 )
 from .values import ComposedLayout, CoordSwizzle, Layout, Swizzle, Tile, is_static
+
+if TYPE_CHECKING:
+    from .drawing import draw, draw_tv
+else:
+
+    def __getattr__(name: str) -> object:
+        """Few programs draw, so that module loads when it is first used."""
+        if name not in ("drawing", "draw", "draw_tv"):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        drawing = importlib.import_module(f"{__name__}.drawing")
+        return drawing if name == "drawing" else getattr(drawing, name)
+
 
 __all__ = [
     "MATRIX_SHAPES",
