@@ -101,10 +101,9 @@ def as_extent(extent: IntLike, start: IntLike = 0) -> Int32:
     """How much of an extent is left after `start`, held to what a descriptor can say."""
     if as_numeric(extent).width <= 32 and not (isinstance(extent, int) and extent > UNBOUNDED):
         rest = Int32(extent) - Int32(start)
-    else:
-        rest = Int64(extent) - Int64(start)
-        rest = (rest < UNBOUNDED).select(rest, Int64(UNBOUNDED))
-    return Int32((rest > 0).select(rest, type(rest)(0)))
+        return Int32((rest > 0).select(rest, Int32(0)))
+    wide = Int64(extent) - Int64(start)
+    return Int32((wide > 0).select((wide < UNBOUNDED).select(wide, Int64(UNBOUNDED)), Int64(0)))
 
 
 def _vector(words: Sequence[IntLike]) -> ir.Value:

@@ -75,20 +75,22 @@ class CopyOpGFX1250TDMType(TileOperation):
             warn(f"{need}, and copies the wrong ones unless the last stride of {tile} is 1. {cure}")
         return [(cast("int", size), Int64(entry_number(stride))) for size, stride in leaves]
 
+    def _contradicts(self, near: Tensor, sizes: Sequence[int], width: int) -> bool:
+        """Whether a view of LDS puts the tile's elements elsewhere. Kernels often use a dense one for a padded tile."""
+        layout = near._plain
+        if near.pointer._swizzle.mask or not isinstance(layout, Layout):
+            return True
+        if not layout.is_static or near.dtype.width != width or [size for size, _ in layout.leaves] != [*sizes]:
+            return False
+        axes = [axis for axis, size in enumerate(sizes) if size > 1]
+        dense = [math.prod(sizes[axis + 1 :]) for axis in axes]
+        padded = [step + step // self.pad_interval * self.pad_amount for step in dense] if self.pad_interval else dense
+        return [layout.leaves[axis][1] for axis in axes] not in (dense, padded)
+
     def _check_lds(self, near: Tensor, sizes: Sequence[int], width: int) -> None:
-        """Only the start of `near` counts. Kernels name it by a dense view, so only another order is a mistake."""
-        layout, gap = near._plain, self.pad_amount if self.pad_interval else 0
-        is_swizzled = bool(near.pointer._swizzle.mask) or not isinstance(layout, Layout)
-        if not is_swizzled:
-            if not layout.is_static or near.dtype.width != width or [size for size, _ in layout.leaves] != [*sizes]:
-                return
-            steps = [
-                (stride, math.prod(sizes[axis + 1 :])) for axis, (size, stride) in enumerate(layout.leaves) if size > 1
-            ]
-            if all(stride == dense for stride, dense in steps) or all(
-                stride == dense + dense // (self.pad_interval or 1) * gap for stride, dense in steps
-            ):
-                return
+        if not self._contradicts(near, sizes, width):
+            return
+        gap = self.pad_amount if self.pad_interval else 0
         gaps = f"a gap of {gap} after every {self.pad_interval} elements" if gap else "no gaps"
         warn(
             f"the tensor data mover keeps this tile in LDS row-major, with {gaps}, and not as {near} says. Give the "
