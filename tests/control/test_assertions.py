@@ -111,10 +111,10 @@ def test_many_asserts_share_the_code_that_reports(monkeypatch):
             for step in fx.range_constexpr(count):
                 assert x[i + step] > 0, f"step {step}"
 
-        return build_block(body, np.zeros(256, np.int32)).assembly.count("\n")
+        return len(build_block(body, np.zeros(256, np.int32)).code_object)
 
     monkeypatch.setenv("FLYDSL_ASSERTS", "1")
-    assert 0 < size(9) - size(1) < 8 * 80
+    assert 0 < size(9) - size(1) < 8 * 1000  # a printf of its own would take 4000 bytes
 
 
 @pytest.mark.parametrize("setting", ["0", "1"])

@@ -21,7 +21,7 @@ NAN_KEEPING = "maximumf|minimumf"
 
 # What to do in place of the operations that have no lowering.
 CURES = {
-    "cf.assert": "Print with `gpu.printf` under a condition.",
+    "cf.assert": "Use Python's `assert` statement.",
     "gpu.cluster_block_id": "Use the `rocdl.cluster` operations.",
     "gpu.cluster_dim": "Use the `rocdl.cluster` operations.",
     "gpu.cluster_id": "Use the `rocdl.cluster` operations.",
