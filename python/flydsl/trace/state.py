@@ -39,6 +39,7 @@ class Trace:
     opaque_types: dict[str, Any] = field(default_factory=dict)
     locations: dict[int, dict[int, ir.Location]] = field(default_factory=dict)  # by a code object's id, and offset
     piece_bits: dict[ir.Value, int] = field(default_factory=dict)  # for registers that are used in wide pieces
+    numeric_types: dict[type, ir.Type] = field(default_factory=dict)
     widths: dict[ir.Type, int] = field(default_factory=dict)
     vector_types: dict[Hashable, ir.Type] = field(default_factory=dict)
     attributes: dict[str, ir.Attribute] = field(default_factory=dict)

@@ -19,6 +19,7 @@ from flydsl.trace.builder import constant, emit
 from flydsl.trace.hashing import refuse_hashing
 from flydsl.trace.placeholders import placeholder
 from flydsl.trace.protocol import Slot
+from flydsl.trace.state import TRACE
 
 if TYPE_CHECKING:
     import numpy as np
@@ -89,9 +90,13 @@ class NumericMeta(type):
     @property
     def ir_type(cls) -> ir.Type:
         """MLIR's type for it. This exists only while a function is traced."""
-        if ir.Context.current is None:
-            raise RuntimeError(f"{cls}.ir_type exists only inside @flyc.jit and @flyc.kernel functions.")
-        return cls._make_type()
+        known = {} if (trace := TRACE.get()) is None else trace.numeric_types
+        found = known.get(cls)
+        if found is None:
+            if ir.Context.current is None:
+                raise RuntimeError(f"{cls}.ir_type exists only inside @flyc.jit and @flyc.kernel functions.")
+            found = known[cls] = cls._make_type()
+        return found
 
     @property
     def is_integer(cls) -> bool:

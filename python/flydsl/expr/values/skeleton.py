@@ -53,7 +53,7 @@ class Mismatch(Exception):
         return mismatch
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Node:
     """A value as it was at one moment, with its parts if it has any."""
 
@@ -126,8 +126,9 @@ def describe(value: object, enclosing: tuple[int, ...] = ()) -> Node:
     return Node(value, key, [describe(part, inside) for part in parts], assemble, order)
 
 
-@dataclass(frozen=True)
 class Skeleton:
+    """The static part of a value, which takes it apart into MLIR values and puts it together again."""
+
     def types(self) -> list[ir.Type]:
         raise NotImplementedError
 
@@ -142,7 +143,7 @@ class Skeleton:
         return self == other
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Same(Skeleton):
     """One value on every path."""
 
@@ -196,7 +197,7 @@ class Leaf(Skeleton):
         return value if self.form is ir.Value else self.form(value, *self.facts)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Composite(Skeleton):
     example: Node
     children: Sequence[Skeleton]
