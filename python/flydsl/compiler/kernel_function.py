@@ -6,7 +6,7 @@ import inspect
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, SupportsIndex, TypeAlias, TypeVar, cast, overload
+from typing import TYPE_CHECKING, ParamSpec, SupportsIndex, TypeAlias, TypeVar, cast, overload
 
 from flydsl._mlir import ir
 from flydsl.compiler.context import CompilationContext
@@ -28,9 +28,9 @@ __all__ = ["CompilationContext", "KernelFunction", "KernelLauncher", "kernel"]
 MOST_THREADS = 1024
 _UNFIXED_CLUSTERS = ("0,0,0", "1024,1024,1024")  # to LLVM, no clusters and clusters of any size
 
-_Body = TypeVar("_Body", bound=Callable[..., object])
+_P = ParamSpec("_P")
 _Function = TypeVar("_Function", covariant=True)
-Size: TypeAlias = SupportsIndex | Numeric | IntTuple
+Size: TypeAlias = SupportsIndex | IntTuple
 """An integer that is known, or that the launcher computes."""
 Sizes: TypeAlias = Size | Sequence[Size]
 """Those along x, y and z. An axis that is left out has the size 1."""
@@ -90,15 +90,15 @@ class KernelFunction(Decorated[_Function, "KernelLauncher"]):
 
 @overload
 def kernel(
-    func: _Body, *, name: str | None = None, known_block_size: Sequence[Size] | None = None
-) -> KernelFunction[_Body]: ...
+    func: Callable[_P, object], *, name: str | None = None, known_block_size: Sequence[Size] | None = None
+) -> KernelFunction[Callable[_P, object]]: ...
 @overload
 def kernel(
     func: None = None, *, name: str | None = None, known_block_size: Sequence[Size] | None = None
-) -> Callable[[_Body], KernelFunction[_Body]]: ...
+) -> Callable[[Callable[_P, object]], KernelFunction[Callable[_P, object]]]: ...
 def kernel(
-    func: _Body | None = None, *, name: str | None = None, known_block_size: Sequence[Size] | None = None
-) -> KernelFunction[_Body] | Callable[[_Body], KernelFunction[_Body]]:
+    func: Callable[_P, object] | None = None, *, name: str | None = None, known_block_size: Sequence[Size] | None = None
+) -> KernelFunction[Callable[_P, object]] | Callable[[Callable[_P, object]], KernelFunction[Callable[_P, object]]]:
     """Make a function a GPU kernel. A `@flyc.jit` function runs it with `kernel(arguments).launch(grid=, block=)`.
 
     Each thread runs the body once. It returns nothing, and stores its results in tensors. `name` is its symbol, which
