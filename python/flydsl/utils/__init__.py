@@ -16,4 +16,5 @@ def log() -> "logging.Logger":
     return logging.getLogger("flydsl")
 
 
-__getattr__ = functools.partial(compat.submodule, __name__)
+if not TYPE_CHECKING:
+    __getattr__ = functools.partial(compat.submodule, __name__)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from flydsl.expr.values.semantics import OPERATORS
 from flydsl.trace.state import refusal
@@ -30,10 +30,12 @@ class Lost:
     def refuse(self, *operands: object, **keywords: object) -> NoReturn:
         raise refusal(type(self.lost_by)(f"this reads something that has no value here.\n{self.lost_by}"))
 
-    def __getattr__(self, name: str) -> NoReturn:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        self.refuse()
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            if name.startswith("__"):
+                raise AttributeError(name)
+            self.refuse()
 
     def __repr__(self) -> str:
         return "<no value>"
