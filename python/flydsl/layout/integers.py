@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from math import gcd
-from typing import Any, NoReturn, Protocol, TypeAlias, TypeGuard, cast
+from typing import Any, Protocol, TypeAlias, TypeGuard, cast
 
 
 class LayoutError(ValueError):
@@ -52,7 +52,7 @@ class Dynamic:
         facts = ["i64"] * (self.width == 64) + [f"div={self.divisor}"] * (self.divisor > 1)
         return "?{" + " ".join(facts) + "}" if facts else "?"
 
-    def __bool__(self) -> NoReturn:
+    def __bool__(self) -> bool:
         raise LayoutError(f"{self} is known only at run time, so Python cannot branch on it. Use a run-time `if`.")
 
     def __add__(self, other: Integer) -> Integer:

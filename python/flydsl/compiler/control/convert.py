@@ -7,7 +7,7 @@ import functools
 import operator
 from collections.abc import Callable
 from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodType
-from typing import cast
+from typing import TypeVar, cast
 
 from flydsl.compiler.control import source, texts
 from flydsl.compiler.control.advice import advised, library_of
@@ -34,6 +34,8 @@ _OPERATORS: dict[object, Callable[..., object]] = {
     operator.contains: lambda collection, item: contains(item, collection),
 }
 _ASKING_BUILTINS = frozenset(("isinstance", "hasattr", "getattr", "is_", "is_not", "contains"))
+
+_Result = TypeVar("_Result")
 
 # By the id of a code object: that object, which keeps the id taken, and its twin, or None if it needs or has none.
 _TWINS: dict[int, tuple[CodeType, CodeType | None]] = {}
@@ -147,13 +149,13 @@ def _answering(function: Callable[..., object]) -> Callable[..., object] | None:
     return _OPERATORS.get(function)
 
 
-def callee(function: Callee) -> Callee:
+def callee(function: Callable[..., _Result]) -> Callable[..., _Result]:
     """What to call in place of `function`."""
     subject: object = function.__func__ if type(function) is MethodType else function
     subject = subject.__code__ if type(subject) is FunctionType else subject
     if id(subject) in _OWN:
         return function
-    chosen = _stand_in(function)
+    chosen = cast("Callable[..., _Result]", _stand_in(function))
     if chosen is function and _is_own(function):
         _OWN[id(subject)] = subject
     elif library := library_of(function):
