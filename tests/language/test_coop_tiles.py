@@ -2,6 +2,8 @@
 
 import functools
 import inspect
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -253,6 +255,11 @@ def test_every_name_is_a_definition_with_a_docstring():
         assert subject.__name__ == getattr(fx.coop.universal, name).__name__ == name
         methods = inspect.getmembers(subject, inspect.ismethod)
         assert subject.__doc__ and all(method.__doc__ for key, method in methods if not key.startswith("_")), name
+
+
+def test_the_stub_has_every_name():
+    stub = Path(fx.coop.__file__).with_suffix(".pyi").read_text(encoding="utf-8")
+    assert set(re.findall(r"\b(?:Block|Warp|warp_)\w+", stub)) == set(fx.coop.__all__)
 
 
 def stored(kind, *arguments, method=None, **options):

@@ -10,4 +10,6 @@ from flydsl.extension.coop import universal as universal
 from flydsl.extension.coop.block import *
 from flydsl.extension.coop.warp import *
 
-__all__ = [*warp.__all__, *block.__all__]  # noqa: PLE0604
+__all__: list[str] = []
+__all__ += warp.__all__
+__all__ += block.__all__

@@ -6,20 +6,20 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from flydsl.compiler.jit_function import jit
-from flydsl.extension.coop._items import Flag
+from flydsl.expr.values.aliases import BoolLike
 
 Result = TypeVar("Result")
 
 
 @jit
-def when(condition: Flag, action: Callable[[], object]) -> None:
+def when(condition: BoolLike, action: Callable[[], object]) -> None:
     """Do something in those threads only where the condition holds."""
     if condition:
         action()
 
 
 @jit
-def either(condition: Flag, action: Callable[[], Result], otherwise: Callable[[], Result]) -> Result:
+def either(condition: BoolLike, action: Callable[[], Result], otherwise: Callable[[], Result]) -> Result:
     """What one of two functions gives. Unlike with a select, the other does not run."""
     if condition:
         result = action()

@@ -6,34 +6,44 @@ import enum
 import functools
 import math
 from contextvars import ContextVar
-from typing import ClassVar, TypeVar, cast
+from typing import Any, ClassVar, TypeVar, cast
 
 from flydsl.expr._checks import check_group
 from flydsl.expr._composite import Composite
 from flydsl.expr._storage import Array, Empty, Storage
 from flydsl.expr.gpu import known_block_size, lane_id, num_warp_threads, thread_idx
 from flydsl.expr.numeric import Int32, Uint32
+from flydsl.extension.coop._brackets import Brackets
 from flydsl.extension.coop._group import Group
-from flydsl.extension.coop._items import Item, Items, Value, known_int, type_of
+from flydsl.extension.coop._items import Items, known_int, type_of
 from flydsl.extension.coop._lanes import DataParallelLanes, Lanes, checked_width
-from flydsl.extension.coop._operators import Op, Operator
+from flydsl.extension.coop._operators import Operator
+from flydsl.extension.coop._types import Element, Item, Op, Shared, Value
 from flydsl.trace.state import current_kernel
 
 Kind = TypeVar("Kind", bound="Collective")
 
 ONLY_SHUFFLES: ContextVar[bool] = ContextVar("only_shuffles", default=False)  # inside a function of `universal`
+_OPEN: Any = None  # a fact that the brackets have not given
 
 
-class Collective:
+class Collective(metaclass=Brackets):
     """Brackets give a subclass, whose attributes say what it works on."""
 
-    dtype: ClassVar[type | None] = None
-    key_dtype: ClassVar[type | None] = None  # the same
-    value_dtype: ClassVar[type | None] = None  # the second of a pair of types
-    items_per_thread: ClassVar[int | None] = None
-    warp_threads: ClassVar[int | None] = None
-    algorithm: ClassVar[enum.Enum | None] = None
-    SharedStorage: ClassVar[type] = Empty
+    dtype: ClassVar[type] = _OPEN
+    """The type of an item, or of a key."""
+    key_dtype: ClassVar[type] = _OPEN
+    """The same as `dtype`."""
+    value_dtype: ClassVar[type | None] = None
+    """The second of a pair of types."""
+    items_per_thread: ClassVar[int] = _OPEN
+    """How many items each thread has, if the brackets hold a count."""
+    warp_threads: ClassVar[int] = _OPEN
+    """The lanes that work together."""
+    algorithm: ClassVar[enum.Enum] = _OPEN
+    """The member of the class's `...Algorithm` that it uses, if it has one."""
+    SharedStorage: ClassVar[type[Composite]] = cast("type[Composite]", Empty)
+    """The type to allocate in LDS, and to pass as `storage`."""
 
     _parameters: ClassVar[tuple[str, ...]]  # those before the algorithm: the type, the threads, and perhaps a count
     _takes_pair: ClassVar[bool] = False
@@ -81,12 +91,12 @@ class Collective:
             raise TypeError(f"give the item type and the {threads} first: {cls._usage()}.")
 
     @classmethod
-    def _storage(cls, storage: object) -> dict[str, Array]:
+    def _storage(cls, storage: Shared | None) -> dict[str, Array]:
         """The fields of what a user allocated. Those of a larger collective of the same kind will do."""
         cls._check_brackets()
         found = storage.peek() if isinstance(storage, Storage) else storage
         fields = vars(found) if isinstance(found, Composite) else {}
-        for name, kind in cast(type[Composite], cls.SharedStorage)._stored_fields():
+        for name, kind in cls.SharedStorage._stored_fields():
             given = fields.get(name)
             is_short = issubclass(kind, Array) and not (
                 isinstance(given, Array) and given.dtype is kind.dtype and given.size >= kind.size
@@ -166,7 +176,7 @@ class WarpCollective(Collective):
         return Group(lane_id() & (width - 1), width, width)
 
     @classmethod
-    def _start(cls, value: Value, op: Op) -> tuple[Items, Operator, Lanes]:
+    def _start(cls, value: Value, op: Op[Element]) -> tuple[Items, Operator, Lanes]:
         items = cls._items(value)
         operator = Operator.of(op, items.first)
         return items, operator, cls._lanes_for(items.first, operator)
@@ -176,15 +186,17 @@ class BlockCollective(Collective):
     """It works on a whole block, which is a number of waves, or a power of two under one wave."""
 
     block_size: ClassVar[tuple[int, int, int]]
+    """The block's threads along x, y and z."""
     block_threads: ClassVar[int]
-    warp_threads: ClassVar[int]
+    """How many those are in all."""
     num_warps: ClassVar[int]
+    """The waves of the block."""
 
     _parameters: ClassVar[tuple[str, ...]] = ("dtype", "block_size")
 
     @classmethod
     def _about_threads(cls, threads: object) -> dict[str, object]:
-        size = tuple(threads) if isinstance(threads, (tuple, list)) else (threads, 1, 1)
+        size: tuple[Any, ...] = tuple(threads) if isinstance(threads, (tuple, list)) else (threads, 1, 1)
         if len(size) != 3 or not all(isinstance(each, int) and each > 0 for each in size):
             raise TypeError(f"`block_size` is a positive int or three of them, known at compile time, not {threads}.")
         count, wave = math.prod(size), num_warp_threads()
@@ -214,8 +226,6 @@ class BlockCollective(Collective):
 class WarpTile(WarpCollective):
     """Each lane holds `items_per_thread` items of its group's tile."""
 
-    items_per_thread: ClassVar[int]
-
     _parameters = ("dtype", "width", "items_per_thread")
 
     @classmethod
@@ -227,8 +237,6 @@ class WarpTile(WarpCollective):
 
 class BlockTile(BlockCollective):
     """Each thread holds `items_per_thread` items of the block's tile."""
-
-    items_per_thread: ClassVar[int]
 
     _parameters = ("dtype", "block_size", "items_per_thread")
     _converts = False

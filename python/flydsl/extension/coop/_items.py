@@ -1,36 +1,26 @@
-"""What a thread brings to a collective: one item, or a run of them."""
+"""What a thread brings to a collective: one item, or a run of them.
+
+What is packed has the form that the caller gave, which only the signature of each collective can tell.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TypeAlias, cast
+from typing import Any, cast
 
 from flydsl._mlir import ir
 from flydsl.expr._composite import Composite
-from flydsl.expr.values.numeric import (
-    Boolean,
-    Int32,
-    Integer,
-    Numeric,
-    as_numeric,
-    known_integer,
-    literal_dtype,
-    scalar_dtype,
-)
+from flydsl.expr.values.aliases import IntLike
+from flydsl.expr.values.numeric import Int32, Integer, Numeric, as_numeric, known_integer, literal_dtype, scalar_dtype
 from flydsl.expr.values.vector import Vector, VectorAlias
-
-Item: TypeAlias = Numeric | Vector | Composite
-Given: TypeAlias = Item | float  # an item, or a Python number that stands for one
-Value: TypeAlias = Given | Sequence[Given]  # one item or a run
-Int: TypeAlias = Integer | int
-Flag: TypeAlias = Boolean | bool
+from flydsl.extension.coop._types import Element, Given, Item, Value
 
 
-def like(example: Item, value: Given) -> Item:
+def like(example: Item, value: Element) -> Item:
     """A value in the type of another."""
     if isinstance(example, Vector):
         return value.to(example.dtype) if isinstance(value, Vector) else Vector.filled_like(example, value)
-    return type(example)(value) if isinstance(example, Numeric) else cast(Item, value)
+    return type(example)(value) if isinstance(example, Numeric) else value
 
 
 def as_item(value: Given, dtype: type | None) -> Item:
@@ -45,7 +35,7 @@ def type_of(item: Item) -> type:
     return VectorAlias(item.dtype, item.shape) if isinstance(item, Vector) else type(item)
 
 
-def has_type(value: Given, dtype: type) -> bool:
+def has_type(value: Element, dtype: type) -> bool:
     """Whether a value is a `dtype`, or a Python number that may stand for one."""
     if issubclass(dtype, Numeric):
         if literal := literal_dtype(value):
@@ -56,7 +46,7 @@ def has_type(value: Given, dtype: type) -> bool:
     return isinstance(value, Vector) and type_of(value) is dtype
 
 
-def pack(items: Sequence[Item]) -> Value:
+def pack(items: Sequence[Element]) -> Any:
     """A run as it is handed back: numbers in a vector, anything else in a tuple."""
     return Vector.from_elements(items) if isinstance(items[0], Numeric) else tuple(items)
 
@@ -68,25 +58,25 @@ class Items:
         is_item = isinstance(dtype, type) and issubclass(dtype, Vector)
         self.is_run = isinstance(value, (list, tuple)) or (isinstance(value, Vector) and not is_item)
         given = list(cast(Sequence[Given], value if self.is_run else [value]))
-        for each in () if converts or dtype is None else given:
-            if not has_type(each, dtype):
+        for each in () if converts else given:
+            if dtype is not None and not has_type(each, dtype):
                 raise TypeError(
                     f"these items must be of {dtype.__name__}, but one is {each!r}. Convert it, or name its type in "
                     "the brackets."
                 )
-        self.values = [as_item(each, dtype) for each in given]
+        self.values: list[Element] = [as_item(each, dtype) for each in given]
         if not self.values:
             raise ValueError("a collective needs at least one item from each thread.")
         self.first = self.values[0]
         if isinstance(self.first, ir.Value) and not isinstance(self.first, Vector):
             raise TypeError(f"a collective takes numbers, vectors and structs, not a value of type {self.first.type}.")
 
-    def packed(self, results: Sequence[Item]) -> Value:
+    def packed(self, results: Sequence[Item]) -> Any:
         """One result for each item, in the form that the items had."""
         return pack(results) if self.is_run else results[0]
 
 
-def integer(value: Int, name: str) -> Integer:
+def integer(value: Given, name: str) -> Integer:
     """An argument that must be a whole number, known or not."""
     number = as_item(value, None)
     if not isinstance(number, Integer):
@@ -119,7 +109,7 @@ def known_flag(value: object, name: str) -> bool:
     return bool(value)
 
 
-def valid_count(valid_items: Int | None, most: int, name: str = "valid_items") -> Int32 | None:
+def valid_count(valid_items: IntLike | None, most: int, name: str = "valid_items") -> Int32 | None:
     """A number of threads or of items as an Int32, or None if all `most` of them count."""
     count = Int32(most if valid_items is None else valid_items)
     if count.is_static() and known_int(count, name, 0, most) == most:
@@ -127,7 +117,7 @@ def valid_count(valid_items: Int | None, most: int, name: str = "valid_items") -
     return count
 
 
-def packed_columns(columns: Sequence[Items], results: Sequence[Sequence[Item]]) -> Value | tuple[Value, Value]:
+def packed_columns(columns: Sequence[Items], results: Sequence[Sequence[Item]]) -> Any:
     """What a sort hands back: its keys, or a pair of its keys and its values."""
     keys, *values = (column.packed(result) for column, result in zip(columns, results, strict=True))
     return (keys, values[0]) if values else keys

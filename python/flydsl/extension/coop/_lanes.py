@@ -9,11 +9,12 @@ from flydsl._mlir import ir
 from flydsl.expr._checks import check_group
 from flydsl.expr.gpu import lane_id, num_warp_threads, shuffle
 from flydsl.expr.numeric import Boolean, Float32, Int32, Numeric
+from flydsl.expr.values.aliases import IntLike
 from flydsl.expr.values.elementwise import select
 from flydsl.expr.values.skeleton import describe, is_run_time, unify
 from flydsl.expr.values.vector import reinterpret
-from flydsl.extension.coop._items import Int, Item
 from flydsl.extension.coop._operators import Operator, Prefix
+from flydsl.extension.coop._types import Element, Item
 from flydsl.trace.builder import i32, intrinsic
 from flydsl.trace.state import current_target
 
@@ -48,14 +49,14 @@ class Lanes:
     def distances(self) -> Iterator[int]:
         return (1 << step for step in range(self.width.bit_length() - 1))
 
-    def moved(self, value: Moved, mode: str, amount: Int) -> Moved:
+    def moved(self, value: Moved, mode: str, amount: IntLike) -> Moved:
         return _in_parts(value, lambda part: shuffle(part, amount, num_warp_threads(), mode))
 
     def flipped(self, value: Moved, mask: int) -> Moved:
         """The value of the lane whose index differs in the bits of `mask`."""
         return self.moved(value, "xor", mask)
 
-    def broadcast(self, value: Item, source: Int) -> Item:
+    def broadcast(self, value: Item, source: IntLike) -> Item:
         return self.moved(value, "idx", (lane_id() & -self.width) + Int32(source))
 
     def last(self, value: Item) -> Item:
@@ -146,19 +147,19 @@ class DataParallelLanes(Lanes):
             return self._read(value, _FLIPS[2 * distance - 1], otherwise)
         return self._other_row(value) if distance == _ROW else self.flipped(value, distance)
 
-    def last(self, value: Item) -> Item:
+    def last(self, value: Element) -> Item:
         if self.width < num_warp_threads():
             return super().last(value)
         return self._call("readlane", value, value.ir_value(), i32(self.width - 1))
 
-    def reduce(self, value: Item, op: Operator) -> Item:
+    def reduce(self, value: Element, op: Operator) -> Item:
         if self.width > 2 * _ROW:
             return self.last(self.scan(value, op))
         for distance in self.distances():
             value = op(self.other_half(value, distance, op.identity), value)
         return value
 
-    def scan(self, value: Item, op: Operator) -> Item:
+    def scan(self, value: Element, op: Operator) -> Item:
         for distance in self.distances():
             if distance < _ROW:
                 other = self._read(value, _ROW_SHIFT_UP + distance, op.identity)
@@ -171,7 +172,7 @@ class DataParallelLanes(Lanes):
             value = op.after(Prefix(other, is_inside), value)
         return value
 
-    def _from_below(self, value: Item) -> Item:
+    def _from_below(self, value: Element) -> Item:
         if self.width <= _ROW or self._crosses_rows:
             return self._read(value, _ROW_SHIFT_UP + 1 if self.width <= _ROW else _WAVE_SHIFT_UP, value)
         return select(self.index == _ROW, self._other_row(value), self._read(value, _ROW_SHIFT_UP + 1, value))

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from flydsl.expr._composite import Composite, is_struct_type, unaligned
 from flydsl.expr.values.numeric import DTYPES, Numeric, as_numeric, scalar_dtype
 from flydsl.expr.values.vector import Vector, count_lanes
-from flydsl.extension.coop._items import Given, Item
+from flydsl.extension.coop._types import Element, Given, Item
 
 
 def leaf_types(dtype: type) -> list[type[Numeric]]:
@@ -28,7 +28,7 @@ def leaf_types(dtype: type) -> list[type[Numeric]]:
     )
 
 
-def leaves(item: Given) -> list[Numeric]:
+def leaves(item: Element) -> list[Numeric]:
     """The numbers in an item."""
     if isinstance(item, Composite):
         return [leaf for part in item._run_time_values() for leaf in leaves(part)]
@@ -52,7 +52,7 @@ def converted(item: Given, dtype: type) -> Item:
     return from_leaves(dtype, iter(numbers))
 
 
-def filled(value: Given, dtype: type) -> Item:
+def filled(value: Element, dtype: type) -> Item:
     """A stand-in for a missing item. One number goes to all lanes and fields."""
     if scalar_dtype(value):
         return from_leaves(dtype, itertools.repeat(value))

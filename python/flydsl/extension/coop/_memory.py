@@ -10,10 +10,12 @@ from flydsl.expr._pointer import BUFFER, Pointer, read, write
 from flydsl.expr._tensor import Tensor
 from flydsl.expr.enum import AddressSpace
 from flydsl.expr.numeric import Int32, Integer
+from flydsl.expr.values.aliases import BoolLike, IntLike
 from flydsl.expr.values.vector import Vector
 from flydsl.extension.coop._branches import either, when
-from flydsl.extension.coop._items import Given, Int, Item, integer
+from flydsl.extension.coop._items import integer
 from flydsl.extension.coop._leaves import converted, filled
+from flydsl.extension.coop._types import Element, Given, Item
 from flydsl.layout import Layout
 
 
@@ -21,7 +23,7 @@ class Memory(Protocol):
     """A tensor, a pointer, an `fx.Array`, or anything else that an integer indexes."""
 
     def __getitem__(self, index: Integer, /) -> Item: ...
-    def __setitem__(self, index: Integer, item: Item, /) -> None: ...
+    def __setitem__(self, index: Integer, item: Element, /) -> None: ...
 
 
 def _run_of(memory: Memory) -> Pointer | None:
@@ -37,7 +39,7 @@ class Access:
     """The `places` of a tile at `offset`, in rising order. With `is_packed` they are consecutive."""
 
     def __init__(
-        self, memory: Memory, places: Sequence[Int32], offset: Int, valid_items: Int | None, is_packed: bool
+        self, memory: Memory, places: Sequence[Int32], offset: IntLike, valid_items: IntLike | None, is_packed: bool
     ) -> None:
         if not hasattr(memory, "__getitem__") or isinstance(memory, (Vector, list, tuple)):
             raise TypeError(f"a tile lies in a tensor, a pointer or an fx.Array, not in {memory!r}.")
@@ -66,7 +68,7 @@ class Access:
 
         return either(self.flags[-1], whole, part)
 
-    def store(self, items: Sequence[Item]) -> None:
+    def store(self, items: Sequence[Element]) -> None:
         if isinstance(dtype := getattr(self.memory, "dtype", None), type):
             items = [converted(item, dtype) for item in items]
 
@@ -84,5 +86,5 @@ class Access:
             for at, flag in enumerate(flags[:-1]):
                 when(flag, lambda: one(at))
 
-        flags = self.flags or [True]
+        flags: Sequence[BoolLike] = self.flags or [True]
         either(flags[-1], whole, part)

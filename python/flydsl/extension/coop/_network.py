@@ -11,9 +11,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from flydsl.expr import arith
 from flydsl.expr.numeric import Boolean, Uint32
 from flydsl.expr.values.elementwise import select
-from flydsl.extension.coop._items import Item
 from flydsl.extension.coop._lanes import Lanes
 from flydsl.extension.coop._order import Entry, Order
+from flydsl.extension.coop._types import Item
 
 
 def is_power_of_two(number: int) -> bool:

@@ -7,17 +7,18 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias, cast
+from typing import TypeAlias
 
 from flydsl.compiler.control.convert import callee
 from flydsl.expr import arith
 from flydsl.expr.numeric import Boolean, Numeric
+from flydsl.expr.values.aliases import BoolLike
 from flydsl.expr.values.elementwise import select
 from flydsl.expr.values.vector import ReductionOp, Vector
-from flydsl.extension.coop._items import Flag, Given, Item, like
+from flydsl.extension.coop._items import like
+from flydsl.extension.coop._types import Element, Given, Item, Op
 
-Combine: TypeAlias = Callable[[Item, Item], Given]
-Op: TypeAlias = ReductionOp | Combine
+Combine: TypeAlias = Callable[[Element, Element], Given]
 
 _ON_NUMBERS: dict[ReductionOp, Combine] = {
     ReductionOp.ADD: operator.add,
@@ -47,11 +48,11 @@ class Operator:
     """An associative way to combine two values, of which the first comes from the lower thread."""
 
     function: Combine
-    identity: Item | None  # None if it is not known
+    identity: Element  # None if it is not known
     is_built_in: bool  # then the order of the operands does not matter either
 
     @staticmethod
-    def of(op: Op, example: Item, identity: Given | None = None) -> Operator:
+    def of(op: Op[Element], example: Item, identity: Given | None = None) -> Operator:
         if isinstance(op, Operator):
             return op
         if isinstance(op, ReductionOp) and isinstance(example, (Numeric, Vector)):
@@ -60,8 +61,8 @@ class Operator:
         if not (callable(op) or isinstance(op, ReductionOp)):
             raise TypeError(f"`op` is a member of fx.ReductionOp or a function of two values, not {op!r}.")
         function = _ON_NUMBERS[op] if isinstance(op, ReductionOp) else callee(op)
-        if identity is None and hasattr(op, "identity"):
-            identity = op.identity(type(example))
+        if identity is None and (identity_of := getattr(op, "identity", None)):
+            identity = identity_of(type(example))
         return Operator(function, None if identity is None else like(example, identity), is_built_in=False)
 
     def __call__(self, earlier: Item, later: Item) -> Item:
@@ -91,7 +92,7 @@ class Operator:
         """The inclusive and the exclusive scan of a run. An item with nothing before it keeps its own value."""
         start = values[0] if self.identity is None else self.identity
         if prefix.exists is not False:
-            start = cast(Item, prefix.value) if prefix.exists is True else select(prefix.exists, prefix.value, start)
+            start = prefix.value if prefix.exists is True else select(prefix.exists, prefix.value, start)
         inclusive = [self.after(prefix, values[0])]
         for value in values[1:]:
             inclusive.append(self(inclusive[-1], value))
@@ -102,8 +103,8 @@ class Operator:
 class Prefix:
     """Everything before some item, combined. Without an identity, the first thread has none."""
 
-    value: Item | None = None
-    exists: Flag = True
+    value: Element = None  # unless it is known not to exist
+    exists: BoolLike = True
 
     @staticmethod
     def given(init: Given | None, example: Item) -> Prefix:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from flydsl.compiler.control.convert import callee
 from flydsl.expr.numeric import (
@@ -24,10 +24,9 @@ from flydsl.expr.numeric import (
 )  # fmt: skip
 from flydsl.expr.values.elementwise import select
 from flydsl.extension.coop._branches import either
-from flydsl.extension.coop._items import Flag, Item, known_flag
+from flydsl.extension.coop._items import known_flag
+from flydsl.extension.coop._types import Compare, Element, Item
 from flydsl.trace.builder import i32, pure
-
-Compare: TypeAlias = Callable[[Item, Item], Flag]
 
 _SIGNED = {8: Int8, 16: Int16, 32: Int32, 64: Int64, 128: Int128}
 _UNSIGNED = {1: Uint8, 8: Uint8, 16: Uint16, 32: Uint32, 64: Uint64, 128: Uint128}
@@ -81,7 +80,7 @@ def _number(bits: Integer, dtype: type[Numeric], descending: bool) -> Numeric:
 class Entry(NamedTuple):
     """An item while it is being sorted."""
 
-    key: Item  # what is compared
+    key: Element  # what is compared: a user's key, or the ordered bits of a number
     origin: Int32 | None  # its first place, which breaks ties; None if nothing tells equal entries apart
     cargo: tuple[Item, ...]
 
@@ -107,7 +106,7 @@ class Order:
         """Given the keys, and perhaps the values."""
         return [Entry(key, place, tuple(cargo)) for place, key, *cargo in zip(places, *columns, strict=True)]
 
-    def columns(self, entries: Sequence[Entry]) -> list[list[Item]]:
+    def columns(self, entries: Sequence[Entry]) -> list[list[Element]]:
         """Undo `entries`."""
         return [list(column) for column in zip(*((entry.key, *entry.cargo) for entry in entries), strict=True)]
 
@@ -141,28 +140,29 @@ class _ByBits(Order):
 
     def entries(self, columns: Sequence[Sequence[Item]], places: Sequence[Int32]) -> list[Entry]:
         found = []
-        for key, place, cargo in super().entries(columns, places):
+        for place, (key, _, cargo) in zip(places, super().entries(columns, places), strict=True):
             bits = ordered_bits(self.compared(key), descending=self.descending, are_zeros_equal=self.carries_key)
             bits = bits if self.valid is None else select(place < self.valid, bits, all_ones(self.compared))
             cargo = (key, *cargo) if self.carries_key else cargo
             found.append(Entry(bits, place if cargo else None, cargo))
         return found
 
-    def columns(self, entries: Sequence[Entry]) -> list[list[Item]]:
+    def columns(self, entries: Sequence[Entry]) -> list[list[Element]]:
         bits, *cargo = super().columns(entries)
         if self.carries_key:
             return cargo
         return [[self.dtype(_number(each, self.compared, self.descending)) for each in bits], *cargo]
 
     def precedes(self, first: Entry, second: Entry) -> Boolean:
-        if first.origin is None:
+        if first.origin is None or second.origin is None:
             return first.key < second.key
         if isinstance(first.key, Uint32):
-            a, b = (Uint64(each.key) << 32 | Uint64(Uint32(each.origin)) for each in (first, second))
+            pairs = (first.key, first.origin), (second.key, second.origin)
+            a, b = (Uint64(key) << 32 | Uint64(Uint32(origin)) for key, origin in pairs)
             return a < b
         return (first.key < second.key) | (first.key == second.key) & (first.origin < second.origin)
 
-    def precedes_key(self, key: Item, place: Int32, is_later: Boolean) -> Callable[[Item, Int32], Boolean]:
+    def precedes_key(self, key: Element, place: Int32, is_later: Boolean) -> Callable[[Element, Int32], Boolean]:
         limit = key + type(key)(is_later)
         has_wrapped = limit < key
         return lambda other, _: (other < limit) | has_wrapped
@@ -189,6 +189,7 @@ class _ByComparison(Order):
         return either((places[0] < self.valid) & (places[1] < self.valid), compared, lambda: wins_ties)
 
     def precedes(self, first: Entry, second: Entry) -> Boolean:
+        assert first.origin is not None and second.origin is not None
         return self._wins(first.key, second.key, first.origin < second.origin, (first.origin, second.origin))
 
     def precedes_key(self, key: Item, place: Int32, is_later: Boolean) -> Callable[[Item, Int32], Boolean]:

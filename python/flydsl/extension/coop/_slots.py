@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar, cast
+from typing import TypeVar
 
 from flydsl.expr import arith
 from flydsl.expr._pointer import Pointer
 from flydsl.expr._storage import Array
-from flydsl.expr.numeric import Boolean, Int32, Numeric, Uint8, Uint32
+from flydsl.expr.numeric import Boolean, Int32, Integer, Numeric, Uint8, Uint32
+from flydsl.expr.values.aliases import BoolLike, IntLike
 from flydsl.expr.values.elementwise import select
 from flydsl.extension.coop._branches import when
 from flydsl.extension.coop._group import Group
-from flydsl.extension.coop._items import Flag, Int, Item, type_of
+from flydsl.extension.coop._items import type_of
 from flydsl.extension.coop._leaves import from_leaves, leaf_types, leaves
+from flydsl.extension.coop._types import Element, Item
 
 Sent = TypeVar("Sent", bound=Item)
 
@@ -48,10 +50,10 @@ class Slots:
             self._arrays[at] = (memory.ptr + start).recast(leaf)
             start += self.size * leaf.width // 8
 
-    def __getitem__(self, index: Int) -> Item:
+    def __getitem__(self, index: IntLike) -> Element:
         return from_leaves(self.dtype, (self._arrays[at][index] for at in sorted(self._arrays)))
 
-    def __setitem__(self, index: Int, item: Item) -> None:
+    def __setitem__(self, index: IntLike, item: Item) -> None:
         for at, leaf in enumerate(leaves(item)):
             self._arrays[at][index] = leaf
 
@@ -63,7 +65,7 @@ class Slots:
             yield range(start, min(start + self.size, self.tile))
 
     def put(
-        self, window: range, places: Sequence[Int32], items: Sequence[Item], flags: Sequence[Flag] | None = None
+        self, window: range, places: Sequence[Integer], items: Sequence[Item], flags: Sequence[BoolLike] | None = None
     ) -> None:
         """Write those items whose places are in the window, and whose flags are set."""
         for at, (place, item) in enumerate(zip(places, items, strict=True)):
@@ -75,8 +77,8 @@ class Slots:
                 when(is_wanted, lambda: self.__setitem__(place - window.start, item))
 
     def exchange(
-        self, group: Group, items: Sequence[Sent], places: Sequence[Int32], wanted: Sequence[Int32],
-        flags: Sequence[Flag] | None = None, default: Item | None = None,
+        self, group: Group, items: Sequence[Sent], places: Sequence[Integer], wanted: Sequence[Int32],
+        flags: Sequence[BoolLike] | None = None, default: Item | None = None,
     ) -> list[Sent]:  # fmt: skip
         """Send the items to `places`, and return those that arrive at `wanted`, or `default` where none does."""
         found = list(items)
@@ -90,7 +92,7 @@ class Slots:
                 if group.size == 1:  # or LLVM, which then knows the addresses, reads three bytes as four
                     group.sync()
                 if self.is_whole:
-                    found[at] = cast(Sent, self[place])
+                    found[at] = self[place]
                 else:
                     is_inside = Uint32(place - window.start) < len(window)
                     found[at] = select(is_inside, self[select(is_inside, place - window.start, 0)], found[at])
@@ -98,7 +100,7 @@ class Slots:
 
 
 def exchange_all(
-    group: Group, memory: Array, columns: Sequence[Sequence[Sent]], places: Sequence[Int32], wanted: Sequence[Int32]
+    group: Group, memory: Array, columns: Sequence[Sequence[Sent]], places: Sequence[Integer], wanted: Sequence[Int32]
 ) -> list[list[Sent]]:
     """Exchange several runs alike, each as soon as all threads have finished with the memory."""
     found = []
@@ -109,7 +111,7 @@ def exchange_all(
 
 
 def bisect(
-    is_before: Callable[[Int32], Boolean], start: Int, most: int, end: Int32 | None = None, last: int = 0
+    is_before: Callable[[Int32], Boolean], start: IntLike, most: int, end: Int32 | None = None, last: int = 0
 ) -> Int32:
     """The first index from `start` that is not before the one sought, among `most` indices.
 

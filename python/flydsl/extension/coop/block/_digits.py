@@ -13,6 +13,7 @@ from flydsl.expr.values.elementwise import select
 from flydsl.extension.coop._branches import when
 from flydsl.extension.coop._group import sync_wave
 from flydsl.extension.coop._slots import size_of
+from flydsl.extension.coop._types import Shared
 from flydsl.extension.coop.block._scanning import Scanning
 from flydsl.trace.builder import intrinsic
 
@@ -24,7 +25,7 @@ class Ranking(NamedTuple):
 
     ranks: list[Int32]  # for each item
     counts: list[Int32]  # for each of those values, how many items have it
-    starts: list[Int32]  # and the rank of the first of them
+    starts: list[Integer]  # and the rank of the first of them
 
 
 def digit_of(fields: Sequence[tuple[Integer, int]], bits: range) -> Int32:
@@ -81,7 +82,7 @@ class ByDigits(Scanning):
         return cls.num_warps * size_of(cls._counter_type()) << bits
 
     @classmethod
-    def _rank(cls, digits: Sequence[Int32], bits: int, descending: bool, storage: object) -> Ranking:
+    def _rank(cls, digits: Sequence[Int32], bits: int, descending: bool, storage: Shared) -> Ranking:
         """Rank warp-striped digits, equal ones in their order. No thread may still be using the storage."""
         group, bins = cls._group(), 1 << bits
         counters = cls._storage(storage)["slots"].ptr.recast(cls._counter_type())
@@ -108,7 +109,7 @@ class ByDigits(Scanning):
         if descending:
             starts = [cls._tile() - start - count for start, count in zip(starts, counts, strict=True)]
 
-        def share_out(at: Int32, start: Int32, column: list[Int32]) -> None:
+        def share_out(at: Int32, start: Integer, column: list[Int32]) -> None:
             for wave, first in enumerate(itertools.accumulate(column[:-1], initial=start)):
                 counters[at + wave * bins] = first
 

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import cast
 
 from flydsl.expr._composite import Struct
-from flydsl.expr.numeric import Int32, Integer
+from flydsl.expr.numeric import Int32, Integer, Numeric
 from flydsl.extension.coop._collective import ONLY_SHUFFLES, BlockTile
 from flydsl.extension.coop._slots import MOST_BYTES, bytes_type, size_of
+from flydsl.extension.coop._types import Shared
 from flydsl.extension.coop.block.scan import BlockScan
 from flydsl.trace.state import setting
 
@@ -33,10 +34,11 @@ class Scanning(BlockTile):
         return Struct["slots" : bytes_type(cls._slot_bytes()), "scan" : cls._scan().SharedStorage]
 
     @classmethod
-    def _sums(cls, numbers: Sequence[Integer], storage: object) -> tuple[list[Integer], Integer]:
+    def _sums(cls, numbers: Sequence[Numeric], storage: Shared) -> tuple[list[Integer], Integer]:
         """The sum of the numbers before each, and the total. The block must synchronise between two calls."""
+        scan_storage = cast(Shared, cls._storage(storage)["scan"])
         with setting(ONLY_SHUFFLES, cls._only_shuffles):
-            before, total = cls._scan().exclusive_sum_with_aggregate(numbers, storage=cls._storage(storage)["scan"])
+            before, total = cls._scan().exclusive_sum_with_aggregate(numbers, storage=scan_storage)
         return cast(tuple[list[Integer], Integer], (list(before), total))
 
 

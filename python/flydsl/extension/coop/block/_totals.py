@@ -6,10 +6,12 @@ from flydsl.expr._composite import Struct
 from flydsl.expr._storage import Array, Storage
 from flydsl.expr.gpu import barrier
 from flydsl.expr.numeric import Int32, Uint32
+from flydsl.expr.values.aliases import IntLike
 from flydsl.extension.coop._branches import when
 from flydsl.extension.coop._collective import BlockCollective
-from flydsl.extension.coop._items import Given, Int, Item, Items, Value, valid_count
-from flydsl.extension.coop._operators import Op, Operator
+from flydsl.extension.coop._items import Items, valid_count
+from flydsl.extension.coop._operators import Operator
+from flydsl.extension.coop._types import Element, Given, Item, Op, Shared, Value
 
 
 class ByWaveTotals(BlockCollective):
@@ -21,7 +23,7 @@ class ByWaveTotals(BlockCollective):
 
     @classmethod
     def _start(
-        cls, value: Value, op: Op, identity: Given | None, valid_items: Int | None
+        cls, value: Value, op: Op[Element], identity: Given | None, valid_items: IntLike | None
     ) -> tuple[Items, Operator, Uint32, Int32 | None]:
         """The items, the operator, the thread's number, and how many threads count."""
         thread, items = cls._thread(), Items(value, cls.dtype)
@@ -30,7 +32,7 @@ class ByWaveTotals(BlockCollective):
         return items, Operator.of(op, items.first, identity), thread, valid_count(valid_items, cls.block_threads)
 
     @classmethod
-    def _slots(cls, storage: object) -> Array:
+    def _slots(cls, storage: Shared) -> Array:
         storage = storage.peek() if isinstance(storage, Storage) else storage
         slots = getattr(storage, "slots", None)
         if not isinstance(slots, Array) or slots.size < cls.num_warps:
@@ -38,7 +40,7 @@ class ByWaveTotals(BlockCollective):
         return slots
 
     @classmethod
-    def _totals(cls, total: Item, thread: Uint32, storage: object) -> list[Item]:
+    def _totals(cls, total: Item, thread: Uint32, storage: Shared) -> list[Item]:
         """Every wave's total, given this wave's in its last lane."""
         slots, width = cls._slots(storage), cls.warp_threads
         when(thread % width == width - 1, lambda: slots.__setitem__(thread // width, total))

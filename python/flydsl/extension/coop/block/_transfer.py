@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import enum
-from typing import ClassVar
-
 from flydsl.expr._storage import Empty
+from flydsl.expr.values.aliases import IntLike
 from flydsl.extension.coop._collective import BlockTile
 from flydsl.extension.coop._group import Group
-from flydsl.extension.coop._items import Int, Item, Items
+from flydsl.extension.coop._items import Items
 from flydsl.extension.coop._memory import Access, Memory
+from flydsl.extension.coop._types import Element, Item, Shared
 from flydsl.extension.coop.block.exchange import Arrangement, BlockExchange, BlockExchangeAlgorithm
 
 # By an algorithm's name: the order in which threads touch memory, and the exchange that lies between, if any.
@@ -26,8 +25,6 @@ _PLANS: dict[str, tuple[Arrangement, BlockExchangeAlgorithm | None]] = {
 class BlockTransfer(BlockTile):
     """Its algorithm is a `BlockLoadAlgorithm` or a `BlockStoreAlgorithm`, whose members have the same names."""
 
-    algorithm: ClassVar[enum.Enum]
-
     @classmethod
     def _exchange(cls) -> type[BlockExchange] | None:
         algorithm = _PLANS[cls.algorithm.name][1]
@@ -40,12 +37,12 @@ class BlockTransfer(BlockTile):
         return Empty if (exchange := cls._exchange()) is None else exchange.SharedStorage
 
     @classmethod
-    def _access(cls, memory: Memory, offset: Int, valid_items: Int | None) -> Access:
+    def _access(cls, memory: Memory, offset: IntLike, valid_items: IntLike | None) -> Access:
         places = _PLANS[cls.algorithm.name][0](cls._group(), cls.items_per_thread)
         return Access(memory, places, offset, valid_items, cls.algorithm.name == "VECTORIZE")
 
     @classmethod
-    def _exchanged(cls, items: list[Item], storage: object, *, is_load: bool) -> list[Item]:
+    def _exchanged(cls, items: list[Element], storage: Shared | None, *, is_load: bool) -> list[Item]:
         if (exchange := cls._exchange()) is None:
             return items
         cls._storage(storage)  # so that an error names the class that the user wrote

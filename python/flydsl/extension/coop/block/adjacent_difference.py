@@ -5,11 +5,13 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 
+from flydsl.expr.values.aliases import BoolLike, IntLike
 from flydsl.expr.values.elementwise import select
 from flydsl.extension.coop._branches import either
-from flydsl.extension.coop._items import Flag, Given, Int, Item, Items, Value, valid_count
+from flydsl.extension.coop._items import Items, valid_count
 from flydsl.extension.coop._leaves import converted, filled
-from flydsl.extension.coop._operators import Op, Operator
+from flydsl.extension.coop._operators import Operator
+from flydsl.extension.coop._types import Element, Given, Held, Holding, Item, Op, Shared
 from flydsl.extension.coop.block.shuffle import BlockShuffle
 
 
@@ -22,20 +24,20 @@ class BlockAdjacentDifference(BlockShuffle):
 
     @classmethod
     def _differences(
-        cls, items: Items, neighbours: Sequence[Item], flags: Sequence[Flag], op: Op, dtype: type | None
-    ) -> Value:
-        function, dtype = Operator.of(op, items.first).function, dtype or cls.dtype
-        results = [
-            either(flag, lambda: converted(function(item, other), dtype), lambda: converted(item, dtype))
+        cls, items: Items, neighbours: Sequence[Item], flags: Sequence[BoolLike], op: Op[Element], dtype: type | None
+    ) -> Element:
+        function, kind = Operator.of(op, items.first).function, dtype or cls.dtype
+        results: list[Item] = [
+            either(flag, lambda: converted(function(item, other), kind), lambda: converted(item, kind))
             for item, other, flag in zip(items.values, neighbours, flags, strict=True)
         ]
         return items.packed(results)
 
     @classmethod
     def subtract_left(
-        cls, value: Value, op: Op = operator.sub, *, storage: object, predecessor: Given | None = None,
-        valid_items: Int | None = None, output_dtype: type | None = None,
-    ) -> Value:  # fmt: skip
+        cls, value: Holding[Held], op: Op[Element] = operator.sub, *, storage: Shared, predecessor: Given | None = None,
+        valid_items: IntLike | None = None, output_dtype: type | None = None,
+    ) -> Held:  # fmt: skip
         """Each item minus the one before it. The first has `predecessor` before it, if that is given."""
         items = cls._items(value)
         shared, count = cls._neighbours(items, storage, left=True), len(items.values)
@@ -47,9 +49,9 @@ class BlockAdjacentDifference(BlockShuffle):
 
     @classmethod
     def subtract_right(
-        cls, value: Value, op: Op = operator.sub, *, storage: object, successor: Given | None = None,
-        valid_items: Int | None = None, output_dtype: type | None = None,
-    ) -> Value:  # fmt: skip
+        cls, value: Holding[Held], op: Op[Element] = operator.sub, *, storage: Shared, successor: Given | None = None,
+        valid_items: IntLike | None = None, output_dtype: type | None = None,
+    ) -> Held:  # fmt: skip
         """Each item minus the one after it. The last valid one has `successor` after it, if that is given."""
         items = cls._items(value)
         shared, count = cls._neighbours(items, storage, right=True), len(items.values)
@@ -70,9 +72,9 @@ class BlockAdjacentDifference(BlockShuffle):
 
     @classmethod
     def subtract_left_partial_tile(
-        cls, value: Value, valid_items: Int, op: Op = operator.sub, *, storage: object,
+        cls, value: Holding[Held], valid_items: IntLike, op: Op[Element] = operator.sub, *, storage: Shared,
         predecessor: Given | None = None, output_dtype: type | None = None,
-    ) -> Value:  # fmt: skip
+    ) -> Held:  # fmt: skip
         """`subtract_left` of the first `valid_items` items."""
         return cls.subtract_left(
             value, op, storage=storage, predecessor=predecessor, valid_items=valid_items, output_dtype=output_dtype
@@ -80,9 +82,9 @@ class BlockAdjacentDifference(BlockShuffle):
 
     @classmethod
     def subtract_right_partial_tile(
-        cls, value: Value, valid_items: Int, op: Op = operator.sub, *, storage: object,
+        cls, value: Holding[Held], valid_items: IntLike, op: Op[Element] = operator.sub, *, storage: Shared,
         successor: Given | None = None, output_dtype: type | None = None,
-    ) -> Value:  # fmt: skip
+    ) -> Held:  # fmt: skip
         """`subtract_right` of the first `valid_items` items."""
         return cls.subtract_right(
             value, op, storage=storage, successor=successor, valid_items=valid_items, output_dtype=output_dtype

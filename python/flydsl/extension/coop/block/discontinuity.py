@@ -6,19 +6,21 @@ import functools
 import inspect
 import operator
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
+from typing import Literal, TypeAlias, overload
 
 from flydsl.compiler.control.convert import callee
 from flydsl.expr.numeric import Boolean, Int32
+from flydsl.expr.values.aliases import BoolLike
 from flydsl.extension.coop._branches import either
-from flydsl.extension.coop._items import Flag, Given, Item, Value, known_flag
+from flydsl.extension.coop._items import known_flag
 from flydsl.extension.coop._leaves import leaves
+from flydsl.extension.coop._types import Compare, Element, Given, Item, Marked, Marks, Shared, Value
 from flydsl.extension.coop.block.shuffle import BlockShuffle, Neighbours
 
-FlagOp: TypeAlias = Callable[[Item, Item], Flag] | Callable[[Item, Item, Int32], Flag]
+FlagOp: TypeAlias = Compare | Callable[[Element, Element, Int32], BoolLike]
 
 
-def differ(left: Item, right: Item) -> Flag:
+def differ(left: Item, right: Item) -> BoolLike:
     """Whether two items differ in any lane or field."""
     return functools.reduce(operator.or_, (a != b for a, b in zip(leaves(left), leaves(right), strict=True)))
 
@@ -34,7 +36,7 @@ def _arity(flag_op: FlagOp) -> int:
     raise TypeError(f"`flag_op` is a function of (left, right) or of (left, right, index), not {flag_op!r}.")
 
 
-def _flags(flag_op: FlagOp, rows: Iterator[tuple[Item, Item, Int32, Flag]]) -> list[Int32]:
+def _flags(flag_op: FlagOp, rows: Iterator[tuple[Item, Item, Int32, BoolLike]]) -> list[Int32]:
     """A row is two items, the place of the second, and whether both exist. If not, its flag is 1."""
     function, arity = callee(flag_op), _arity(flag_op)
     return [
@@ -63,27 +65,64 @@ class BlockDiscontinuity(BlockShuffle):
     tile's ends are flagged, unless a `predecessor` or a `successor` gives them a neighbour.
     """
 
+    @overload
     @classmethod
     def flag_heads(
-        cls, value: Value, flag_op: FlagOp = differ, *, storage: object, predecessor: Given | None = None,
+        cls, value: Marked[Marks], flag_op: FlagOp = ..., *, storage: Shared, predecessor: Given | None = ...,
+        return_predecessors: Literal[False] = ...,
+    ) -> Marks: ...  # fmt: skip
+    @overload
+    @classmethod
+    def flag_heads(
+        cls, value: Marked[Marks], flag_op: FlagOp = ..., *, storage: Shared, predecessor: Given | None = ...,
+        return_predecessors: Literal[True],
+    ) -> tuple[Marks, Element]: ...  # fmt: skip
+    @overload
+    @classmethod
+    def flag_heads(
+        cls, value: Value, flag_op: FlagOp = ..., *, storage: Shared, predecessor: Given | None = ...,
+        return_predecessors: bool,
+    ) -> Value | tuple[Value, Value]: ...  # fmt: skip
+    @classmethod
+    def flag_heads(
+        cls, value: Value, flag_op: FlagOp = differ, *, storage: Shared, predecessor: Given | None = None,
         return_predecessors: bool = False,
     ) -> Value | tuple[Value, Value]:  # fmt: skip
         """Flag each item that starts a run. The item before each can be returned too, round the tile's ends."""
         items = cls._items(value)
-        heads, before = map(items.packed, _heads(cls._neighbours(items, storage, left=True), flag_op, predecessor))
+        found = _heads(cls._neighbours(items, storage, left=True), flag_op, predecessor)
+        heads, before = items.packed(found[0]), items.packed(found[1])
         return (heads, before) if known_flag(return_predecessors, "return_predecessors") else heads
 
     @classmethod
     def flag_tails(
-        cls, value: Value, flag_op: FlagOp = differ, *, storage: object, successor: Given | None = None
-    ) -> Value:
+        cls, value: Marked[Marks], flag_op: FlagOp = differ, *, storage: Shared, successor: Given | None = None
+    ) -> Marks:
         """Flag each item that ends a run."""
         items = cls._items(value)
         return items.packed(_tails(cls._neighbours(items, storage, right=True), flag_op, successor))
 
+    @overload
     @classmethod
     def flag_heads_and_tails(
-        cls, value: Value, flag_op: FlagOp = differ, *, storage: object, predecessor: Given | None = None,
+        cls, value: Marked[Marks], flag_op: FlagOp = ..., *, storage: Shared, predecessor: Given | None = ...,
+        successor: Given | None = ..., return_predecessors: Literal[False] = ...,
+    ) -> tuple[Marks, Marks]: ...  # fmt: skip
+    @overload
+    @classmethod
+    def flag_heads_and_tails(
+        cls, value: Marked[Marks], flag_op: FlagOp = ..., *, storage: Shared, predecessor: Given | None = ...,
+        successor: Given | None = ..., return_predecessors: Literal[True],
+    ) -> tuple[Marks, Marks, Element]: ...  # fmt: skip
+    @overload
+    @classmethod
+    def flag_heads_and_tails(
+        cls, value: Value, flag_op: FlagOp = ..., *, storage: Shared, predecessor: Given | None = ...,
+        successor: Given | None = ..., return_predecessors: bool,
+    ) -> tuple[Value, ...]: ...  # fmt: skip
+    @classmethod
+    def flag_heads_and_tails(
+        cls, value: Value, flag_op: FlagOp = differ, *, storage: Shared, predecessor: Given | None = None,
         successor: Given | None = None, return_predecessors: bool = False,
     ) -> tuple[Value, ...]:  # fmt: skip
         """Both kinds of flag, with one barrier; and after them, if asked for, the item before each."""

@@ -11,9 +11,10 @@ from flydsl.expr.numeric import Boolean, Int32
 from flydsl.extension.coop._branches import either
 from flydsl.extension.coop._collective import BlockTile
 from flydsl.extension.coop._group import Group
-from flydsl.extension.coop._items import Given, Value, integers
+from flydsl.extension.coop._items import integers
 from flydsl.extension.coop._leaves import filled
 from flydsl.extension.coop._slots import Slots, bytes_type, size_of
+from flydsl.extension.coop._types import Given, Held, Holding, Shared, Value
 
 Arrangement: TypeAlias = Callable[[Group, int], list[Int32]]
 
@@ -41,11 +42,11 @@ class BlockExchange(BlockTile):
         return Struct["slots" : bytes_type(size_of(cls.dtype) * threads * cls.items_per_thread)]
 
     @classmethod
-    def _slots(cls, storage: object) -> Slots:
+    def _slots(cls, storage: Shared | None) -> Slots:
         return Slots(cls._storage(storage)["slots"], cls.dtype, cls._tile())
 
     @classmethod
-    def _rearrange(cls, value: Value, old: Arrangement, new: Arrangement, storage: object) -> Value:
+    def _rearrange(cls, value: Holding[Held], old: Arrangement, new: Arrangement, storage: Shared | None) -> Held:
         group, items, count = cls._group(), cls._items(value), cls.items_per_thread
         slots, found = cls._slots(storage), items.values
         if slots.is_whole or Group.striped in (old, new):
@@ -65,9 +66,9 @@ class BlockExchange(BlockTile):
 
     @classmethod
     def _scatter(
-        cls, value: Value, ranks: Value, new: Arrangement, storage: object, default: Given | None = None,
+        cls, value: Holding[Held], ranks: Value, new: Arrangement, storage: Shared, default: Given | None = None,
         is_valid: Value | None = None,
-    ) -> Value:  # fmt: skip
+    ) -> Held:  # fmt: skip
         """With a `default`, ranks may lie outside the tile, and places may be left empty."""
         group, items, count = cls._group(), cls._items(value), cls.items_per_thread
         places, flags, fill = integers(ranks, "ranks", count), None, None
@@ -79,43 +80,45 @@ class BlockExchange(BlockTile):
         return items.packed(slots.exchange(group, items.values, [*map(Int32, places)], new(group, count), flags, fill))
 
     @classmethod
-    def blocked_to_striped(cls, value: Value, *, storage: object) -> Value:
+    def blocked_to_striped(cls, value: Holding[Held], *, storage: Shared) -> Held:
         """A thread's striped items, given its blocked ones."""
         return cls._rearrange(value, Group.blocked, Group.striped, storage)
 
     @classmethod
-    def striped_to_blocked(cls, value: Value, *, storage: object) -> Value:
+    def striped_to_blocked(cls, value: Holding[Held], *, storage: Shared) -> Held:
         """A thread's blocked items, given its striped ones."""
         return cls._rearrange(value, Group.striped, Group.blocked, storage)
 
     @classmethod
-    def blocked_to_warp_striped(cls, value: Value, *, storage: object) -> Value:
+    def blocked_to_warp_striped(cls, value: Holding[Held], *, storage: Shared) -> Held:
         """A thread's warp-striped items, given its blocked ones."""
         return cls._rearrange(value, Group.blocked, Group.wave_striped, storage)
 
     @classmethod
-    def warp_striped_to_blocked(cls, value: Value, *, storage: object) -> Value:
+    def warp_striped_to_blocked(cls, value: Holding[Held], *, storage: Shared) -> Held:
         """A thread's blocked items, given its warp-striped ones."""
         return cls._rearrange(value, Group.wave_striped, Group.blocked, storage)
 
     @classmethod
-    def scatter_to_blocked(cls, value: Value, ranks: Value, *, storage: object) -> Value:
+    def scatter_to_blocked(cls, value: Holding[Held], ranks: Value, *, storage: Shared) -> Held:
         """Send each item to the place that its rank names, and give them blocked. Each place must be named once."""
         return cls._scatter(value, ranks, Group.blocked, storage)
 
     @classmethod
-    def scatter_to_striped(cls, value: Value, ranks: Value, *, storage: object) -> Value:
+    def scatter_to_striped(cls, value: Holding[Held], ranks: Value, *, storage: Shared) -> Held:
         """Send each item to the place that its rank names, and give them striped. Each place must be named once."""
         return cls._scatter(value, ranks, Group.striped, storage)
 
     @classmethod
-    def scatter_to_striped_guarded(cls, value: Value, ranks: Value, *, storage: object, default: Given = 0) -> Value:
+    def scatter_to_striped_guarded(
+        cls, value: Holding[Held], ranks: Value, *, storage: Shared, default: Given = 0
+    ) -> Held:
         """Like `scatter_to_striped`, but drop the items with ranks outside the tile. Empty places get `default`."""
         return cls._scatter(value, ranks, Group.striped, storage, 0 if default is None else default)
 
     @classmethod
     def scatter_to_striped_flagged(
-        cls, value: Value, ranks: Value, is_valid: Value, *, storage: object, default: Given = 0
-    ) -> Value:
+        cls, value: Holding[Held], ranks: Value, is_valid: Value, *, storage: Shared, default: Given = 0
+    ) -> Held:
         """Like `scatter_to_striped_guarded`, but also drop the items whose flag in `is_valid` is 0."""
         return cls._scatter(value, ranks, Group.striped, storage, 0 if default is None else default, is_valid)

@@ -11,7 +11,8 @@ from flydsl.expr.llvm import atomic_add
 from flydsl.expr.values.numeric import DTYPES, Int32, Uint32
 from flydsl.extension.coop._branches import when
 from flydsl.extension.coop._collective import BlockCollective
-from flydsl.extension.coop._items import Items, Value
+from flydsl.extension.coop._items import Items
+from flydsl.extension.coop._types import Shared, Value
 
 
 class BlockHistogramAlgorithm(enum.Enum):
@@ -30,6 +31,7 @@ class BlockHistogram(BlockCollective):
     """
 
     bins: ClassVar[int]
+    """How many counts there are."""
     algorithm = BlockHistogramAlgorithm.ATOMIC
 
     _parameters = ("dtype", "block_size", "bins")
@@ -46,13 +48,13 @@ class BlockHistogram(BlockCollective):
         size, alignment = round_up(cls.bins, max(32 // counter.width, 1)), max(counter.width // 8, 4)
         return Struct["counts" : Array[counter, size, alignment]]
 
-    def __new__(cls, value: Value, *, storage: object) -> Array:
+    def __new__(cls, value: Value, *, storage: Shared) -> Array:  # type: ignore[misc]
         """Count the items, from 0."""
         cls.init(storage=storage)
         return cls.composite(value, storage=storage)
 
     @classmethod
-    def init(cls, *, storage: object) -> None:
+    def init(cls, *, storage: Shared) -> None:
         """Set every count to 0, and synchronise the block."""
         group, counts = cls._group(), cls._storage(storage)["counts"]
         for start in range(0, counts.size, group.size):
@@ -61,7 +63,7 @@ class BlockHistogram(BlockCollective):
         group.sync()
 
     @classmethod
-    def composite(cls, value: Value, *, storage: object) -> Array:
+    def composite(cls, value: Value, *, storage: Shared) -> Array:
         """Add the items to the counts so far, and synchronise the block."""
         group, counts = cls._group(), cls._storage(storage)["counts"]
         for at in map(Int32, Items(value, cls.dtype, converts=False).values):

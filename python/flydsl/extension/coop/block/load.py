@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import enum
+from typing import Generic
 
-from flydsl.extension.coop._items import Given, Int, Value, pack
+from flydsl.expr.values.aliases import IntLike
+from flydsl.extension.coop._items import pack
 from flydsl.extension.coop._memory import Memory
+from flydsl.extension.coop._types import Given, RunT, Shared
 from flydsl.extension.coop.block._transfer import BlockTransfer
 
 
@@ -25,20 +28,15 @@ class BlockLoadAlgorithm(enum.Enum):
     WarpTranspose, WarpTransposeTimesliced = WARP_TRANSPOSE, WARP_TRANSPOSE_TIMESLICED
 
 
-class BlockLoad(BlockTransfer):
+class BlockLoad(BlockTransfer, Generic[RunT]):
     """`BlockLoad[dtype, block_size, items_per_thread](source)`. Only an algorithm that transposes needs `storage`."""
 
     algorithm = BlockLoadAlgorithm.DIRECT
 
-    def __new__(
-        cls,
-        source: Memory,
-        *,
-        storage: object = None,
-        offset: Int = 0,
-        valid_items: Int | None = None,
+    def __new__(  # type: ignore[misc]
+        cls, source: Memory, *, storage: Shared | None = None, offset: IntLike = 0, valid_items: IntLike | None = None,
         default: Given = 0,
-    ) -> Value:
+    ) -> RunT:  # fmt: skip
         """Read the tile at `offset`. From `valid_items` on nothing is read, and the items are `default`."""
         items = cls._access(source, offset, valid_items).load(cls.dtype, 0 if default is None else default)
         return pack(cls._exchanged(items, storage, is_load=True))

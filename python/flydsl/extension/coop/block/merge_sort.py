@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Sequence
+from typing import overload
 
 from flydsl.expr import arith
 from flydsl.expr._composite import Struct
 from flydsl.expr._storage import Array
 from flydsl.expr.numeric import Int32
+from flydsl.expr.values.aliases import IntLike
 from flydsl.expr.values.elementwise import select
 from flydsl.extension.coop._collective import BlockTile
 from flydsl.extension.coop._group import Group
-from flydsl.extension.coop._items import Given, Int, Item, Value, packed_columns, type_of, valid_count
+from flydsl.extension.coop._items import packed_columns, type_of, valid_count
 from flydsl.extension.coop._lanes import Lanes
 from flydsl.extension.coop._leaves import filled
 from flydsl.extension.coop._network import sort_blocked
-from flydsl.extension.coop._order import Compare, Order
+from flydsl.extension.coop._order import Order
 from flydsl.extension.coop._slots import Slots, bisect, bytes_type, exchange_all
+from flydsl.extension.coop._types import Cargo, Compare, Given, Held, Holding, Item, Shared, Value
 from flydsl.extension.coop.block._scanning import tile_bytes
 
 
@@ -41,12 +44,11 @@ def _merged(
         slots.put(window, places, keys)
         group.sync()
         start, end = (arith.min(arith.max(at - window.start, 0), len(window)) for at in (other, other + run))
-        start, limits = (other, ()) if is_exact else (start, (end, len(window) - 1))
+        start, limit = (other, None) if is_exact else (start, end)
+        most, last = min(run, len(window)), len(window) - 1
         for at, (key, place) in enumerate(zip(keys, places, strict=True)):
             precedes = order.precedes_key(key, place, is_later)
-            stop = bisect(
-                lambda index: precedes(slots[index], index + window.start), start, min(run, len(window)), *limits
-            )
+            stop = bisect(lambda index: precedes(slots[index], index + window.start), start, most, limit, last)
             found[at] += stop - start
     return found
 
@@ -82,9 +84,19 @@ class BlockMergeSort(BlockTile):
     def _storage_type(cls) -> type:
         return Struct["slots" : bytes_type(tile_bytes(cls._tile(), cls.dtype, cls.value_dtype))]
 
-    def __new__(
-        cls, keys: Value, values: Value | None = None, *, storage: object, descending: bool = False,
-        compare_op: Compare | None = None, valid_items: Int | None = None, oob_default: Given | None = None,
+    @overload
+    def __new__(  # type: ignore[misc]
+        cls, keys: Holding[Held], values: None = ..., *, storage: Shared, descending: bool = ...,
+        compare_op: Compare | None = ..., valid_items: IntLike | None = ..., oob_default: Given | None = ...,
+    ) -> Held: ...  # fmt: skip
+    @overload
+    def __new__(  # type: ignore[misc]
+        cls, keys: Holding[Held], values: Holding[Cargo], *, storage: Shared, descending: bool = ...,
+        compare_op: Compare | None = ..., valid_items: IntLike | None = ..., oob_default: Given | None = ...,
+    ) -> tuple[Held, Cargo]: ...  # fmt: skip
+    def __new__(  # type: ignore[misc]
+        cls, keys: Value, values: Value | None = None, *, storage: Shared, descending: bool = False,
+        compare_op: Compare | None = None, valid_items: IntLike | None = None, oob_default: Given | None = None,
     ) -> Value | tuple[Value, Value]:  # fmt: skip
         """The sorted keys, and the values if there are any. Equal keys keep their order.
 
@@ -101,3 +113,4 @@ class BlockMergeSort(BlockTile):
         return packed_columns(columns, order.with_the_rest(found, rest, group.blocked(cls.items_per_thread)))
 
     sort = stable_sort = classmethod(__new__)
+    """The same as calling the class."""

@@ -5,18 +5,20 @@ from __future__ import annotations
 import enum
 import functools
 from collections.abc import Callable, Sequence
-from typing import ClassVar, TypeAlias
+from typing import ClassVar, Literal, TypeAlias, overload
 
 from flydsl.compiler.control.convert import callee
 from flydsl.expr.numeric import Integer, Uint32
+from flydsl.expr.values.aliases import IntLike
 from flydsl.expr.values.vector import Vector
-from flydsl.extension.coop._items import Int, Item, Value, integer, known_flag, known_int, pack
+from flydsl.extension.coop._items import integer, known_flag, known_int, pack
 from flydsl.extension.coop._order import raw_bits
 from flydsl.extension.coop._slots import exchange_all
-from flydsl.extension.coop.block._digits import ByDigits, digit_of, split_bits
+from flydsl.extension.coop._types import Element, Item, Marked, Marks, Shared, Value
+from flydsl.extension.coop.block._digits import ByDigits, Ranking, digit_of, split_bits
 from flydsl.extension.coop.block._scanning import tile_bytes
 
-Extractor: TypeAlias = Callable[[Item], Int]
+Extractor: TypeAlias = Callable[[Element], IntLike]
 
 
 class BlockRadixRankAlgorithm(enum.Enum):
@@ -44,6 +46,7 @@ class BlockRadixRank(ByDigits):
 
     algorithm = BlockRadixRankAlgorithm.BASIC
     configured_radix_bits: ClassVar[int] = 8
+    """The most bits of a digit: see `with_radix_bits`."""
 
     @classmethod
     @functools.cache
@@ -73,8 +76,26 @@ class BlockRadixRank(ByDigits):
             end = key.width if radix_bits is None else begin + radix_bits
         return range(begin, known_int(end, "end_bit", begin, key.width))
 
-    def __new__(
-        cls, keys: Value, *, storage: object, descending: bool = False, begin_bit: int = 0, end_bit: int | None = None,
+    @overload
+    def __new__(  # type: ignore[misc]
+        cls, keys: Marked[Marks], *, storage: Shared, descending: bool = ..., begin_bit: int = ...,
+        end_bit: int | None = ..., digit_extractor: Extractor | None = ..., radix_bits: int | None = ...,
+        count_callback: Callable[[Vector], object] | None = ..., with_prefix: Literal[False] = ...,
+    ) -> Marks: ...  # fmt: skip
+    @overload
+    def __new__(  # type: ignore[misc]
+        cls, keys: Marked[Marks], *, storage: Shared, descending: bool = ..., begin_bit: int = ...,
+        end_bit: int | None = ..., digit_extractor: Extractor | None = ..., radix_bits: int | None = ...,
+        count_callback: Callable[[Vector], object] | None = ..., with_prefix: Literal[True],
+    ) -> tuple[Marks, Vector]: ...  # fmt: skip
+    @overload
+    def __new__(  # type: ignore[misc]
+        cls, keys: Marked[Marks], *, storage: Shared, descending: bool = ..., begin_bit: int = ...,
+        end_bit: int | None = ..., digit_extractor: Extractor | None = ..., radix_bits: int | None = ...,
+        count_callback: Callable[[Vector], object] | None = ..., with_prefix: bool,
+    ) -> Marks | tuple[Marks, Vector]: ...  # fmt: skip
+    def __new__(  # type: ignore[misc]
+        cls, keys: Value, *, storage: Shared, descending: bool = False, begin_bit: int = 0, end_bit: int | None = None,
         digit_extractor: Extractor | None = None, radix_bits: int | None = None,
         count_callback: Callable[[Vector], object] | None = None, with_prefix: bool = False,
     ) -> Value | tuple[Value, Value]:  # fmt: skip
@@ -109,16 +130,21 @@ class BlockRadixRank(ByDigits):
         if is_moved:
             (words,) = exchange_all(group, memory, [words], group.blocked(count), striped)
             group.sync()
-        for digit in passes:
+
+        def rank_by(digit: range, words: Sequence[Integer]) -> Ranking:
             found = cls._rank([digit_of([(word, bits.stop)], digit) for word in words], len(digit), descending, storage)
             if count_callback is not None:
                 callee(count_callback)(pack(found.counts))
-            if digit is not passes[-1]:
-                words, origins = exchange_all(group, memory, [words, origins], found.ranks, striped)
-                group.sync()
+            return found
+
+        for digit in passes[:-1]:
+            words, origins = exchange_all(group, memory, [words, origins], rank_by(digit, words).ranks, striped)
+            group.sync()
+        found = rank_by(passes[-1], words)
         ranks = found.ranks
         if is_moved or len(passes) > 1:
             (ranks,) = exchange_all(group, memory, [ranks], origins, group.blocked(count) if is_blocked else striped)
         return (items.packed(ranks), pack(found.starts)) if with_prefix else items.packed(ranks)
 
     rank = classmethod(__new__)
+    """The same as calling the class."""

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from collections.abc import Callable
+from typing import TypeAlias, overload
 
 from flydsl.compiler.control.convert import callee
 from flydsl.expr.numeric import Integer, Numeric
-from flydsl.extension.coop._items import Item, Items, Value, known_flag, known_int, packed_columns
+from flydsl.extension.coop._items import Items, known_flag, known_int, packed_columns
 from flydsl.extension.coop._order import ordered_bits
 from flydsl.extension.coop._slots import exchange_all
+from flydsl.extension.coop._types import Cargo, Element, Held, Holding, Item, Shared, Value
 from flydsl.extension.coop.block._digits import ByDigits, digit_of, split_bits
 from flydsl.extension.coop.block._scanning import tile_bytes
 
-Decomposer: TypeAlias = Callable[[Item], Sequence[Numeric]]
+Decomposer: TypeAlias = Callable[[Element], Value]
 Sorted: TypeAlias = Value | tuple[Value, Value]
 
 
@@ -47,8 +48,26 @@ class BlockRadixSort(ByDigits):
     def _slot_bytes(cls) -> int:
         return max(tile_bytes(cls._tile(), cls.dtype, cls.value_dtype), cls._counter_bytes(cls._pass_bits()))
 
-    def __new__(
-        cls, keys: Value, values: Value | None = None, *, storage: object, descending: bool = False, begin_bit: int = 0,
+    @overload
+    def __new__(  # type: ignore[misc]
+        cls, keys: Holding[Held], values: None = ..., *, storage: Shared, descending: bool = ..., begin_bit: int = ...,
+        end_bit: int | None = ..., decomposer: Decomposer | None = ..., radix_bits: int | None = ...,
+        blocked_to_striped: bool = ...,
+    ) -> Held: ...  # fmt: skip
+    @overload
+    def __new__(  # type: ignore[misc]
+        cls, keys: Holding[Held], values: Holding[Cargo], *, storage: Shared, descending: bool = ...,
+        begin_bit: int = ..., end_bit: int | None = ..., decomposer: Decomposer | None = ...,
+        radix_bits: int | None = ..., blocked_to_striped: bool = ...,
+    ) -> tuple[Held, Cargo]: ...  # fmt: skip
+    @overload
+    def __new__(  # type: ignore[misc]
+        cls, keys: Value, values: Value | None = ..., *, storage: Shared, descending: bool = ..., begin_bit: int = ...,
+        end_bit: int | None = ..., decomposer: Decomposer | None = ..., radix_bits: int | None = ...,
+        blocked_to_striped: bool = ...,
+    ) -> Sorted: ...  # fmt: skip
+    def __new__(  # type: ignore[misc]
+        cls, keys: Value, values: Value | None = None, *, storage: Shared, descending: bool = False, begin_bit: int = 0,
         end_bit: int | None = None, decomposer: Decomposer | None = None, radix_bits: int | None = None,
         blocked_to_striped: bool = False,
     ) -> Sorted:  # fmt: skip
@@ -75,36 +94,75 @@ class BlockRadixSort(ByDigits):
         wanted = group.striped if known_flag(blocked_to_striped, "blocked_to_striped") else group.blocked
         return packed_columns(columns, exchange_all(group, memory, runs, places, wanted(count)))
 
+    @overload
     @classmethod
     def sort_blocked_to_striped(
-        cls, keys: Value, values: Value | None = None, *, storage: object, descending: bool = False, begin_bit: int = 0,
+        cls, keys: Holding[Held], values: None = ..., *, storage: Shared, descending: bool = ..., begin_bit: int = ...,
+        end_bit: int | None = ..., decomposer: Decomposer | None = ..., radix_bits: int | None = ...,
+    ) -> Held: ...  # fmt: skip
+    @overload
+    @classmethod
+    def sort_blocked_to_striped(
+        cls, keys: Holding[Held], values: Holding[Cargo], *, storage: Shared, descending: bool = ...,
+        begin_bit: int = ..., end_bit: int | None = ..., decomposer: Decomposer | None = ...,
+        radix_bits: int | None = ...,
+    ) -> tuple[Held, Cargo]: ...  # fmt: skip
+    @classmethod
+    def sort_blocked_to_striped(
+        cls, keys: Value, values: Value | None = None, *, storage: Shared, descending: bool = False, begin_bit: int = 0,
         end_bit: int | None = None, decomposer: Decomposer | None = None, radix_bits: int | None = None,
     ) -> Sorted:  # fmt: skip
         """Sort, and deal the results out to the threads in turn."""
-        return cls(
-            keys, values, storage=storage, descending=descending, begin_bit=begin_bit, end_bit=end_bit,
+        return cls.__new__(
+            cls, keys, values, storage=storage, descending=descending, begin_bit=begin_bit, end_bit=end_bit,
             decomposer=decomposer, radix_bits=radix_bits, blocked_to_striped=True,
         )  # fmt: skip
 
+    @overload
     @classmethod
     def sort_descending(
-        cls, keys: Value, values: Value | None = None, *, storage: object, begin_bit: int = 0,
+        cls, keys: Holding[Held], values: None = ..., *, storage: Shared, begin_bit: int = ...,
+        end_bit: int | None = ..., decomposer: Decomposer | None = ..., radix_bits: int | None = ...,
+        blocked_to_striped: bool = ...,
+    ) -> Held: ...  # fmt: skip
+    @overload
+    @classmethod
+    def sort_descending(
+        cls, keys: Holding[Held], values: Holding[Cargo], *, storage: Shared, begin_bit: int = ...,
+        end_bit: int | None = ..., decomposer: Decomposer | None = ..., radix_bits: int | None = ...,
+        blocked_to_striped: bool = ...,
+    ) -> tuple[Held, Cargo]: ...  # fmt: skip
+    @classmethod
+    def sort_descending(
+        cls, keys: Value, values: Value | None = None, *, storage: Shared, begin_bit: int = 0,
         end_bit: int | None = None, decomposer: Decomposer | None = None, radix_bits: int | None = None,
         blocked_to_striped: bool = False,
     ) -> Sorted:  # fmt: skip
         """Sort, with the largest key first."""
-        return cls(
-            keys, values, storage=storage, descending=True, begin_bit=begin_bit, end_bit=end_bit,
+        return cls.__new__(
+            cls, keys, values, storage=storage, descending=True, begin_bit=begin_bit, end_bit=end_bit,
             decomposer=decomposer, radix_bits=radix_bits, blocked_to_striped=blocked_to_striped,
         )  # fmt: skip
 
+    @overload
     @classmethod
     def sort_descending_blocked_to_striped(
-        cls, keys: Value, values: Value | None = None, *, storage: object, begin_bit: int = 0,
+        cls, keys: Holding[Held], values: None = ..., *, storage: Shared, begin_bit: int = ...,
+        end_bit: int | None = ..., decomposer: Decomposer | None = ..., radix_bits: int | None = ...,
+    ) -> Held: ...  # fmt: skip
+    @overload
+    @classmethod
+    def sort_descending_blocked_to_striped(
+        cls, keys: Holding[Held], values: Holding[Cargo], *, storage: Shared, begin_bit: int = ...,
+        end_bit: int | None = ..., decomposer: Decomposer | None = ..., radix_bits: int | None = ...,
+    ) -> tuple[Held, Cargo]: ...  # fmt: skip
+    @classmethod
+    def sort_descending_blocked_to_striped(
+        cls, keys: Value, values: Value | None = None, *, storage: Shared, begin_bit: int = 0,
         end_bit: int | None = None, decomposer: Decomposer | None = None, radix_bits: int | None = None,
     ) -> Sorted:  # fmt: skip
         """Sort, with the largest key first, and deal the results out to the threads in turn."""
-        return cls(
-            keys, values, storage=storage, descending=True, begin_bit=begin_bit, end_bit=end_bit,
+        return cls.__new__(
+            cls, keys, values, storage=storage, descending=True, begin_bit=begin_bit, end_bit=end_bit,
             decomposer=decomposer, radix_bits=radix_bits, blocked_to_striped=True,
         )  # fmt: skip

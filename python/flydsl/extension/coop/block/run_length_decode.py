@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import enum
 from dataclasses import dataclass
-from typing import ClassVar, TypeAlias
+from typing import ClassVar, Generic, TypeAlias
 
 from flydsl.expr._composite import Struct
 from flydsl.expr.numeric import Int32, Integer
+from flydsl.expr.values.aliases import IntLike
 from flydsl.expr.values.elementwise import select
+from flydsl.expr.values.vector import Vector
 from flydsl.extension.coop._group import Group
-from flydsl.extension.coop._items import Given, Int, Item, Value, integer, integers, known_int, pack, type_of
+from flydsl.extension.coop._items import integer, integers, known_int, pack, type_of
 from flydsl.extension.coop._leaves import filled
 from flydsl.extension.coop._slots import Slots, bisect
+from flydsl.extension.coop._types import Element, Given, RunT, Shared, Value
 from flydsl.extension.coop.block._scanning import Scanning, tile_bytes
 
-Decoded: TypeAlias = tuple[Value, Value, Integer]
+Decoded: TypeAlias = tuple[RunT, Vector, Integer]
 
 
 class BlockRunLengthDecodeAlgorithm(enum.Enum):
@@ -26,15 +29,16 @@ class BlockRunLengthDecodeAlgorithm(enum.Enum):
 
 
 @dataclass(frozen=True, eq=False)
-class RunDecoder:
+class RunDecoder(Generic[RunT]):
     """A block's runs, ready to be expanded. They stay in registers, so that the storage is free between two calls."""
 
     _group: Group
     _slots: Slots
-    _runs: tuple[Item, ...]  # structs of a `start` and a `value`
+    _runs: tuple[Element, ...]  # structs of a `start` and a `value`
     total: Integer
+    """The length of all runs together."""
 
-    def decode(self, *, decoded_items_per_thread: int = 1, offset: Int = 0, default: Given = 0) -> Decoded:
+    def decode(self, *, decoded_items_per_thread: int = 1, offset: IntLike = 0, default: Given = 0) -> Decoded[RunT]:
         """A blocked window of the expanded items from `offset` on, their offsets in their runs, and the total length.
 
         Outside the runs, an item is `default` and its offset is -1.
@@ -55,15 +59,17 @@ class RunDecoder:
         return pack([value for value, _ in found]), pack([self.total.dtype(at) for _, at in found]), self.total
 
     run_length_decode = decode
+    """The same as `decode`."""
 
 
-class BlockRunLengthDecode(Scanning):
+class BlockRunLengthDecode(Scanning, Generic[RunT]):
     """`BlockRunLengthDecode[dtype, block_size, runs_per_thread](values, lengths, storage=...)` expands blocked runs.
 
     Lengths and offsets are Int32, or of the second type of a pair. No barrier is needed between two calls.
     """
 
     runs_per_thread: ClassVar[int]
+    """How many runs each thread has."""
     algorithm = BlockRunLengthDecodeAlgorithm.SCAN
 
     _parameters = ("dtype", "block_size", "runs_per_thread")
@@ -93,16 +99,16 @@ class BlockRunLengthDecode(Scanning):
         cls._check_brackets()
         return [cls._summed_type()(each) for each in integers(value, name, cls.runs_per_thread)]
 
-    def __new__(
-        cls, values: Value, lengths: Value, *, storage: object, decoded_items_per_thread: int = 1, offset: Int = 0,
+    def __new__(  # type: ignore[misc]
+        cls, values: Value, lengths: Value, *, storage: Shared, decoded_items_per_thread: int = 1, offset: IntLike = 0,
         default: Given = 0,
-    ) -> Decoded:  # fmt: skip
+    ) -> Decoded[RunT]:  # fmt: skip
         """Expand one window: `init_with_run_lengths`, and then its `decode`."""
         decoder = cls.init_with_run_lengths(values, lengths, storage=storage)
         return decoder.decode(decoded_items_per_thread=decoded_items_per_thread, offset=offset, default=default)
 
     @classmethod
-    def init_with_run_lengths(cls, values: Value, lengths: Value, *, storage: object) -> RunDecoder:
+    def init_with_run_lengths(cls, values: Value, lengths: Value, *, storage: Shared) -> RunDecoder[RunT]:
         """A decoder of runs that have these lengths, from 0 up."""
         starts, total = cls._sums(cls._offsets(lengths, "lengths"), storage)
         cls._group().sync()
@@ -110,8 +116,8 @@ class BlockRunLengthDecode(Scanning):
 
     @classmethod
     def init_with_run_offsets(
-        cls, values: Value, offsets: Value, *, storage: object, total: Int | None = None
-    ) -> RunDecoder:
+        cls, values: Value, offsets: Value, *, storage: Shared, total: IntLike | None = None
+    ) -> RunDecoder[RunT]:
         """A decoder of runs that start at these offsets, which never fall. The last ends at `total`, or never."""
         starts, run, kind = cls._offsets(offsets, "offsets"), cls._run_type(), cls._offset_type()
         end = kind((1 << kind.width - bool(kind.signed)) - 1 if total is None else integer(total, "total"))

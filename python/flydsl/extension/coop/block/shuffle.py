@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import enum
+from typing import Literal, overload
 
 from flydsl.expr._composite import Struct
 from flydsl.expr.numeric import Int32, Uint32
+from flydsl.expr.values.aliases import BoolLike, IntLike
 from flydsl.expr.values.elementwise import select
 from flydsl.extension.coop._collective import BlockCollective
 from flydsl.extension.coop._group import Group
-from flydsl.extension.coop._items import Flag, Given, Int, Item, Items, Value, integer, known_flag
+from flydsl.extension.coop._items import Items, integer, known_flag
 from flydsl.extension.coop._leaves import filled
 from flydsl.extension.coop._slots import Slots, bytes_type, size_of
+from flydsl.extension.coop._types import Element, Given, Held, Holding, Item, Shared, Single, Value
 
 
 class BlockShuffleAlgorithm(enum.Enum):
@@ -44,7 +47,7 @@ class Neighbours:
         edge = self.slots[select(self.is_last, 0, self.group.index + 1)]
         return [*self.items[1:], self._at_end(self.is_last, successor, edge)]
 
-    def _at_end(self, is_end: Flag, given: Given | None, edge: Item) -> Item:
+    def _at_end(self, is_end: BoolLike, given: Given | None, edge: Item) -> Item:
         return edge if given is None else select(is_end, filled(given, self.slots.dtype), edge)
 
 
@@ -60,19 +63,21 @@ class BlockShuffle(BlockCollective):
         return Struct["slots" : bytes_type(2 * size_of(cls.dtype) * cls.block_threads)]
 
     @classmethod
-    def _neighbours(cls, items: Items, storage: object, *, left: bool = False, right: bool = False) -> Neighbours:
+    def _neighbours(cls, items: Items, storage: Shared, *, left: bool = False, right: bool = False) -> Neighbours:
         slots = Slots(cls._storage(storage)["slots"], cls.dtype, 2 * cls.block_threads)
         return Neighbours(cls._group(), slots, items, left=left, right=right)
 
     @classmethod
-    def _one_each(cls, value: Value, storage: object) -> Neighbours:
+    def _one_each(cls, value: Value, storage: Shared) -> Neighbours:
         items = cls._items(value)
         if items.is_run:
             raise TypeError("`offset` and `rotate` take one item from each thread. For a run, use `up` or `down`.")
         return cls._neighbours(items, storage, right=True)
 
     @classmethod
-    def offset(cls, value: Value, distance: Int = 1, *, storage: object, fill: Given | None = None) -> Item:
+    def offset(
+        cls, value: Single | float, distance: IntLike = 1, *, storage: Shared, fill: Given | None = None
+    ) -> Single:
         """The item of the thread `distance` higher. Where there is none, `fill`, or else the thread's own."""
         shared = cls._one_each(value, storage)
         source = shared.group.index + integer(distance, "distance")
@@ -81,15 +86,31 @@ class BlockShuffle(BlockCollective):
         return item if fill is None else select(is_inside, item, filled(fill, cls.dtype))
 
     @classmethod
-    def rotate(cls, value: Value, distance: Int = 1, *, storage: object) -> Item:
+    def rotate(cls, value: Single | float, distance: IntLike = 1, *, storage: Shared) -> Single:
         """The item of the thread `distance` higher, counting round the block."""
         shared, size = cls._one_each(value, storage), cls.block_threads
         rest = Int32(integer(distance, "distance") % size)  # which has the sign of the distance
         return shared.slots[Int32(Uint32(shared.group.index + (rest + size)) % size)]
 
+    @overload
     @classmethod
     def up(
-        cls, value: Value, *, storage: object, predecessor: Given | None = None, return_suffix: bool = False
+        cls, value: Holding[Held], *, storage: Shared, predecessor: Given | None = ...,
+        return_suffix: Literal[False] = ...,
+    ) -> Held: ...  # fmt: skip
+    @overload
+    @classmethod
+    def up(
+        cls, value: Holding[Held], *, storage: Shared, predecessor: Given | None = ..., return_suffix: Literal[True],
+    ) -> tuple[Held, Element]: ...  # fmt: skip
+    @overload
+    @classmethod
+    def up(
+        cls, value: Holding[Held], *, storage: Shared, predecessor: Given | None = ..., return_suffix: bool,
+    ) -> Held | tuple[Held, Element]: ...  # fmt: skip
+    @classmethod
+    def up(
+        cls, value: Value, *, storage: Shared, predecessor: Given | None = None, return_suffix: bool = False
     ) -> Value | tuple[Value, Item]:
         """For each item the one before it; for the first, `predecessor` or itself. The suffix is the tile's last."""
         items = cls._items(value)
@@ -97,9 +118,25 @@ class BlockShuffle(BlockCollective):
         moved = items.packed(shared.left(items.first if predecessor is None else predecessor))
         return (moved, shared.slots[2 * cls.block_threads - 1]) if known_flag(return_suffix, "return_suffix") else moved
 
+    @overload
     @classmethod
     def down(
-        cls, value: Value, *, storage: object, successor: Given | None = None, return_prefix: bool = False
+        cls, value: Holding[Held], *, storage: Shared, successor: Given | None = ...,
+        return_prefix: Literal[False] = ...,
+    ) -> Held: ...  # fmt: skip
+    @overload
+    @classmethod
+    def down(
+        cls, value: Holding[Held], *, storage: Shared, successor: Given | None = ..., return_prefix: Literal[True],
+    ) -> tuple[Held, Element]: ...  # fmt: skip
+    @overload
+    @classmethod
+    def down(
+        cls, value: Holding[Held], *, storage: Shared, successor: Given | None = ..., return_prefix: bool,
+    ) -> Held | tuple[Held, Element]: ...  # fmt: skip
+    @classmethod
+    def down(
+        cls, value: Value, *, storage: Shared, successor: Given | None = None, return_prefix: bool = False
     ) -> Value | tuple[Value, Item]:
         """For each item the one after it; for the last, `successor` or itself. The prefix is the tile's first."""
         items = cls._items(value)

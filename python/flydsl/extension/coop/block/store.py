@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import enum
 
-from flydsl.extension.coop._items import Int, Value
+from flydsl.expr.values.aliases import IntLike
 from flydsl.extension.coop._memory import Memory
+from flydsl.extension.coop._types import Shared, Value
 from flydsl.extension.coop.block._transfer import BlockTransfer
 
 
@@ -27,15 +28,10 @@ class BlockStore(BlockTransfer):
 
     algorithm = BlockStoreAlgorithm.DIRECT
 
-    def __new__(
-        cls,
-        destination: Memory,
-        value: Value,
-        *,
-        storage: object = None,
-        offset: Int = 0,
-        valid_items: Int | None = None,
-    ) -> None:
+    def __new__(  # type: ignore[misc]
+        cls, destination: Memory, value: Value, *, storage: Shared | None = None, offset: IntLike = 0,
+        valid_items: IntLike | None = None,
+    ) -> None:  # fmt: skip
         """Write the tile at `offset`, or its first `valid_items` items."""
         items = cls._exchanged(cls._items(value).values, storage, is_load=False)
         cls._access(destination, offset, valid_items).store(items)

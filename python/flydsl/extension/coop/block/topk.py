@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Sequence
+from typing import Any, TypeAlias, overload
 
 from flydsl.expr import arith
 from flydsl.expr.llvm import atomic_add
 from flydsl.expr.numeric import Int32, Integer, Numeric
+from flydsl.expr.values.aliases import IntLike
 from flydsl.expr.values.elementwise import select
 from flydsl.extension.coop._branches import when
-from flydsl.extension.coop._items import Int, Value, integer, known_flag, known_int, valid_count
-from flydsl.extension.coop._order import Compare, Order, all_ones, ordered_bits
+from flydsl.extension.coop._items import integer, known_flag, known_int, valid_count
+from flydsl.extension.coop._order import Order, all_ones, ordered_bits
 from flydsl.extension.coop._slots import exchange_all, size_of
+from flydsl.extension.coop._types import Cargo, Compare, Held, Holding, Shared, Value
 from flydsl.extension.coop.block._digits import ByDigits, digit_of, split_bits
 from flydsl.extension.coop.block._scanning import tile_bytes
 from flydsl.extension.coop.block.merge_sort import sort_block
+
+Flags: TypeAlias = Any  # a Boolean for one key, and a vector for a run
 
 
 class BlockTopKAlgorithm(enum.Enum):
@@ -42,12 +47,12 @@ class BlockTopK(ByDigits):
         return max(tile_bytes(cls._tile(), cls.dtype, cls.value_dtype), words * size_of(Int32))
 
     @classmethod
-    def _threshold(cls, keys: Sequence[Integer], width: int, k: Int32, storage: object) -> tuple[Numeric, Int32]:
+    def _threshold(cls, keys: Sequence[Integer], width: int, k: Int32, storage: Shared) -> tuple[Numeric, Int32]:
         """The `k`th lowest key, found from its highest digit down, and how many keys like it are among the `k`."""
         group, counters = cls._group(), cls._storage(storage)["slots"].ptr.recast(Int32)
         answer, threshold = counters + (1 << cls._pass_bits()), keys[0].dtype(0)
 
-        def announce(digit: Int32, before: Int32) -> None:
+        def announce(digit: Int32, before: Integer) -> None:
             answer[0], answer[1] = digit, before
 
         for bits in reversed(split_bits(range(width), cls._pass_bits())):
@@ -71,7 +76,7 @@ class BlockTopK(ByDigits):
 
     @classmethod
     def _places(
-        cls, keys: Sequence[Numeric], k: Int32, largest: bool, valid: Int32 | None, storage: object
+        cls, keys: Sequence[Numeric], k: Int32, largest: bool, valid: Int32 | None, storage: Shared
     ) -> list[Int32]:
         """Where each item goes, so that the selected ones come first, and both kinds keep their order."""
         group, k = cls._group(), arith.max(k, 1)
@@ -87,9 +92,19 @@ class BlockTopK(ByDigits):
         before, _ = cls._sums([Int32(flag) for flag in flags], storage)
         return [select(flag, at, k + place - at) for flag, at, place in zip(flags, before, places, strict=True)]
 
-    def __new__(
-        cls, keys: Value, k: Int, values: Value | None = None, *, storage: object, largest: bool = True,
-        num_valid: Int | None = None, compare_op: Compare | None = None,
+    @overload
+    def __new__(  # type: ignore[misc]
+        cls, keys: Holding[Held], k: IntLike, values: None = ..., *, storage: Shared, largest: bool = ...,
+        num_valid: IntLike | None = ..., compare_op: Compare | None = ...,
+    ) -> tuple[Held, Flags]: ...  # fmt: skip
+    @overload
+    def __new__(  # type: ignore[misc]
+        cls, keys: Holding[Held], k: IntLike, values: Holding[Cargo], *, storage: Shared, largest: bool = ...,
+        num_valid: IntLike | None = ..., compare_op: Compare | None = ...,
+    ) -> tuple[Held, Cargo, Flags]: ...  # fmt: skip
+    def __new__(  # type: ignore[misc]
+        cls, keys: Value, k: IntLike, values: Value | None = None, *, storage: Shared, largest: bool = True,
+        num_valid: IntLike | None = None, compare_op: Compare | None = None,
     ) -> tuple[Value, ...]:  # fmt: skip
         """Move the `k` best of the first `num_valid` items to the tile's start. Of equal keys, the earlier is better.
 
@@ -115,25 +130,31 @@ class BlockTopK(ByDigits):
         return (*(column.packed(each) for column, each in zip(columns, found, strict=True)), flags)
 
     @classmethod
-    def max_keys(cls, keys: Value, k: Int, num_valid: Int | None = None, *, storage: object) -> tuple[Value, ...]:
+    def max_keys(
+        cls, keys: Holding[Held], k: IntLike, num_valid: IntLike | None = None, *, storage: Shared
+    ) -> tuple[Held, Flags]:
         """The keys with the `k` largest first, and the flags that mark those."""
-        return cls(keys, k, storage=storage, num_valid=num_valid)
+        return cls.__new__(cls, keys, k, storage=storage, num_valid=num_valid)
 
     @classmethod
-    def min_keys(cls, keys: Value, k: Int, num_valid: Int | None = None, *, storage: object) -> tuple[Value, ...]:
+    def min_keys(
+        cls, keys: Holding[Held], k: IntLike, num_valid: IntLike | None = None, *, storage: Shared
+    ) -> tuple[Held, Flags]:
         """The keys with the `k` smallest first, and the flags that mark those."""
-        return cls(keys, k, storage=storage, largest=False, num_valid=num_valid)
+        return cls.__new__(cls, keys, k, storage=storage, largest=False, num_valid=num_valid)
 
     @classmethod
     def max_pairs(
-        cls, keys: Value, values: Value, k: Int, num_valid: Int | None = None, *, storage: object
-    ) -> tuple[Value, ...]:
+        cls, keys: Holding[Held], values: Holding[Cargo], k: IntLike, num_valid: IntLike | None = None, *,
+        storage: Shared,
+    ) -> tuple[Held, Cargo, Flags]:  # fmt: skip
         """The keys with the `k` largest first, their values, and the flags that mark those."""
-        return cls(keys, k, values, storage=storage, num_valid=num_valid)
+        return cls.__new__(cls, keys, k, values, storage=storage, num_valid=num_valid)
 
     @classmethod
     def min_pairs(
-        cls, keys: Value, values: Value, k: Int, num_valid: Int | None = None, *, storage: object
-    ) -> tuple[Value, ...]:
+        cls, keys: Holding[Held], values: Holding[Cargo], k: IntLike, num_valid: IntLike | None = None, *,
+        storage: Shared,
+    ) -> tuple[Held, Cargo, Flags]:  # fmt: skip
         """The keys with the `k` smallest first, their values, and the flags that mark those."""
-        return cls(keys, k, values, storage=storage, largest=False, num_valid=num_valid)
+        return cls.__new__(cls, keys, k, values, storage=storage, largest=False, num_valid=num_valid)

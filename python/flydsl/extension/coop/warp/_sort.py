@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from typing import ClassVar, overload
 
+from flydsl.expr.values.aliases import IntLike
 from flydsl.extension.coop._collective import WarpTile
-from flydsl.extension.coop._items import Int, Value, packed_columns, valid_count
+from flydsl.extension.coop._items import packed_columns, valid_count
 from flydsl.extension.coop._network import sort_blocked, sort_striped
-from flydsl.extension.coop._order import Compare, Order
+from flydsl.extension.coop._order import Order
+from flydsl.extension.coop._types import Cargo, Compare, Held, Holding, Shared, Value
 
 
 class WarpSort(WarpTile):
@@ -16,10 +18,28 @@ class WarpSort(WarpTile):
     _takes_pair = True
     _is_striped: ClassVar[bool]  # and then it need not be stable
 
+    @overload
+    @classmethod
+    def sort(
+        cls, keys: Holding[Held], values: None = ..., *, compare_op: Compare | None = ...,
+        valid_items: IntLike | None = ..., storage: Shared | None = ...,
+    ) -> Held: ...  # fmt: skip
+    @overload
+    @classmethod
+    def sort(
+        cls, keys: Holding[Held], values: Holding[Cargo], *, compare_op: Compare | None = ...,
+        valid_items: IntLike | None = ..., storage: Shared | None = ...,
+    ) -> tuple[Held, Cargo]: ...  # fmt: skip
+    @overload
+    @classmethod
+    def sort(
+        cls, keys: Value, values: Value | None = ..., *, compare_op: Compare | None = ...,
+        valid_items: IntLike | None = ..., storage: Shared | None = ...,
+    ) -> Value | tuple[Value, Value]: ...  # fmt: skip
     @classmethod
     def sort(
         cls, keys: Value, values: Value | None = None, *, compare_op: Compare | None = None,
-        valid_items: Int | None = None, storage: object = None,
+        valid_items: IntLike | None = None, storage: Shared | None = None,
     ) -> Value | tuple[Value, Value]:  # fmt: skip
         """The sorted keys, and the values if there are any. Only the first `valid_items` items take part.
 

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import enum
-from typing import ClassVar
-
+from flydsl.expr.values.aliases import IntLike
 from flydsl.extension.coop._collective import WarpTile
-from flydsl.extension.coop._items import Int
 from flydsl.extension.coop._memory import Access, Memory
 from flydsl.extension.coop._network import can_transpose
 
@@ -14,14 +11,12 @@ from flydsl.extension.coop._network import can_transpose
 class WarpTransfer(WarpTile):
     """Its algorithm is a `WarpLoadAlgorithm` or a `WarpStoreAlgorithm`, whose members have the same names."""
 
-    algorithm: ClassVar[enum.Enum]
-
     @classmethod
     def _transposes(cls) -> bool:
         return cls.algorithm.name == "TRANSPOSE" and can_transpose(cls.warp_threads, cls.items_per_thread)
 
     @classmethod
-    def _access(cls, memory: Memory, offset: Int, valid_items: Int | None) -> Access:
+    def _access(cls, memory: Memory, offset: IntLike, valid_items: IntLike | None) -> Access:
         group = cls._group()
         order = group.striped if cls.algorithm.name == "STRIPED" or cls._transposes() else group.blocked
         return Access(memory, order(cls.items_per_thread), offset, valid_items, cls.algorithm.name == "VECTORIZE")

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from flydsl.extension.coop._items import Int, Value
-from flydsl.extension.coop._order import Compare
+from typing import overload
+
+from flydsl.expr.values.aliases import IntLike
+from flydsl.extension.coop._types import Cargo, Compare, Held, Holding, Value
 from flydsl.extension.coop.warp._sort import WarpSort
 
 
@@ -16,9 +18,19 @@ class WarpBitonicSort(WarpSort):
     _is_striped = True
 
 
+@overload
+def warp_bitonic_sort(
+    keys: Holding[Held], values: None = ..., *, width: int | None = ..., compare_op: Compare | None = ...,
+    valid_items: IntLike | None = ...,
+) -> Held: ...  # fmt: skip
+@overload
+def warp_bitonic_sort(
+    keys: Holding[Held], values: Holding[Cargo], *, width: int | None = ..., compare_op: Compare | None = ...,
+    valid_items: IntLike | None = ...,
+) -> tuple[Held, Cargo]: ...  # fmt: skip
 def warp_bitonic_sort(
     keys: Value, values: Value | None = None, *, width: int | None = None, compare_op: Compare | None = None,
-    valid_items: Int | None = None,
+    valid_items: IntLike | None = None,
 ) -> Value | tuple[Value, Value]:  # fmt: skip
     """Sort a group's keys, or its first `valid_items`, and move their values along.
 

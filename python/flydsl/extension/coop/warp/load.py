@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import enum
+from typing import Generic
 
-from flydsl.extension.coop._items import Given, Int, Value, pack
+from flydsl.expr.values.aliases import IntLike
+from flydsl.extension.coop._items import pack
 from flydsl.extension.coop._memory import Memory
 from flydsl.extension.coop._network import to_blocked
+from flydsl.extension.coop._types import Given, RunT, Shared
 from flydsl.extension.coop.warp._transfer import WarpTransfer
 
 
@@ -24,16 +27,16 @@ class WarpLoadAlgorithm(enum.Enum):
     Direct, Striped, Vectorize, Transpose = DIRECT, STRIPED, VECTORIZE, TRANSPOSE
 
 
-class WarpLoad(WarpTransfer):
+class WarpLoad(WarpTransfer, Generic[RunT]):
     """`WarpLoad[dtype, width, items_per_thread]`. It needs no `storage`."""
 
     algorithm = WarpLoadAlgorithm.DIRECT
 
     @classmethod
     def load(
-        cls, source: Memory, *, offset: Int = 0, valid_items: Int | None = None, default: Given | None = None,
-        storage: object = None,
-    ) -> Value:  # fmt: skip
+        cls, source: Memory, *, offset: IntLike = 0, valid_items: IntLike | None = None, default: Given | None = None,
+        storage: Shared | None = None,
+    ) -> RunT:  # fmt: skip
         """Read the group's tile at `offset`. From `valid_items` on nothing is read, and the items are `default`."""
         if default is not None and valid_items is None:
             raise ValueError("`default` stands for the items from `valid_items` on. Pass both, or neither.")

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import enum
 
-from flydsl.extension.coop._items import Int, Value
+from flydsl.expr.values.aliases import IntLike
 from flydsl.extension.coop._memory import Memory
 from flydsl.extension.coop._network import to_striped
+from flydsl.extension.coop._types import Shared, Value
 from flydsl.extension.coop.warp._transfer import WarpTransfer
 
 
@@ -27,14 +28,9 @@ class WarpStore(WarpTransfer):
 
     @classmethod
     def store(
-        cls,
-        destination: Memory,
-        value: Value,
-        *,
-        offset: Int = 0,
-        valid_items: Int | None = None,
-        storage: object = None,
-    ) -> None:
+        cls, destination: Memory, value: Value, *, offset: IntLike = 0, valid_items: IntLike | None = None,
+        storage: Shared | None = None,
+    ) -> None:  # fmt: skip
         """Write the group's tile at `offset`, or its first `valid_items` items."""
         items = cls._items(value).values
         items = to_striped(cls._all_lanes(), items) if cls._transposes() else items

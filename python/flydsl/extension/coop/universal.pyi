@@ -1,0 +1,1 @@
+from flydsl.extension.coop import *  # noqa: F403
