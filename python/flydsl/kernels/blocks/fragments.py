@@ -10,13 +10,15 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import flydsl.expr as fx
 from flydsl._mlir.dialects import fly, llvm
 from flydsl.kernels.blocks.lanes import intrinsic, joined, other_half, promise_below_32
 from flydsl.runtime.devices import default_target
 from flydsl.targets.matrix import deepest
+
+Factor = TypeVar("Factor")
 
 
 class Facts(NamedTuple):
@@ -74,7 +76,7 @@ class MatrixUnit:
         """Accumulators in runs of 8 neighbouring rows. Each run starts 16 rows after the one before."""
         return [part[at : at + 8] for part in parts for at in range(0, part.numel, 8)]
 
-    def each(self, parts: Sequence[fx.Vector], function: Callable[[int, fx.Float32], fx.Float32]) -> list[fx.Vector]:
+    def each(self, parts: Sequence[fx.Vector], function: Callable[[int, fx.Numeric], fx.Numeric]) -> list[fx.Vector]:
         """Replace each accumulator by `function` of its row, counted from `first_row`, and its value."""
         return [
             fx.Vector.from_elements([function(j * self.size + i // 8 * 16 + i % 8, x) for i, x in enumerate(part)])
@@ -131,22 +133,17 @@ class ReadAhead:
         return self.operands[self.taken - 1]
 
 
-class DotUnit(MatrixUnit):
-    """For chips with no matrix instruction. A lane reads all of its rows, and takes dot products."""
+class LaneUnit(MatrixUnit, Generic[Factor]):
+    """For chips with no matrix instruction. A lane reads all of its rows, and sums the products itself."""
 
     def row_reader(self) -> tuple[fx.Int32, Sequence[int]]:
         return self.half, (3,)
 
-    def _factors(self, words: fx.Vector, sixteen: fx.Int32) -> list[fx.Vector | fx.Float32]:
-        if self.dtype is fx.Float16:
-            return [words[at : at + 1].bitcast(fx.Float16) for at in range(words.numel)]
-        return [*(words << sixteen).bitcast(fx.Float32), *(words & (-1 << sixteen)).bitcast(fx.Float32)]
+    def _factors(self, words: fx.Vector, sixteen: fx.Int32) -> list[Factor]:
+        raise NotImplementedError
 
-    def _add_product(self, a: fx.Vector | fx.Float32, b: fx.Vector | fx.Float32, total: fx.Float32) -> fx.Float32:
-        """There is a dot product for pairs of f16, but none for bf16."""
-        if self.dtype is fx.Float16:
-            return intrinsic("fdot2", fx.Float32, a, b, total, fx.Boolean(False))
-        return fx.fma(a, b, total)
+    def _add_product(self, a: Factor, b: Factor, total: fx.Numeric) -> fx.Numeric:
+        raise NotImplementedError
 
     def multiply(
         self, tile: Rows, first: int, k: int, columns: Sequence[fx.Vector], totals: Sequence[fx.Vector]
@@ -164,19 +161,39 @@ class DotUnit(MatrixUnit):
         return [fx.Vector.from_elements(each) for each in sums]
 
 
-Half = tuple[fx.Int32, int]  # a word, and which of its halves
+class DotUnit(LaneUnit[fx.Vector]):
+    """For f16, of which one instruction takes the dot product of two pairs."""
+
+    def _factors(self, words: fx.Vector, sixteen: fx.Int32) -> list[fx.Vector]:
+        return [words[at : at + 1].bitcast(fx.Float16) for at in range(words.numel)]
+
+    def _add_product(self, a: fx.Vector, b: fx.Vector, total: fx.Numeric) -> fx.Numeric:
+        return intrinsic("fdot2", fx.Float32, a, b, total, fx.Boolean(False))
 
 
-class MixedUnit(DotUnit):
+class WideningUnit(LaneUnit[fx.Numeric]):
+    """For bf16, which has no dot product, but is the upper half of an f32."""
+
+    def _factors(self, words: fx.Vector, sixteen: fx.Int32) -> list[fx.Numeric]:
+        return [*(words << sixteen).bitcast(fx.Float32), *(words & (-1 << sixteen)).bitcast(fx.Float32)]
+
+    def _add_product(self, a: fx.Numeric, b: fx.Numeric, total: fx.Numeric) -> fx.Numeric:
+        return fx.fma(a, b, total)
+
+
+Half = tuple[fx.Numeric, int]  # a word, and which of its halves
+
+
+class MixedUnit(LaneUnit[Half]):
     """For f16 with no dot product: multiply-adds that each pick one half of two packed words, and sum in f32.
 
     `v_pk_fma_f16` does both halves at once, but sums in f16, where 256 times 256 already overflows.
     """
 
-    def _factors(self, words: fx.Vector, sixteen: fx.Int32) -> list[Half]:  # type: ignore[override]
+    def _factors(self, words: fx.Vector, sixteen: fx.Int32) -> list[Half]:
         return [(word, half) for word in words for half in (0, 1)]
 
-    def _add_product(self, a: Half, b: Half, total: fx.Float32) -> fx.Float32:  # type: ignore[override]
+    def _add_product(self, a: Half, b: Half, total: fx.Numeric) -> fx.Numeric:
         # LLVM takes `v_mad_mix` only in a kernel that flushes denormals. No product of two f16 is one.
         name = "v_fma_mix_f32" if default_target().family.features.fused_mix else "v_mad_mix_f32"
         text = f"{name} $0, $1, $2, $3 op_sel:[{a[1]},{b[1]},0] op_sel_hi:[1,1,0]"
@@ -188,4 +205,6 @@ def matrix_unit(dtype: type[fx.Numeric]) -> MatrixUnit:
     family = default_target().family
     if family.matrix:
         return MatrixUnit(dtype)
-    return MixedUnit(dtype) if dtype is fx.Float16 and not family.features.dot_products else DotUnit(dtype)
+    if dtype is not fx.Float16:
+        return WideningUnit(dtype)
+    return DotUnit(dtype) if family.features.dot_products else MixedUnit(dtype)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import TypeVar, overload
 
 import flydsl.expr as fx
 from flydsl._mlir.dialects import llvm
@@ -12,7 +12,7 @@ from flydsl.runtime.devices import default_target
 Int = fx.Int32 | int
 Flag = fx.Boolean | bool
 Number = TypeVar("Number", bound=fx.Numeric)
-Floats = TypeVar("Floats", fx.Float32, fx.Vector)
+Floats = TypeVar("Floats", fx.Numeric, fx.Vector)
 
 LOG2_E = 1.4426950408889634
 
@@ -22,7 +22,11 @@ def intrinsic(name: str, result: type[Number], *operands: fx.Numeric | fx.Vector
     return result(llvm.call_intrinsic(result.ir_type, f"llvm.amdgcn.{name}", values, [], []))
 
 
-def exp2(x: Floats) -> Floats:
+@overload
+def exp2(x: fx.Numeric) -> fx.Float32: ...
+@overload
+def exp2(x: fx.Vector) -> fx.Vector: ...
+def exp2(x: fx.Numeric | fx.Vector) -> fx.Float32 | fx.Vector:
     """One instruction for each lane. Results under 2^-126 are 0."""
     if isinstance(x, fx.Vector):
         return fx.Vector.from_elements([exp2(lane) for lane in x])
@@ -34,7 +38,7 @@ def larger(a: Floats, b: Floats) -> Floats:
     return fx.maxnumf(a, b, fastmath="nnan")
 
 
-def uniform(x: fx.Int32) -> fx.Int32:
+def uniform(x: fx.Numeric) -> fx.Int32:
     """Move a number that all lanes share into a scalar register, so that a branch on it is a plain jump."""
     return intrinsic("readfirstlane", fx.Int32, x)
 

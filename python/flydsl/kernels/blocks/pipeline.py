@@ -47,8 +47,8 @@ def count_up(
     tiles: Sequence[Stage],
     last: fx.Int32,
     step: Int,
-    fetch: Callable[[fx.Int32], Loads],
-    use: Callable[[fx.Int32, State], State],
+    fetch: Callable[[Int], Loads],
+    use: Callable[[Int, State], State],
     state: State,
 ) -> State:
     """The same from 0 up to `last`, for a `use` that leaves no registers for loads on their way."""

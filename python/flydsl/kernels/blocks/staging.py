@@ -25,7 +25,7 @@ def _log2(size: int) -> int:
     return size.bit_length() - 1
 
 
-def _spread(number: fx.Int32, strides: Sequence[int]) -> fx.Int32:
+def _spread(number: Int, strides: Sequence[int]) -> fx.Int32:
     """The sum of the strides of the bits that are set in a run-time number."""
     layout = fx.coalesce(fx.make_layout((2,) * len(strides), tuple(strides)))
     return fx.Int32(fx.crd2idx(number, layout).unpack())
@@ -163,7 +163,7 @@ class Tile:
             run = parts[0][0] if self.loads_runs else fx.Vector.from_elements([load[lane] for load, lane in parts])
             (self.writer + self._offset(row, k)).store(run)
 
-    def from_k(self, k: fx.Int32) -> Tile:
+    def from_k(self, k: Int) -> Tile:
         """The same tile for reading, as if it started at a k that has none of the bits of those that are then read."""
         rest = copy.copy(self)
         rest.reader = self.reader + _spread(k, [self.strides[bit] for bit in sorted(self.strides) if bit[1]])

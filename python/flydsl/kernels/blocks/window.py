@@ -22,7 +22,7 @@ def is_given(tensor: fx.Tensor) -> fx.Boolean:
     return extent(tensor, 0) > 0
 
 
-def address(tensor: fx.Tensor, *coordinate: Int) -> fx.Pointer:
+def address(tensor: fx.Tensor, *coordinate: fx.IntLike) -> fx.Pointer:
     """A pointer to an element, worked out in 64 bits."""
     terms = (fx.Int64(fx.Uint32(at)) * stride for at, stride in zip(coordinate, strides_of(tensor), strict=True))
     return fx.get_iter(tensor) + sum(terms)

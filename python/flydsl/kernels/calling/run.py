@@ -108,8 +108,7 @@ def compute_units(device: Device) -> int:
 
 def option(parameter: Parameter, value: object) -> object:
     """An option's value, as the plain type that it is declared with."""
-    name = parameter.name
-    kind: Callable[..., object] = parameter.kind
+    name, kind = parameter.name, parameter.kind
     if type(value) is kind or (value is None and parameter.is_optional):
         return value
     if kind is str or not (isinstance(value, numbers.Real) or type(value).__name__ in ("bool", "bool_")):
@@ -119,7 +118,7 @@ def option(parameter: Parameter, value: object) -> object:
         raise ValueError(f"argument `{name}` must be True or False, not {value!r}.")
     if kind is int and not float(cast("float", value)).is_integer():
         raise ValueError(f"argument `{name}` must be a whole number, not {value!r}.")
-    return kind(value)
+    return parameter.kind(value)
 
 
 def fields(view: ArrayView) -> Key:

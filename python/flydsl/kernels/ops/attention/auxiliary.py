@@ -4,7 +4,7 @@ import math
 
 import flydsl.compiler as flyc
 import flydsl.expr as fx
-from flydsl.kernels.blocks.lanes import LOG2_E, exp2
+from flydsl.kernels.blocks.lanes import LOG2_E, Int, exp2
 from flydsl.kernels.blocks.window import address, extent, is_given
 from flydsl.kernels.ops.attention.sequences import Cache, clamp
 from flydsl.runtime.devices import default_target
@@ -22,7 +22,7 @@ class Row:
         )
         self.exists = self.number < extent(like, 2)
 
-    def at(self, tensor: fx.Tensor, *rest: fx.Int32 | int) -> fx.Pointer:
+    def at(self, tensor: fx.Tensor, *rest: Int) -> fx.Pointer:
         return address(tensor, fx.block_idx.z, fx.block_idx.y, self.number, *rest)
 
 
@@ -53,7 +53,7 @@ def merge_kernel(partial: fx.Tensor, levels: fx.Tensor, out: fx.Tensor, lse: fx.
     peak = fx.coop.warp_max(peak, width=32)
     peak = (peak == -math.inf).select(0.0, peak)
 
-    def weight(split: fx.Int32) -> fx.Float32:
+    def weight(split: Int) -> fx.Float32:
         return exp2((row.at(levels, split).load() - peak) * LOG2_E)
 
     for split in range(row.lane, splits, 32):
@@ -129,7 +129,7 @@ def append_kernel(
     angles = fx.Int32(clamp(position, fx.Int64(extent(cos, 0) - 1)))
     own = fx.make_view(address(source, batch, head, row.number, 0), fx.select(source.layout, [3]))
     for at in range(row.lane, exists.select(extent(target, 3), 0), wave):
-        value = rotated(own, at, cos, sin, angles, interleaved) if at < dim else fx.Float32(0.0)
+        value = rotated(own, fx.Int32(at), cos, sin, angles, interleaved) if at < dim else fx.Float32(0.0)
         address(target, slot, head, place, at).store(target.dtype(value))
 
 

@@ -4,6 +4,9 @@ One kernel owns queries and sweeps the keys, and the other owns keys and sweeps 
 summed by one lane in one order: there is no atomic, and a result is the same each time.
 """
 
+from collections.abc import Sequence
+from typing import Protocol
+
 import flydsl.compiler as flyc
 import flydsl.expr as fx
 from flydsl.kernels.blocks.fragments import matrix_unit
@@ -11,12 +14,15 @@ from flydsl.kernels.blocks.pipeline import Loads
 from flydsl.kernels.blocks.window import extent, is_given, masked
 from flydsl.kernels.ops.attention.notes import LESS_MEAN, LEVEL, OwnNotes, PassingNotes
 from flydsl.kernels.ops.attention.problem import Problem, Sweep, chunks, cut
-from flydsl.kernels.ops.attention.products import Dots, Sums, with_own_loads
+from flydsl.kernels.ops.attention.products import Dots, Passing, Sums, with_own_loads
 from flydsl.kernels.ops.attention.rows import Rows
 from flydsl.kernels.ops.attention.scores import Parts, PlainScores
 from flydsl.kernels.ops.attention.sequences import place
+from flydsl.kernels.ops.attention.tiles import Tile
 
-Notes = OwnNotes | PassingNotes
+
+class Notes(Protocol):
+    def read(self, which: int) -> Sequence[fx.Numeric | fx.Vector]: ...
 
 
 def recompute(kind: PlainScores, sweep: Sweep, at: fx.Int32, dots: Dots, notes: Notes) -> tuple[Parts, Parts | None]:
@@ -62,8 +68,8 @@ def queries_kernel(
     d_q: fx.Tensor,
     d_scores: fx.Tensor | None,
     members: fx.Int32,
-    dim: fx.Constexpr,
-    tile: fx.Constexpr,
+    dim: fx.Constexpr[int],
+    tile: fx.Constexpr[Tile],
 ) -> None:
     """`notes` has two numbers for each query: its log-sum-exp, and the mean gradient of its weights."""
     number, chunk = cut(fx.block_idx.x, chunks(tile, dim, d_q))
@@ -99,8 +105,8 @@ def keys_kernel(
     notes: fx.Tensor,
     d_k: fx.Tensor,
     d_v: fx.Tensor,
-    dim: fx.Constexpr,
-    tile: fx.Constexpr,
+    dim: fx.Constexpr[int],
+    tile: fx.Constexpr[Tile],
 ) -> None:
     """A block has some keys of one head, and takes the heads of their group's queries in turn."""
     number, chunk = cut(fx.block_idx.x, chunks(tile, dim, d_k, d_v))
@@ -120,7 +126,7 @@ def keys_kernel(
         if of_keys:
             dots.append(Dots(lds, rows, problem.v, d_out, dim, d_results))
         summing = [each for each in (queries, d_results) if each]
-        stages = [*with_own_loads(dots, summing), passing]
+        stages: list[Passing | PassingNotes] = [*with_own_loads(dots, summing), passing]
 
         def factors(kind: PlainScores, at: fx.Int32) -> list[Parts]:
             if not of_keys:

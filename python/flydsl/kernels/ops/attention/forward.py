@@ -15,6 +15,7 @@ from flydsl.kernels.ops.attention.products import Dots, Sums
 from flydsl.kernels.ops.attention.rows import Rows
 from flydsl.kernels.ops.attention.scores import Parts, PlainScores
 from flydsl.kernels.ops.attention.sequences import Cache, Place, Side, place
+from flydsl.kernels.ops.attention.tiles import Tile
 
 # Sums are rescaled only when the maximum grows by more than this power of two. Weights up to there fit in an f16.
 SLACK = 8.0
@@ -24,7 +25,7 @@ LOWEST = -3.4028234663852886e38  # as good as minus infinity, but it can be subt
 class Running(NamedTuple):
     """The softmax of one query, so far."""
 
-    peak: fx.Float32  # the level of a weight of 1
+    peak: fx.Numeric  # the level of a weight of 1
     total: fx.Vector  # of the weights, in two parts
     sums: Parts  # of the weighted values
 
@@ -71,8 +72,8 @@ def attention_kernel(
     out: fx.Tensor,
     lse: fx.Tensor,
     members: fx.Int32,
-    dim: fx.Constexpr,
-    tile: fx.Constexpr,
+    dim: fx.Constexpr[int],
+    tile: fx.Constexpr[Tile],
 ) -> None:
     """The grid's x has the columns of the result, then the splits, then the tiles of queries."""
     q, k, v = problem.q, problem.k, problem.v

@@ -10,7 +10,7 @@ from flydsl.kernels.ops.attention.masking import Limits
 from flydsl.kernels.ops.attention.problem import Problem, chunks
 from flydsl.kernels.ops.attention.scores import Options
 from flydsl.kernels.ops.attention.sequences import Cache, Packing
-from flydsl.kernels.ops.attention.tiles import TILES
+from flydsl.kernels.ops.attention.tiles import TILES, Form
 from flydsl.runtime.devices import default_target
 
 
@@ -25,7 +25,7 @@ def attention(
     splits: fx.Int32, partial: fx.Tensor, step: fx.Int32, out: fx.Tensor, lse: fx.Tensor,
     d_out: fx.Tensor, notes: fx.Tensor, d_q: fx.Tensor, d_scores: fx.Tensor, d_k: fx.Tensor, d_v: fx.Tensor,
     first_batch: fx.Int32, batches: fx.Int32, first_head: fx.Int32, heads: fx.Int32, members: fx.Int32,
-    form: fx.Constexpr, stream: fx.Stream,
+    form: fx.Constexpr[Form], stream: fx.Stream,
 ) -> None:  # fmt: skip
     """`heads` counts the grid's: those of the keys for their gradients, and else sets of `members` of the queries'."""
     family = default_target().family

@@ -23,7 +23,7 @@ class OwnNotes:
         lse, mean = window.load(offset, 2)
         self.values, self.parts = (lse * problem.levels_per_nat(), -mean), rows.tile.step // rows.unit.size
 
-    def read(self, which: int) -> list[fx.Float32]:
+    def read(self, which: int) -> list[fx.Numeric]:
         return [self.values[which]] * self.parts
 
 

@@ -46,7 +46,7 @@ class Problem(NamedTuple):
         return FullScores(self.scale, self.options, rows, own, head, band, own_axis)
 
 
-def cut(number: fx.Int32, count: Int) -> tuple[fx.Int32, fx.Int32]:
+def cut(number: fx.Int32, count: fx.IntLike) -> tuple[fx.Int32, fx.Int32]:
     quotient, rest = divmod(fx.Uint32(number), fx.Uint32(count))
     return fx.Int32(quotient), fx.Int32(rest)
 
@@ -104,12 +104,12 @@ class Sweep:
         first, end = self.of_block.start & -self.step, self.of_block.end
         last = (end > first).select((end - first - 1) & -self.step, -1)
 
-        def use_if_seen(at: fx.Int32, state: State) -> State:
+        def use_if_seen(at: Int, state: State) -> State:
             if meets(self.of_wave, first + at, self.step):
                 state = use(first + at, state)
             return state
 
-        def fetch_rest(at: fx.Int32) -> Loads:
+        def fetch_rest(at: Int) -> Loads:
             return fetch(first + at, fx.min(end - first - at, self.step))
 
         if not self.rows.tile.prefetch:

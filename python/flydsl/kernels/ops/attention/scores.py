@@ -34,7 +34,7 @@ class Options(NamedTuple):
     seed: fx.Int64
 
 
-def _tanh(x: fx.Float32) -> fx.Float32:
+def _tanh(x: fx.Numeric) -> fx.Numeric:
     """Near zero the quotient would cancel, so there it is the series."""
     square = x * x
     series = fx.fma(fx.fma(square, 2 / 15, -1 / 3) * square, x, x)
@@ -42,7 +42,7 @@ def _tanh(x: fx.Float32) -> fx.Float32:
     return (square < 1 / 64).select(series, quotient)
 
 
-def _scramble(word: fx.Uint32) -> fx.Uint32:
+def _scramble(word: fx.Numeric) -> fx.Numeric:
     """The multiplications of MurmurHash3's finaliser, after which each upper bit depends on all of `word`."""
     word = (word ^ (word >> 16)) * fx.Uint32(0x85EBCA6B)
     return (word ^ (word >> 13)) * fx.Uint32(0xC2B2AE35)
@@ -62,10 +62,10 @@ class PlainScores:
         """The scores for the tile that starts at `at`, and the slope of the cap at each, if there is one."""
         return products, None
 
-    def level(self, score: fx.Float32) -> fx.Float32:
+    def level(self, score: fx.Numeric) -> fx.Numeric:
         return score * self.factor
 
-    def weights(self, scores: fx.Vector, level: fx.Float32 | fx.Vector) -> fx.Vector:
+    def weights(self, scores: fx.Vector, level: fx.Numeric | fx.Vector) -> fx.Vector:
         return exp2(fx.fma(scores, self.factor, -level))
 
     def dropped(self, tiles: list[Parts], at: fx.Int32) -> list[Parts]:
@@ -88,8 +88,8 @@ class FullScores(PlainScores):
         self.head, self.diagonal, self.boost = head, own.position + band.shift, options.boost
         self.slope = fx.Float32(0.0)
         if is_given(options.slopes):
-            self.slope = address(options.slopes, rows.batch, head + own.member).load()
-        self.keys = [fx.Uint32(0), fx.Uint32(0)]
+            self.slope = address(options.slopes, rows.batch, head + own.member).load(fx.Float32)
+        self.keys: list[fx.Numeric] = [fx.Uint32(0), fx.Uint32(0)]
         if options.threshold != 0:
             seed = options.seed
             if is_given(options.seeds):
@@ -138,10 +138,10 @@ class FullScores(PlainScores):
             scores = self._with_mask(scores, at)
         return scores, slopes
 
-    def level(self, score: fx.Float32) -> fx.Float32:
+    def level(self, score: fx.Numeric) -> fx.Numeric:
         return score
 
-    def weights(self, scores: fx.Vector, level: fx.Float32 | fx.Vector) -> fx.Vector:
+    def weights(self, scores: fx.Vector, level: fx.Numeric | fx.Vector) -> fx.Vector:
         return exp2((scores - level) * LOG2_E)
 
     def dropped(self, tiles: list[Parts], at: fx.Int32) -> list[Parts]:
@@ -154,7 +154,7 @@ class FullScores(PlainScores):
             mine = self.keys[own] + fx.Uint32(self.own.position) * fx.Uint32(_ODD_STEPS[own])
             theirs = self.keys[other] + fx.Uint32(at + self.unit.first_row) * fx.Uint32(_ODD_STEPS[other])
 
-            def kept(row: int, value: fx.Float32) -> fx.Float32:
+            def kept(row: int, value: fx.Numeric) -> fx.Numeric:
                 number = _scramble(mine ^ (theirs + fx.Uint32(row * _ODD_STEPS[other] % 2**32)))
                 return (number >= self.options.threshold).select(value, 0.0)
 

@@ -9,15 +9,15 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import flydsl.expr as fx
-from flydsl.kernels.blocks.lanes import Int, uniform
+from flydsl.kernels.blocks.lanes import Int, Number, uniform
 from flydsl.kernels.blocks.window import address, extent, is_given
 
 
-def clamp(number: Int, most: Int) -> fx.Int32:
+def clamp(number: Number, most: fx.IntLike) -> Number:
     return fx.min(fx.max(number, 0), most)
 
 
-def _entry(table: fx.Tensor, *index: Int) -> fx.Int32:
+def _entry(table: fx.Tensor, *index: fx.IntLike) -> fx.Int32:
     return uniform(address(table, *index).load())
 
 

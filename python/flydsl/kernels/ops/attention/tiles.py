@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Form(NamedTuple):
@@ -27,7 +27,7 @@ class Tile(NamedTuple):
 _CROWDED = Tile(64, 16, 4, 128, ahead=1, prefetch=False, cu_mode=False)
 # The `dim` and `is_full` of the tiles in each list below. The largest has no gradients.
 _KINDS = ((64, False), (128, False), (64, True), (128, True), (256, True), (512, True))
-_TILES: dict[str, dict[str, list[tuple[int, ...]]]] = {
+_TILES: dict[str, dict[str, list[tuple[Any, ...]]]] = {  # each is a `Tile`, or its first fields
     "cdna1": {
         "forward": [(256, 64, 8, 64), (128, 64, 4, 128),
                     (128, 32, 4, 64), (128, 32, 4, 128), (128, 32, 4, 128), (128, 32, 4, 128, 64)],
@@ -96,7 +96,7 @@ _TILES: dict[str, dict[str, list[tuple[int, ...]]]] = {
 }  # fmt: skip
 TILES = {
     family: {
-        Form(kernel, *kind): Tile(*sizes)  # type: ignore[arg-type]
+        Form(kernel, *kind): Tile(*sizes)
         for families, rows in _TILES.items()
         if family in families.split()
         for kernel, row in rows.items()

@@ -12,10 +12,11 @@ from flydsl.kernels.ops.matmul.tiles import Tile as Sizes
 from flydsl.runtime.devices import default_target
 
 Place = tuple[fx.Int32, fx.Int32]
+Along = tuple[str | None, str | None]  # for `a` and `b`, the mode in which elements are neighbours
 Sums = list[list[fx.Vector]]  # a lane's accumulators, by rows and then by columns
 
 
-def own_bias(bias: fx.Tensor, corner: fx.Int32, columns: list[fx.Int32], width: int) -> list[fx.Float32]:
+def own_bias(bias: fx.Tensor, corner: fx.Int32, columns: list[fx.Int32], width: int) -> list[fx.Numeric]:
     """That of `width` columns from each of `columns` on, or zeros if the bias is empty."""
     window, (step,), left = Window(address(bias, corner)), steps_of(bias), extent(bias, 0) - corner
     return [each for at in columns for each in window.load(masked(at * step, at < left), width).to(fx.Float32)]
@@ -68,8 +69,8 @@ def matmul_kernel(
     bias: fx.Tensor,
     out: fx.Tensor,
     partial: fx.Tensor | None,
-    tile: fx.Constexpr,
-    along: fx.Constexpr,
+    tile: fx.Constexpr[Sizes],
+    along: fx.Constexpr[Along],
 ) -> None:
     """If `partial` is given, the grid's z runs over its shares of k, and their sums go there in place of `out`."""
     is_split = partial is not None and is_given(partial)
@@ -77,7 +78,7 @@ def matmul_kernel(
     (m, n), k = out.shape.unpack(), extent(a, 1)
     down, across = own_place(fx.ceildiv(fx.Uint32(m), tile.m), fx.ceildiv(fx.Uint32(n), tile.n))
     top, left, start = down * tile.m, across * tile.n, fx.Int32(0)
-    if is_split:
+    if partial is not None and is_split:
         share = uniform(fx.Int32(fx.ceildiv(fx.ceildiv(fx.Uint32(k), tile.k), fx.Uint32(extent(partial, 0))))) * tile.k
         start = fx.min(fx.block_idx.z * share, k)
         k = fx.min(k - start, share)
@@ -107,7 +108,7 @@ def matmul_kernel(
     biases = own_bias(bias, (start == 0).select(left, n), [column for _, column in own], width)
     sums = [[fx.Vector.filled(unit.size // 2, each, fx.Float32) for each in biases]] * (own_m // unit.size)
     sums = count_down([tile_a, tile_b], loads, last, tile.k, lambda at: fetch(at, offsets), accumulate, sums)
-    if is_split:
+    if partial is not None and is_split:
         store(own_batch(partial), unit, (top, left), own, sums, width)
     else:
         store(out, unit, (top, left), own, sums, width)
@@ -120,8 +121,8 @@ def matmul(
     bias: fx.Tensor,
     out: fx.Tensor,
     partial: fx.Tensor,
-    form: fx.Constexpr,
-    along: fx.Constexpr,
+    form: fx.Constexpr[str],
+    along: fx.Constexpr[Along],
     stream: fx.Stream,
 ) -> None:
     """`out = a @ b.T + bias`, behind two batch modes. `along` tells for `a` and `b` where elements are neighbours."""

@@ -2,7 +2,7 @@
 
 import flydsl.compiler as flyc
 import flydsl.expr as fx
-from flydsl.kernels.blocks.lanes import joined, log2_threads, promise_below_32
+from flydsl.kernels.blocks.lanes import Int, joined, log2_threads, promise_below_32
 from flydsl.kernels.blocks.window import address, own_batch
 from flydsl.kernels.ops.rope.tiles import BLOCK
 
@@ -14,14 +14,14 @@ def rope_kernel(
     out: fx.Tensor,
     interleaved: fx.Int32,
     shift: fx.Int32,
-    width: fx.Constexpr,
+    width: fx.Constexpr[int],
 ) -> None:
     x, cos, sin, out = (own_batch(each) for each in (x, cos, sin, out))
     (rows, pairs), thread = cos.shape.unpack(), fx.thread_idx.x
     promise_below_32(shift)
     row = fx.block_idx.x * (BLOCK >> shift) + (thread >> shift)
 
-    def load(tensor: fx.Tensor, at: fx.Int32) -> fx.Vector:
+    def load(tensor: fx.Tensor, at: Int) -> fx.Vector:
         return address(tensor, row, at).load(fx.Vector[tensor.dtype, width]).to(fx.Float32)
 
     # A thread takes `width` pairs at a time, from two runs: next to each other, or half a row apart.

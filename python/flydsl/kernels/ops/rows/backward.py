@@ -12,7 +12,7 @@ from flydsl.kernels.ops.rows.tiles import BACKWARD
 
 
 def softmax_kernel(
-    result: fx.Tensor, d_result: fx.Tensor, d_x: fx.Tensor, shift: fx.Int32, share: fx.Constexpr
+    result: fx.Tensor, d_result: fx.Tensor, d_x: fx.Tensor, shift: fx.Int32, share: fx.Constexpr[int]
 ) -> None:
     with fx.fastmath("contract"):
         row = own_row(result, shift, BACKWARD, share)
@@ -25,17 +25,18 @@ def softmax_kernel(
 
 @flyc.jit
 def softmax(result: fx.Tensor, d_result: fx.Tensor, d_x: fx.Tensor, aligned: fx.Int32, stream: fx.Stream) -> None:
-    launch_by_rows(softmax_kernel, "softmax_backward", (result, d_result, d_x), BACKWARD, aligned, stream)
+    launch_by_rows(softmax_kernel, "softmax_backward", result, (d_result, d_x), BACKWARD, aligned, stream)
 
 
 def norm_kernel(
     x: fx.Tensor, weight: fx.Tensor, d_result: fx.Tensor, d_x: fx.Tensor, moments: fx.Tensor, eps: fx.Float32,
-    centred: fx.Int32, shift: fx.Int32, share: fx.Constexpr,
+    centred: fx.Int32, shift: fx.Int32, share: fx.Constexpr[int],
 ) -> None:  # fmt: skip
     with fx.fastmath("contract"):
         row = own_row(x, shift, BACKWARD, share)
         given, d_y, factor = row.read(x), row.read(d_result), row.read_vector(weight)
-        instead, rough = is_given(weight).select(fx.Float32(0.0), 1.0), fx.Float32(0.0)
+        instead = is_given(weight).select(fx.Float32(0.0), 1.0)
+        rough: fx.Numeric = fx.Float32(0.0)
         if centred != 0:
             (rough,) = row.means(given, keeps_zero=True)
 
@@ -64,7 +65,7 @@ def norm(
     eps: fx.Float32, centred: fx.Int32, resumes: fx.Int32, aligned: fx.Int32, stream: fx.Stream,
 ) -> None:  # fmt: skip
     """The layer norm's if `centred`, and else the RMS norm's. `moments` and `sums` come together, or not at all."""
-    arguments = (x, weight, d_result, d_x, moments, eps, centred)
-    launch_by_rows(norm_kernel, "norm_backward", arguments, BACKWARD, aligned, stream)
+    others = (weight, d_result, d_x, moments, eps, centred)
+    launch_by_rows(norm_kernel, "norm_backward", x, others, BACKWARD, aligned, stream)
     if is_given(sums):
         launch_group_sums(x, d_result, moments, sums, resumes, aligned, stream)

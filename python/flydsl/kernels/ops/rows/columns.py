@@ -8,7 +8,7 @@ from flydsl.kernels.ops.rows.tiles import COLUMN_BLOCK, TOTAL_COLUMNS
 
 
 def group_kernel(
-    x: fx.Tensor, d_result: fx.Tensor, moments: fx.Tensor, sums: fx.Tensor, resumes: fx.Int32, width: fx.Constexpr
+    x: fx.Tensor, d_result: fx.Tensor, moments: fx.Tensor, sums: fx.Tensor, resumes: fx.Int32, width: fx.Constexpr[int]
 ) -> None:
     """A thread has `width` columns of one group."""
     (batches, rows, size), (_, outer, inner, _) = x.shape.unpack(), sums.shape.unpack()

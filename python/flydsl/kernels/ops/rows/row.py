@@ -7,30 +7,34 @@ once, or one of any length and stride, which they go over again for each step. I
 import functools
 import operator
 from collections.abc import Callable, Sequence
+from typing import Any, Generic, Protocol
 
 import flydsl.compiler as flyc
 import flydsl.expr as fx
 from flydsl.extension.coop._lanes import DataParallelLanes
 from flydsl.kernels.blocks import lanes
-from flydsl.kernels.blocks.lanes import Int, joined, larger
+from flydsl.kernels.blocks.lanes import Floats, Int, joined, larger
 from flydsl.kernels.blocks.window import Window, address, is_given, masked, own_batch, steps_of
 from flydsl.kernels.calling.operands import REACH
 from flydsl.kernels.ops.rows.tiles import FEWEST_THREADS, ROW_BLOCK, Sizes
 from flydsl.runtime.devices import default_target
 
-Values = fx.Float32 | fx.Vector
-Elements = Callable[[Int], Values]  # the values at one of a thread's places, which only the `Row` can make sense of
-Combine = Callable[[Values, Values], Values]
+Values = fx.Numeric | fx.Vector
+Elements = Callable[[Int], Floats]  # the values at one of a thread's places, which only the `Row` can make sense of
 
 
-def lanes_of(values: fx.Vector, combine: Combine) -> fx.Float32:
+class Combine(Protocol):
+    def __call__(self, a: Floats, b: Floats, /) -> Floats: ...
+
+
+def lanes_of(values: fx.Vector, combine: Combine) -> fx.Numeric:
     """Combine the lanes of a vector."""
     if combine is larger or values.numel <= 2:
         return functools.reduce(combine, values)
     return lanes_of(combine(values[: values.numel // 2], values[values.numel // 2 :]), combine)
 
 
-class Row:
+class Row(Generic[Floats]):
     """The 2 ** `shift` neighbouring threads that share a row. If they are more than a wave, they are the block.
 
     `like`, and every other matrix, has the modes (batch, row, element).
@@ -44,20 +48,20 @@ class Row:
         _, rows, self.size = like.shape.unpack()
         self.length = (self.own < rows - self.first).select(self.size, 0)  # a row past the last is empty
 
-    def read(self, matrix: fx.Tensor) -> Elements:
+    def read(self, matrix: fx.Tensor) -> Elements[Floats]:
         raise NotImplementedError
 
-    def read_vector(self, vector: fx.Tensor) -> Elements:
+    def read_vector(self, vector: fx.Tensor) -> Elements[Floats]:
         """One that all rows share. If the call has left it out, it gives zeros."""
         raise NotImplementedError
 
-    def write(self, matrix: fx.Tensor, result: Elements) -> None:
+    def write(self, matrix: fx.Tensor, result: Elements[Floats]) -> None:
         raise NotImplementedError
 
-    def own_part(self, terms: Sequence[Elements], combine: Combine, neutral: float | None) -> list[fx.Float32]:
+    def own_part(self, terms: Sequence[Elements[Floats]], combine: Combine, neutral: float | None) -> list[fx.Numeric]:
         raise NotImplementedError
 
-    def in_wave(self, values: list[fx.Float32], combine: Combine) -> list[fx.Float32]:
+    def in_wave(self, values: list[fx.Numeric], combine: Combine) -> list[fx.Numeric]:
         """Unlike `fx.coop.warp_reduce`, this takes its width at run time."""
         wave = DataParallelLanes(None)
         for distance in wave.distances():
@@ -65,7 +69,7 @@ class Row:
                 values = [combine(each, wave.other_half(each, distance, fx.Float32(0.0))) for each in values]
         return values
 
-    def reduce(self, terms: Sequence[Elements], combine: Combine, neutral: float | None) -> list[fx.Float32]:
+    def reduce(self, terms: Sequence[Elements[Floats]], combine: Combine, neutral: float | None) -> list[fx.Numeric]:
         """Combine each term over the row, and give all its threads the results.
 
         With no `neutral`, the terms do no harm where all that was read is zero.
@@ -83,12 +87,12 @@ class Row:
                 values = [combine(value, each[other]) for each, value in zip(partials, values, strict=True)]
         return values
 
-    def means(self, *terms: Elements, keeps_zero: bool = False) -> list[fx.Float32]:
+    def means(self, *terms: Elements[Floats], keeps_zero: bool = False) -> list[fx.Numeric]:
         totals = self.reduce(terms, operator.add, None if keeps_zero else 0.0)
         return [total * lanes.intrinsic("rcp", fx.Float32, fx.Float32(self.size)) for total in totals]
 
 
-class HeldRow(Row):
+class HeldRow(Row[fx.Vector]):
     """Each thread has `share` elements in registers, from 128-bit loads. A place is the number of such a load."""
 
     def __init__(self, like: fx.Tensor, shift: fx.Int32, sizes: Sizes, share: int) -> None:
@@ -106,12 +110,12 @@ class HeldRow(Row):
         near = (self.length > 0).select(self.own * steps_of(matrix)[0], 0)
         return Window(address(matrix, self.first, 0)), [offset + near for offset in self.offsets()]
 
-    def read(self, matrix: fx.Tensor) -> Elements:
+    def read(self, matrix: fx.Tensor) -> Elements[fx.Vector]:
         window, offsets = self.locate(matrix)
         values = [window.load(offset, self.width).to(fx.Float32) for offset in offsets]
         return lambda turn: values[turn]
 
-    def read_vector(self, vector: fx.Tensor) -> Elements:
+    def read_vector(self, vector: fx.Tensor) -> Elements[fx.Vector]:
         window, count = Window(fx.get_iter(vector), is_given(vector).select(REACH, 0)), 128 // vector.dtype.width
         loads = self.width // count  # 2 for a vector of f32 that goes with rows of 16 bits
         values = [
@@ -120,13 +124,15 @@ class HeldRow(Row):
         ]
         return lambda turn: values[turn]
 
-    def write(self, matrix: fx.Tensor, result: Elements) -> None:
+    def write(self, matrix: fx.Tensor, result: Elements[fx.Vector]) -> None:
         window, offsets = self.locate(matrix)
         for turn, offset in enumerate(offsets):
             window.store(offset, result(turn))
 
-    def own_part(self, terms: Sequence[Elements], combine: Combine, neutral: float | None) -> list[fx.Float32]:
-        def part(term: Elements) -> fx.Float32:
+    def own_part(
+        self, terms: Sequence[Elements[fx.Vector]], combine: Combine, neutral: float | None
+    ) -> list[fx.Numeric]:
+        def part(term: Elements[fx.Vector]) -> fx.Numeric:
             values = [term(turn) for turn in range(len(self.inside))]
             if neutral is None:
                 return lanes_of(functools.reduce(combine, values), combine)
@@ -136,49 +142,52 @@ class HeldRow(Row):
         return [part(term) for term in terms]
 
 
-class StreamedRow(Row):
+class StreamedRow(Row[fx.Numeric]):
     """Each step reads the row again, one element at a time. A place is the number of an element."""
 
-    def read(self, matrix: fx.Tensor) -> Elements:
+    def read(self, matrix: fx.Tensor) -> Elements[fx.Numeric]:
         own = own_batch(matrix)
         return lambda at: fx.Float32(address(own, self.first + self.own, at).load())
 
-    def read_vector(self, vector: fx.Tensor) -> Elements:
+    def read_vector(self, vector: fx.Tensor) -> Elements[fx.Numeric]:
         return lambda at: fx.Float32(address(vector, at).load()) if is_given(vector) else fx.Float32(0.0)
 
-    def write(self, matrix: fx.Tensor, result: Elements) -> None:
+    def write(self, matrix: fx.Tensor, result: Elements[fx.Numeric]) -> None:
         own = own_batch(matrix)
         for at in range(self.lane, self.length, self.threads):
             address(own, self.first + self.own, at).store(own.dtype(result(at)))
 
-    def own_part(self, terms: Sequence[Elements], combine: Combine, neutral: float | None) -> list[fx.Float32]:
-        values = [fx.Float32(neutral or 0.0) for _ in terms]
+    def own_part(
+        self, terms: Sequence[Elements[fx.Numeric]], combine: Combine, neutral: float | None
+    ) -> list[fx.Numeric]:
+        values: list[fx.Numeric] = [fx.Float32(neutral or 0.0) for _ in terms]
         for at in range(self.lane, self.length, self.threads):
             values = [combine(value, term(at)) for value, term in zip(values, terms, strict=True)]
         return values
 
 
-def own_row(like: fx.Tensor, shift: fx.Int32, sizes: Sizes, share: int) -> Row:
+def own_row(like: fx.Tensor, shift: fx.Int32, sizes: Sizes, share: int) -> Row[Any]:
+    """Its elements are vectors if it has a `share`, and else numbers."""
     sizes = sizes.on(default_target().family.name)
     return HeldRow(like, shift, sizes, share) if share else StreamedRow(like, shift, sizes)
 
 
 def launch_by_rows(
-    function: Callable[..., None], name: str, arguments: Sequence[object], sizes: Sizes, aligned: fx.Int32,
-    stream: fx.Stream,
+    function: Callable[..., None], name: str, rows: fx.Tensor, others: Sequence[object], sizes: Sizes,
+    aligned: fx.Int32, stream: fx.Stream,
 ) -> None:  # fmt: skip
-    """Launch `function(*arguments, shift, share)` as the kernel that suits the rows of its first argument.
+    """Launch `function(rows, *others, shift, share)` as the kernel that suits the rows.
 
     With `aligned`, 128-bit loads can read every operand.
     """
-    (batches, count, size), sizes = arguments[0].shape.unpack(), sizes.on(default_target().family.name)
+    (batches, count, size), sizes = rows.shape.unpack(), sizes.on(default_target().family.name)
 
     def launch(share: int, per_thread: int) -> None:
         shift = lanes.log2_threads(fx.ceildiv(size, per_thread), FEWEST_THREADS, sizes.most_threads)
         grid, block = (fx.ceildiv(count, fx.max(ROW_BLOCK >> shift, 1)), batches), fx.max(1 << shift, ROW_BLOCK)
         kernel = flyc.kernel(function, name=f"{name}_{f'held_{share}' if share else 'streamed'}")
         limit = {"rocdl.flat_work_group_size": f"{ROW_BLOCK},{sizes.most_threads}"}
-        kernel(*arguments, shift, share, value_attrs=limit).launch(grid=grid, block=block, stream=stream)
+        kernel(rows, *others, shift, share, value_attrs=limit).launch(grid=grid, block=block, stream=stream)
 
     short, long = sizes.shares[0], sizes.shares[-1]
     if aligned == 0 or size > long * sizes.most_threads:
