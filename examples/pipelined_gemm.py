@@ -37,22 +37,23 @@ class Operand:
 def gemm_kernel(a: fx.Tensor, b: fx.Tensor, c: fx.Tensor, tiled_copy: fx.TiledCopy, tiled_mma: fx.TiledMma):
     copy, mma = tiled_copy.get_slice(fx.thread_idx.x), tiled_mma.get_slice(fx.thread_idx.x)
     allocator, steps = fx.SharedAllocator(), a.shape[1].unpack() // TILE_K
-    a, b = Operand(a, fx.block_idx.x, allocator, copy), Operand(b, fx.block_idx.y, allocator, copy)
+    left, right = Operand(a, fx.block_idx.x, allocator, copy), Operand(b, fx.block_idx.y, allocator, copy)
     out = fx.flat_divide(c, (TILE, TILE))[None, None, fx.block_idx.x, fx.block_idx.y]
-    part_a, part_b, total = mma.make_fragment_A(a.stage(0)), mma.make_fragment_B(b.stage(0)), mma.make_fragment_C(out)
+    part_a, part_b = mma.make_fragment_A(left.stage(0)), mma.make_fragment_B(right.stage(0))
+    total = mma.make_fragment_C(out)
     total.fill(0)
 
-    a.load(0)
-    b.load(0)
+    left.load(0)
+    right.load(0)
     for step in range(steps):
-        a.store(step)
-        b.store(step)
+        left.store(step)
+        right.store(step)
         fx.barrier()
         if step + 1 < steps:  # nothing waits for these loads until the next step stores them
-            a.load(step + 1)
-            b.load(step + 1)
-        part_a.store(mma.partition_A(a.stage(step)).load())
-        part_b.store(mma.partition_B(b.stage(step)).load())
+            left.load(step + 1)
+            right.load(step + 1)
+        part_a.store(mma.partition_A(left.stage(step)).load())
+        part_b.store(mma.partition_B(right.stage(step)).load())
         fx.gemm(mma, total, part_a, part_b, total)
 
     mma.partition_C(out).store(total.load())
