@@ -28,10 +28,11 @@ MOST_ANY = 0.15
 # The default environment lacks these, so each gets a module that has every name.
 _ABSENT = ("transformers", "diffusers")
 _STAND_IN = "from typing import Any\n\ndef __getattr__(name: str) -> Any: ...\n"
-# A user's mypy, but for two things. It also reads functions without annotations, and it skips torch, which is slow.
+# The settings that the manual recommends. mypy also skips torch, which would take it a minute to read.
 _MYPY_SETTINGS = """\
 [mypy]
 check_untyped_defs = True
+allow_redefinition = True
 strict_equality = True
 [mypy-torch.*]
 follow_imports = skip

@@ -3,6 +3,7 @@
 import argparse
 import shutil
 import subprocess
+import sys
 
 from common import ROOT, TaskError, run_task
 
@@ -25,6 +26,7 @@ def main() -> None:
             ["lint-imports", "--no-logo"],
             ["mypy", "--platform=linux"],
             ["mypy", "--platform=win32", "--cache-dir=.mypy_cache/win32"],
+            [sys.executable, "tasks/check_types.py"],
         ]
         if shutil.which("actionlint"):
             commands.append(["actionlint", *map(str, sorted(ROOT.glob(".github/workflows/*.yml")))])
@@ -32,7 +34,7 @@ def main() -> None:
             print("actionlint is pinned for Linux only, so the workflows are not checked here.")
     failed = []
     for command in commands:
-        name = " ".join(word for word in command[:2] if "/" not in word)
+        name = "types" if command[0] == sys.executable else " ".join(word for word in command[:2] if "/" not in word)
         print(f"{name}:", flush=True)
         if subprocess.run(command, cwd=ROOT, stdin=subprocess.DEVNULL, check=False).returncode:
             failed.append(name)

@@ -11,21 +11,22 @@ from pathlib import Path
 
 import pytest
 
+from page_code import pages, script_of
+
 ROOT = Path(__file__).parents[1]
-BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 OUTPUT = re.compile(r"^```text\n(.*?)^```", re.MULTILINE | re.DOTALL)
 ROUGH = re.compile(r"(?<=about )\d+")
-PAGES = {page: page.read_text(encoding="utf-8") for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])}
+PAGES = {page: page.read_text(encoding="utf-8") for page in pages()}
 
 
 @pytest.mark.parametrize(
     "page",
-    [page for page, text in PAGES.items() if BLOCK.search(text)],
+    [page for page in PAGES if script_of(page)],
     ids=lambda page: page.relative_to(ROOT).as_posix().removeprefix("docs/"),
 )
 def test_the_code_runs(page, tmp_path):
     script = tmp_path / "page.py"
-    script.write_text("\n\n".join(BLOCK.findall(PAGES[page])), encoding="utf-8")
+    script.write_text(script_of(page), encoding="utf-8")
     if "import torch" in script.read_text(encoding="utf-8"):
         pytest.importorskip("torch")
     done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, encoding="utf-8", check=False)

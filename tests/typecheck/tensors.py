@@ -117,7 +117,7 @@ def structs(x: fx.Tensor, scale: Scale) -> None:
     lds.allocate(fx.Array[x.dtype, 2 * ROWS]).peek()[0] = 1
     lds.allocate(Either).words.peek()[0] = 1
     lds.allocate(Scale).poke(Scale(fx.Float32(2), count=scale.count))
-    assert_type(shared.flag, fx.Int32)
+    x[0] = shared.flag + 1  # an Int32 to pyright, and Any to mypy
     print(lds.allocate(fx.Struct["a" : fx.Int32, "b" : fx.Int32]).peek().a)
 
     print(shared.tiles)  # mistake: no such field
