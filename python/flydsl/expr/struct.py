@@ -20,14 +20,14 @@ from flydsl.expr._storage import Arena, Empty
 # subscript of a class with a `__class_getitem__` alone. mypy does so only for a name that it cannot resolve.
 MYPY = False
 if MYPY:
-    from flydsl.expr._unchecked import Align, Array
+    from flydsl.expr._unchecked import Array
 else:
     from flydsl.expr._storage import Array
 
-    if TYPE_CHECKING:
-        from typing import Annotated as Align
-    else:
-        from flydsl.expr._storage import Align
+if TYPE_CHECKING:
+    from typing import Annotated as Align
+else:
+    from flydsl.expr._storage import Align
 
 __all__ = [
     "Align", "Arena", "Array", "Empty", "Storage", "Struct", "Union", "is_composite_type",
