@@ -92,7 +92,7 @@ def loops(n: fx.Int32, elements: list[fx.Numeric], tile: fx.Constexpr[int], anyt
         total = total + elements[i] * elements[n - 1]
         total += fx.exp(elements[i])
         best = fx.max(best, elements[i])
-        if elements[i] < total and not n == anything:
+        if elements[i] < total and n != anything:
             count += 1
     for j in fx.range(0, elements[0], tile):
         count += (j < n).select(1, 0)
