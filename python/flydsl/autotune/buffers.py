@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn, cast
+from typing import Any, NoReturn
 
 from flydsl.runtime import DeviceArray
 
-if TYPE_CHECKING:
-    from flydsl.compiler.jit_argument import TensorArgument
 
-
-def unwrapped(value: object) -> Any:
+def unwrapped(value: Any) -> Any:
     """The array behind what `flyc.from_dlpack` returns."""
-    return cast("TensorArgument", value).tensor if hasattr(value, "mark_layout_dynamic") else value
+    return value.tensor if hasattr(value, "mark_layout_dynamic") else value
 
 
 def _writable(value: object) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import functools
+import importlib
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -45,9 +46,8 @@ def hinted(config: Config) -> contextlib.AbstractContextManager[None]:
     """A block in which launchers get a candidate's compile hints."""
     if not (hints := config.compiler_opts()):
         return contextlib.nullcontext()
-    from flydsl.compiler.context import CompilationContext
-
-    return CompilationContext.compile_hints(hints)
+    # Not a statement: to a type checker `flydsl` imports this module, and so would depend on all of the compiler.
+    return importlib.import_module("flydsl.compiler.context").CompilationContext.compile_hints(hints)
 
 
 def stream_among(named: Mapping[str, object]) -> object:
