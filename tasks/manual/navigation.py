@@ -6,7 +6,7 @@ GROUPS = {
     "Tutorials": ["tutorials/first-kernel", "tutorials/faster-gemm", "tutorials/finding-a-race"],
     "Writing kernels": [
         "language", "control-flow", "layouts", "cooperative", "external-code", "gfx1250", "torch-operators",
-        "repository/examples/README",
+        "types", "repository/examples/README",
     ],
     "Running and shipping": ["runtime", "caching", "settings", "toolchain", "ahead-of-time"],
     "Testing without a GPU": ["emulator", "sanitizer", "emulating-scripts"],
