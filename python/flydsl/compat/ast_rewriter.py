@@ -82,4 +82,5 @@ class InsertEmptyYieldForSCFFor:
     ) -> Any:
         """A run-time loop whose body takes `(counter, names, *values)`. Returns the last values."""
         state = as_dsl_value(list(result_values))
-        return _outcome(convert(_count)((start, stop, step), body_fn, tuple(result_names), state))
+        count: Callable[..., Any] = convert(_count)
+        return _outcome(count((start, stop, step), body_fn, tuple(result_names), state))

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
-from typing import TYPE_CHECKING, Any, Protocol, SupportsIndex, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, SupportsIndex, TypeAlias, TypeVar, cast
 
 from . import integers
 from .integers import Dynamic, Integer, LayoutError, is_integer
@@ -86,7 +86,7 @@ def make_int_tuple(elems: IntTupleLike) -> IntTuple:
     if isinstance(elems, (tuple, list)):
         return tuple(map(make_int_tuple, elems))
     try:
-        return int(operator.index(elems))
+        return int(operator.index(cast("SupportsIndex", elems)))
     except TypeError:
         raise LayoutError(
             f"an int tuple cannot hold {elems!r}, a {type(elems).__name__}. Use integers, None, or tuples of them."
@@ -351,7 +351,7 @@ def _divide_shape(leaf_op: Callable[[Integer, Integer], Integer], lhs: IntTupleL
     quotients = []
     for extent in map(as_integer, flatten(lhs)):
         quotients.append(leaf_op(extent, as_integer(rhs)))
-        rhs = leaf_op(rhs, extent)
+        rhs = leaf_op(as_integer(rhs), extent)
     return unflatten(quotients, lhs)
 
 

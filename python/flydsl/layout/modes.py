@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, overload
+from typing import Any, TypeAlias, cast, overload
 
 from .integers import Integer, LayoutError
 from .inttuple import IntTuple, IntTupleLike, format_int_tuple, int_tuple_product, make_int_tuple, match, unwrap, wrap
@@ -93,7 +93,7 @@ def get(int_tuple: IntTupleLike | AnyLayout, mode: int | Sequence[int]) -> Any:
     """
 
     def descend(value: IntTupleLike) -> IntTuple:
-        for index in wrap(make_int_tuple(mode)):
+        for index in wrap(make_int_tuple(cast("IntTupleLike", mode))):
             value = _mode(value, index)
         return value
 
@@ -113,7 +113,7 @@ def select(int_tuple: IntTupleLike | AnyLayout, indices: Sequence[int]) -> Any:
     >>> select((4, (2, 3), 5), [2, 0])
     (5, 4)
     """
-    chosen = wrap(make_int_tuple(tuple(indices) if isinstance(indices, range) else indices))
+    chosen = wrap(make_int_tuple(cast("IntTupleLike", tuple(indices) if isinstance(indices, range) else indices)))
     return _rearrange(int_tuple, "select", lambda value: unwrap(_mode(value, index) for index in chosen))
 
 
@@ -166,7 +166,7 @@ def _extend(base: IntTupleLike | AnyLayout, elem: IntTupleLike | Layout, n: int 
         return on_outermost(
             base, operation, lambda old: Layout(join(old.shape, mode.shape), join(old.stride, mode.stride))
         )
-    return join(make_int_tuple(base), make_int_tuple(elem))
+    return join(make_int_tuple(base), make_int_tuple(cast("IntTupleLike", elem)))
 
 
 @overload

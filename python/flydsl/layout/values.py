@@ -279,7 +279,7 @@ def as_tiler(tiler: Tiler) -> Any:
     if isinstance(tiler, (tuple, list)):
         return tuple(map(as_tiler, tiler))
     if not isinstance(tiler, (ComposedLayout, Swizzle, CoordSwizzle, Basis)):
-        extent = make_int_tuple(tiler)
+        extent = make_int_tuple(cast("SupportsIndex", tiler))
         if not isinstance(extent, int) or extent > 0:
             return extent
     raise LayoutError(f"cannot tile with {tiler}. Use a plain layout, a positive extent, None, or a tuple of these.")

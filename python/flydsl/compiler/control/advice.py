@@ -5,11 +5,13 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType
+from typing import TypeVar
 
 from flydsl._mlir import ir
 from flydsl.compiler.control.losses import needs_known_value
 from flydsl.expr.values.numeric import DTYPES, Numeric
 
+_T = TypeVar("_T")
 _LIBRARIES = frozenset(("math", "cmath", "numpy", "scipy", "torch"))
 _FAILURES = (RuntimeError, TypeError, ValueError)
 _SAME_NAME = frozenset(
@@ -45,7 +47,7 @@ def _is_run_time(value: object) -> bool:
     return isinstance(value, ir.Value) or (isinstance(value, Numeric) and not value.is_static())
 
 
-def advised(library: str, name: str, function: Callable[..., object], /, *args: object, **kwargs: object) -> object:
+def advised(library: str, name: str, function: Callable[..., _T], /, *args: object, **kwargs: object) -> _T:
     """Call a function of such a library."""
     try:
         return function(*args, **kwargs)
