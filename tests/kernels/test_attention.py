@@ -8,7 +8,7 @@ import pytest
 from flydsl import kernels, runtime
 from flydsl.kernels.ops.attention.tiles import FORMS
 from flydsl.runtime.profile import profile
-from support.references import ONE_OF_EACH_FAMILY
+from support.references import TESTED_TARGETS
 
 torch = pytest.importorskip("torch")
 from support.attention import assert_near, assert_same_function, dense, indices, packed, random  # noqa: E402
@@ -29,8 +29,8 @@ def turns_at_gradients():
     """Each family has its own tiles. They take turns at the forms, unless FLYDSL_TEST_ALL_VARIANTS=1."""
     forms = [(dtype, form.dim, form.is_full) for dtype in (F16, BF16) for form in FORMS if form.kernel == "dkv"]
     if os.environ.get("FLYDSL_TEST_ALL_VARIANTS") == "1":
-        return [(arch, *form) for arch in ONE_OF_EACH_FAMILY for form in forms]
-    return [(ONE_OF_EACH_FAMILY[at % len(ONE_OF_EACH_FAMILY)], *form) for at, form in enumerate(forms)]
+        return [(arch, *form) for arch in TESTED_TARGETS for form in forms]
+    return [(TESTED_TARGETS[at % len(TESTED_TARGETS)], *form) for at, form in enumerate(forms)]
 
 
 @pytest.mark.parametrize(("arch", "dtype", "dim", "is_full"), turns_at_gradients(), ids=str)

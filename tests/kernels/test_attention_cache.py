@@ -4,7 +4,7 @@ import pytest
 
 from flydsl import kernels, runtime
 from flydsl.runtime.profile import profile
-from support.references import ONE_OF_EACH_FAMILY
+from support.references import TESTED_TARGETS
 
 torch = pytest.importorskip("torch")
 from support.attention import assert_near, dense, indices, packed, random, turned  # noqa: E402
@@ -101,7 +101,7 @@ def test_appending(is_paged, dim, pairs, interleaved, causal):
     append_and_check(is_paged, dim, pairs, interleaved, causal)
 
 
-@pytest.mark.parametrize(("turn", "arch"), [*enumerate(ONE_OF_EACH_FAMILY)])
+@pytest.mark.parametrize(("turn", "arch"), [*enumerate(TESTED_TARGETS)])
 def test_decoding_on_each_family(turn, arch):
     dtype = (F16, torch.bfloat16)[turn % 2]
     with runtime.emulate(arch):

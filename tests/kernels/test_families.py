@@ -16,7 +16,7 @@ from flydsl.kernels.ops.matmul import host
 from flydsl.kernels.ops.matmul.host import FORMS
 from flydsl.runtime.profile import profile
 from support import references
-from support.references import BF16, F16, F32, ONE_OF_EACH_FAMILY, random
+from support.references import BF16, F16, F32, TESTED_TARGETS, random
 
 DTYPES = {"f16": F16, "bf16": BF16, "f32": F32}
 
@@ -29,10 +29,10 @@ def _code_as_it_ships(monkeypatch):
 def variants_of(operation, ending=""):
     """The families take turns, until each variant is somebody's."""
     names = [name for name, variant in VARIANTS.items() if variant.group == operation and re.search(f"{ending}$", name)]
-    count = -(-len(names) // (1 if os.environ.get("FLYDSL_TEST_ALL_VARIANTS") == "1" else len(ONE_OF_EACH_FAMILY)))
+    count = -(-len(names) // (1 if os.environ.get("FLYDSL_TEST_ALL_VARIANTS") == "1" else len(TESTED_TARGETS)))
     picks = [
         (arch, names[(at + turn * len(names) // count) % len(names)])
-        for at, arch in enumerate(ONE_OF_EACH_FAMILY)
+        for at, arch in enumerate(TESTED_TARGETS)
         for turn in range(count)
     ]
     assert {name for _, name in picks} == set(names)
@@ -76,11 +76,11 @@ def test_matmul(compute, variant, monkeypatch):
         references.check_matmul(compute(kernels.matmul, (m, n), a, b, bias), a, b, bias)
 
 
-@pytest.mark.parametrize("arch", ONE_OF_EACH_FAMILY)
+@pytest.mark.parametrize("arch", TESTED_TARGETS)
 def test_a_deep_product_is_shared_out_along_k(run, arch, monkeypatch):
     """The tiles do not divide evenly, so one share is short and the last ones are empty."""
     monkeypatch.setattr(calling, "compute_units", lambda device: 256)
-    turn = ONE_OF_EACH_FAMILY.index(arch)
+    turn = TESTED_TARGETS.index(arch)
     dtype, (m, n, k) = ((F16, (3, 24, 4104)), (BF16, (65, 8, 2312)))[turn % 2]
     a, b, bias = random(turn, dtype, (2, m, k), (2, k, n), n)
     out = np.full((2, m, n), np.nan, dtype)

@@ -8,7 +8,7 @@ import pytest
 
 from flydsl import kernels, runtime
 from flydsl.runtime.profile import profile
-from support.references import ONE_OF_EACH_FAMILY
+from support.references import TESTED_TARGETS
 
 torch = pytest.importorskip("torch")
 torch_ops = pytest.importorskip("flydsl.kernels.torch_ops")
@@ -81,8 +81,8 @@ def rows_and_vectors(name, dtype, shape, weights=None):
 
 def in_turns(*dtypes):
     if os.environ.get("FLYDSL_TEST_ALL_VARIANTS") == "1":
-        return list(itertools.product(ONE_OF_EACH_FAMILY, dtypes))
-    return list(zip(ONE_OF_EACH_FAMILY, itertools.cycle(dtypes)))
+        return list(itertools.product(TESTED_TARGETS, dtypes))
+    return list(zip(TESTED_TARGETS, itertools.cycle(dtypes)))
 
 
 def backward_alone(name, d_result, x, *vectors):

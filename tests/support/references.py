@@ -1,12 +1,16 @@
 """What the library's kernels compute, in float64, and how near they have to come."""
 
+import os
+
 import ml_dtypes
 import numpy as np
 
 from flydsl.targets import TARGETS
 
 F32, F16, BF16 = np.dtype(np.float32), np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16)
-ONE_OF_EACH_FAMILY = list({t.family: t.arch for t in reversed(TARGETS.values()) if t.family.emulated}.values())[::-1]
+PACKS = os.environ.get("FLYDSL_TEST_PACKS")  # a folder of built packs, to test in place of freshly compiled kernels
+ONE_OF_EACH_FAMILY = list({target.family: target.arch for target in reversed(TARGETS.values())}.values())[::-1]
+TESTED_TARGETS = list(TARGETS) if PACKS else ONE_OF_EACH_FAMILY
 
 
 def random(seed, dtype, *shapes):
