@@ -42,10 +42,10 @@ def test_asking_does_not_start_hip(machine):
 
 
 @pytest.mark.parametrize("arch", ["gfx803", "gfx1013", "gfx1251"])
-@pytest.mark.parametrize("question", [device.get_warp_size, device.is_rdna_arch])
-def test_nothing_is_guessed_of_an_unknown_chip(question, arch):
+def test_nothing_is_guessed_of_an_unknown_chip(arch):
     with pytest.raises(UnknownTargetError, match=arch):
-        question(arch)
+        device.get_warp_size(arch)
+    assert not device.is_rdna_arch(arch)
 
 
 def test_an_unsupported_gpu_has_a_name_but_no_wave_size(machine):
@@ -53,17 +53,15 @@ def test_an_unsupported_gpu_has_a_name_but_no_wave_size(machine):
         import warnings
         os.environ["FLYDSL_EMULATOR_DEVICES"] = "gfx1013,gfx942"
         answer = [get_rocm_arch()]
-        try:
-            get_warp_size()
-        except ValueError as error:
-            answer.append(str(error))
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            answer += [get_warp_size(), str(caught[0].message)]
         with warnings.catch_warnings(record=True, action="always") as caught:
             runtime.early_answers.check(runtime.gpus()[1])
         answer.append(str(caught[0].message))
     """
-    arch, error, warning = machine(code)
-    assert arch == "gfx1013"
-    assert "is a gfx1013, which is not supported. Select another with HIP_VISIBLE_DEVICES" in error
+    arch, wave, caveat, warning = machine(code)
+    assert (arch, wave) == ("gfx1013", 64)
+    assert "is a gfx1013, which is not supported, so this is the wave size of the emulated gfx942" in caveat
     assert "was told of gfx1013, which is not supported" in warning
 
 

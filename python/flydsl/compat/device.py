@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import warnings
+
 from flydsl.runtime import devices, early_answers
-from flydsl.targets import TARGETS, Family, UnknownTargetError, get_target
+from flydsl.targets import TARGETS, UnknownTargetError, get_target
 
 SMEM_CAPACITY_MAP = {arch: target.family.lds_bytes for arch, target in TARGETS.items()}
 
@@ -16,32 +18,37 @@ def get_rocm_arch() -> str:
     return early_answers.default_arch()
 
 
-def _family(arch: str | None) -> Family:
-    name = arch or get_rocm_arch()
-    if not arch and name not in TARGETS and devices.is_default_a_gpus():
-        raise UnknownTargetError(
-            f"the current GPU is a {name}, which is not supported. Select another with HIP_VISIBLE_DEVICES, or set "
-            "FLYDSL_GPU_ARCH to one that `flydsl targets` lists."
-        )
-    return get_target(name).family
-
-
 def is_rdna_arch(arch: str | None = None) -> bool:
-    """Whether an architecture is RDNA. One that we cannot compile for raises `UnknownTargetError`.
+    """Whether an architecture is one of the RDNA chips that we can compile for.
 
     >>> is_rdna_arch("gfx1201"), is_rdna_arch("gfx1250")
     (True, False)
     """
-    return _family(arch).radeon
+    try:
+        return get_target(get_rocm_arch() if arch is None else arch).family.radeon
+    except UnknownTargetError:
+        return False
 
 
 def get_warp_size(arch: str | None = None) -> int:
     """The lanes of a wave. An architecture that we cannot compile for raises `UnknownTargetError`.
 
+    If none is named and the machine's GPU is such a one, this warns, and answers for the emulator, which can still run.
+
     >>> get_warp_size("gfx942"), get_warp_size("gfx1100")
     (64, 32)
     """
-    return _family(arch).wave_size
+    name = arch or get_rocm_arch()
+    if not arch and name not in TARGETS and devices.is_default_a_gpus():
+        emulator = devices.emulator()
+        warnings.warn(
+            f"the current GPU is a {name}, which is not supported, so this is the wave size of {emulator}. Select "
+            "another GPU with HIP_VISIBLE_DEVICES, or set FLYDSL_GPU_ARCH to one that `flydsl targets` lists.",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+        return emulator.target.family.wave_size
+    return get_target(name).family.wave_size
 
 
 def check_smem_capacity(allocated_bytes: int, arch: str | None = None) -> None:
