@@ -4,6 +4,7 @@ A broken link or anchor, a page that is in no navigation, or a public name with 
 """
 
 import argparse
+import gc
 
 import flydsl
 from common import BUILD, ROOT, TaskError, remove_folder, run_task
@@ -14,6 +15,7 @@ from manual.parts import PARTS
 
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
+    gc.disable()  # it would walk the trees of all pages again and again
     out = BUILD / "docs"
     remove_folder(out)
     if problems := site.build(ROOT, out, f"flydsl {flydsl.__version__}", GROUPS, PARTS):
