@@ -13,8 +13,10 @@ from torch import Tensor
 from flash_attn._calls import CACHE_NAMES, KV_NAMES, NAMES, QKV_NAMES, Window, attend, hint, unpacked
 from flash_attn._passes import _flash_attn_backward, _flash_attn_forward
 
-WithLse: TypeAlias = tuple[Tensor, Tensor, Tensor]  # the result, the log-sum-exp and an empty tensor
+WithLse: TypeAlias = tuple[Tensor, Tensor, Tensor]
+"""The result, the log-sum-exp and an empty tensor."""
 USE_TRITON_ROCM = False
+"""Whether the kernels are Triton's, which they never are here. flash-attention's tests ask."""
 _wrapped_flash_attn_forward, _wrapped_flash_attn_backward = _flash_attn_forward, _flash_attn_backward
 
 

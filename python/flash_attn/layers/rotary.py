@@ -13,6 +13,7 @@ from torch import Tensor
 from flash_attn.ops.triton.rotary import apply_rotary
 
 Device: TypeAlias = torch.device | str | None
+"""A device as torch takes it. None is its default device."""
 
 
 def rotate_half(x: Tensor, interleaved: bool = False) -> Tensor:
