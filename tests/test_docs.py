@@ -16,6 +16,7 @@ from page_code import pages, script_of
 ROOT = Path(__file__).parents[1]
 OUTPUT = re.compile(r"^```text\n(.*?)^```", re.MULTILINE | re.DOTALL)
 ROUGH = re.compile(r"(?<=about )\d+")
+VARYING = re.compile(rf"{ROUGH.pattern}|(?<=page\.py:)\d+")  # a line's number depends on how the blocks are pasted
 PAGES = {page: page.read_text(encoding="utf-8") for page in pages()}
 
 
@@ -39,7 +40,7 @@ def test_the_code_runs(page, tmp_path):
 def check_output(page, printed):
     """A number after "about" is an estimate, which moves by a few percent with where the arrays lie."""
     shown = "".join(OUTPUT.findall(PAGES[page]))
-    assert ROUGH.sub("N", printed) == ROUGH.sub("N", shown)
+    assert VARYING.sub("N", printed) == VARYING.sub("N", shown)
     assert [*map(int, ROUGH.findall(printed))] == pytest.approx([*map(int, ROUGH.findall(shown))], rel=0.08)
 
 
