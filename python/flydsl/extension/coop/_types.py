@@ -30,22 +30,39 @@ class Declared(Protocol):
 
 
 Record: TypeAlias = Composite | Declared
+"""A value of a struct."""
 Item: TypeAlias = Numeric | Vector | Record
-Given: TypeAlias = Item | ScalarLike  # an item, or a Python number that stands for one
-Value: TypeAlias = Given | Sequence[Given]  # one item or a run
-Shared: TypeAlias = Composite | Storage[Composite]  # an allocated `SharedStorage`
-Element: TypeAlias = Any  # an item of a run, which may be a struct of the user's, where no annotation can name its type
+"""A number, a vector or a struct."""
+Given: TypeAlias = Item | ScalarLike
+"""An item, or a Python number that stands for one."""
+Value: TypeAlias = Given | Sequence[Given]
+"""One item, or a thread's run of items as a vector or a list."""
+Shared: TypeAlias = Composite | Storage[Composite]
+"""A collective's `SharedStorage`, allocated in LDS."""
+Element: TypeAlias = Any
+"""An item whose type no annotation can name here. It may be any struct of the user's."""
 
-ItemT = TypeVar("ItemT", default=Numeric)  # the type in a collective's brackets
-RunT = TypeVar("RunT", default=Vector)  # a run of those
+ItemT = TypeVar("ItemT", default=Numeric)
+"""The type in a collective's brackets."""
+RunT = TypeVar("RunT", default=Vector)
+"""A run of the type in the brackets: a vector of numbers, or a tuple of anything else."""
 Single = TypeVar("Single", bound=Numeric | ArithValue | Record, default=Numeric)
+"""The type of one of the items that were given."""
 Held = TypeVar("Held", bound=Given | Sequence[Vector | Record], default=Vector)
-Cargo = TypeVar("Cargo", bound=Given | Sequence[Vector | Record], default=Vector)  # the values that go with keys
-Marks = TypeVar("Marks", Numeric, Vector, default=Vector)  # a number for each item
+"""The form that was given: one item or a run. A list of numbers becomes a vector."""
+Cargo = TypeVar("Cargo", bound=Given | Sequence[Vector | Record], default=Vector)
+"""The same as `Held`, for the values that go with keys."""
+Marks = TypeVar("Marks", Numeric, Vector, default=Vector)
+"""A number for each item: one for one item, and a vector for a run."""
 
 Singles: TypeAlias = Single | Sequence[Single | float] | Vector | float
+"""One item or a run, of which the result is one item."""
 Holding: TypeAlias = Held | Sequence[ScalarLike]
+"""One item or a run, whose form the result keeps."""
 Marked: TypeAlias = Marks | Record | Sequence[Given]
+"""One item or a run, for which the result has a number each."""
 
 Op: TypeAlias = ReductionOp | Callable[[ItemT, ItemT], Given]
+"""A member of `fx.ReductionOp`, or an associative function of two items."""
 Compare: TypeAlias = Callable[[Element, Element], BoolLike]
+"""Tells whether the first of two items goes before the second."""
