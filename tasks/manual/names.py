@@ -114,11 +114,11 @@ def _describe_class(entry: Entry, cls: type, public: Collection[type]) -> None:
     entry.members = sorted(shown, key=lambda each: ("attribute", "property", "method").index(each.kind))
 
     constructors = (vars(each).get(name) for each in owners for name in ("__init__", "__new__"))
-    constructor = next(
-        (each for each in constructors if inspect.isfunction(each) and each.__module__ != "typing"), None
-    )
+    # A `__new__` is a static method. One with a docstring is a call that gives something else, as a collective's does.
+    calls = (each.__func__ if isinstance(each, staticmethod) and each.__doc__ else each for each in constructors)
+    constructor = next((each for each in calls if inspect.isfunction(each) and each.__module__ != "typing"), None)
     if constructor and not issubclass(cls, enum.Enum):
-        entry.signatures = [each.partition(" -> ")[0] for each in signatures(constructor, is_method=True)]
+        entry.signatures = [each.removesuffix(" -> None") for each in signatures(constructor, is_method=True)]
         if entry.doc and constructor.__doc__:
             entry.doc += "\n\n" + inspect.cleandoc(constructor.__doc__)
 
