@@ -211,5 +211,6 @@ class JitArgumentRegistry:
     @classmethod
     def get_dsl_type(cls, jit_arg_type: type) -> type:
         """What a launcher receives for a wrapper of this class."""
-        known = {PointerArgument: Pointer, TensorArgument: Tensor, **dict(_BUILT_IN.values()), **cls.jit_arg2dsl_type}
+        known: dict[object, type] = {PointerArgument: Pointer, TensorArgument: Tensor}
+        known.update([*_BUILT_IN.values(), *cls.jit_arg2dsl_type.items()])
         return known[next((base for base in getattr(jit_arg_type, "__mro__", ()) if base in known), jit_arg_type)]
