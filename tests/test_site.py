@@ -39,6 +39,7 @@ class _Base:
         """What it means."""
 class Box(_Base):
     """A box."""
+    def __new__(cls, height): ...
     def overridden(self): ...
     def method(self): ...
     def _private(self): ...
@@ -90,6 +91,7 @@ def test_each_broken_link_and_each_lost_page_is_a_problem(built):
         ("repository/README", 'href="toy/__init__.py.html"'),
         ("reference/toy", "<strong>larger</strong>"),
         ("reference/toy", "highlight-pycon"),
+        ("reference/toy", ">height<"),
         ("reference/toy", 'href="#toy.Box" title="toy.Box"'),
         ("reference/toy", 'href="types.html#toy._inner.Size"'),
     ],

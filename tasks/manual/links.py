@@ -32,9 +32,10 @@ def _link_code(app: Sphinx, tree: nodes.document, page: str) -> None:
 
 
 def _take_types_exactly(app: Sphinx, tree: nodes.document) -> None:
-    """Or Sphinx would take the builtin `type` for any entry whose name ends in `.type`."""
+    """Ours come with their full names. If Sphinx searched, it would take the builtin `type` for `fx.Tensor.type`."""
     for node in tree.findall(addnodes.pending_xref):
-        node.attributes.pop("refspecific", None)
+        for hint in ("refspecific", "py:module", "py:class"):
+            node.attributes.pop(hint, None)
 
 
 def setup(app: Sphinx) -> None:

@@ -4,6 +4,7 @@ import ast
 import enum
 import functools
 import inspect
+import re
 import sys
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from manual.source import Assignment, home_of, package_of, source_of
 
 # Special methods that are worth an entry, if they have a docstring.
 SPECIAL = ("__call__", "__getitem__", "__setitem__", "__class_getitem__", "__iter__", "__enter__")
+_MEMBER_KINDS = ("attribute", "property", "method")  # in the order in which they are shown
 
 
 @dataclass
@@ -73,6 +75,10 @@ def _assignment(name: str, value: object, package: str) -> tuple[str, Assignment
     return None
 
 
+def _our_classes(cls: type) -> list[type]:
+    return [each for each in cls.__mro__ if package_of(each.__module__) == package_of(cls.__module__)]
+
+
 def _member(cls: type, owner: type, name: str) -> Entry:
     value, home = vars(owner).get(name), home_of(owner)
     assignment = source_of(home).assignments.get(f"{owner.__qualname__}.{name}", Assignment())
@@ -88,12 +94,12 @@ def _member(cls: type, owner: type, name: str) -> Entry:
     else:
         entry = Entry(name, "attribute", assignment.docstring or assignment.comment, home)
         if assignment.annotation:
-            entry.options["type"] = assignment.annotation
+            entry.options["type"] = re.sub(r"^ClassVar\[(.*)\]$", r"\1", assignment.annotation)
         elif isinstance(value, int | float | str) and not issubclass(cls, enum.Enum):
             entry.options["value"] = value_text(value)
         return entry
     # An override means what it overrides.
-    versions = (vars(each)[name] for each in cls.__mro__ if name in vars(each) and each.__module__ != "builtins")
+    versions = (vars(each)[name] for each in _our_classes(cls) if name in vars(each))
     docs = (getattr(each, "__func__", each).__doc__ for each in versions if hasattr(each, "__get__"))
     entry.doc = assignment.docstring or inspect.cleandoc(next(filter(None, docs), ""))
     return entry
@@ -101,25 +107,25 @@ def _member(cls: type, owner: type, name: str) -> Entry:
 
 def _describe_class(entry: Entry, cls: type, public: Collection[type]) -> None:
     """Members that come from a public base are left to that base's entry, and those from a private one are shown."""
-    ours = [each for each in cls.__mro__ if package_of(each.__module__) == package_of(cls.__module__)]
     named = [each for each in cls.__mro__[1:] if each in public or issubclass(each, BaseException)]
     entry.bases = [each for each in named if not any(each in other.__mro__[1:] for other in named)]
-    owners = [each for each in ours if not any(each in base.__mro__ for base in entry.bases)]
+    owners = [each for each in _our_classes(cls) if not any(each in base.__mro__ for base in entry.bases)]
     members: dict[str, Entry] = {}
     for owner in owners:
         for name in [*inspect.get_annotations(owner), *getattr(owner, "__members__", ()), *vars(owner)]:
             if name not in members and (name[0] != "_" or name in SPECIAL):
                 members[name] = _member(cls, owner, name)
     shown = (each for each in members.values() if each.doc or each.name not in SPECIAL)
-    entry.members = sorted(shown, key=lambda each: ("attribute", "property", "method").index(each.kind))
+    own = {*vars(cls), *inspect.get_annotations(cls)}
+    entry.members = sorted(shown, key=lambda each: (each.name not in own, _MEMBER_KINDS.index(each.kind)))
 
-    constructors = (vars(each).get(name) for each in owners for name in ("__init__", "__new__"))
-    # A `__new__` is a static method. One with a docstring is a call that gives something else, as a collective's does.
-    calls = (each.__func__ if isinstance(each, staticmethod) and each.__doc__ else each for each in constructors)
-    constructor = next((each for each in calls if inspect.isfunction(each) and each.__module__ != "typing"), None)
+    constructors = (getattr(each, name) for each in owners for name in ("__init__", "__new__") if name in vars(each))
+    constructor = next(
+        (each for each in constructors if inspect.isfunction(each) and each.__module__ != "typing"), None
+    )
     if constructor and not issubclass(cls, enum.Enum):
         entry.signatures = [each.removesuffix(" -> None") for each in signatures(constructor, is_method=True)]
-        if entry.doc and constructor.__doc__:
+        if entry.doc and constructor.__doc__ and package_of(constructor.__module__) == package_of(cls.__module__):
             entry.doc += "\n\n" + inspect.cleandoc(constructor.__doc__)
 
 

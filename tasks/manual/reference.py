@@ -56,7 +56,7 @@ def topic_of(entry: Entry, part: Part) -> str:
 
 def _in_reading_order(entry: Entry) -> list[str | int]:
     """`Int8` comes before `Int16`."""
-    return [int(each) if each.isdigit() else each for each in re.split(r"(\d+)", entry.name.lower())]
+    return [int(each) if each.isdigit() else each for each in re.split(r"(\d+)", entry.name.lstrip("_").lower())]
 
 
 class Reference:

@@ -59,10 +59,9 @@ def _inspected(signature: inspect.Signature, is_method: bool) -> str:
             annotation=_annotation(each.annotation),
             default=each.empty if each.default is each.empty else _Text(value_text(each.default)),
         )
-        for each in signature.parameters.values()
+        for each in [*signature.parameters.values()][is_method:]
         if not each.name.startswith("_")
     ]
-    parameters = parameters[is_method:]
     return str(signature.replace(parameters=parameters, return_annotation=_annotation(signature.return_annotation)))
 
 
