@@ -6,9 +6,12 @@ import ctypes
 from collections.abc import Callable
 from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p, py_object
 from types import SimpleNamespace
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from flydsl.runtime import abi
+
+if TYPE_CHECKING:
+    from typing_extensions import CapsuleType
 
 CPU, CUDA, ROCM, ROCM_HOST = 1, 2, 10, 11
 VERSION = (1, 0)
@@ -86,7 +89,7 @@ def contents(capsule: object) -> tuple[Tensor, bool]:
 
 def export(
     owner: object, address: int, shape: tuple[int, ...], dtype: str, device: tuple[int, int], versioned: bool
-) -> object:
+) -> CapsuleType:
     """A capsule for contiguous memory, which keeps `owner` alive.
 
     NumPy makes it without touching the memory, and we relabel it. A deleter written in Python would not be safe while

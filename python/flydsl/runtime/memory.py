@@ -15,6 +15,7 @@ from flydsl.runtime.streams import Resource
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray
+    from typing_extensions import CapsuleType
 
 
 class DeviceArray(Resource):
@@ -86,7 +87,7 @@ class DeviceArray(Resource):
         max_version: tuple[int, int] | None = None,
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
-    ) -> object:
+    ) -> CapsuleType:
         place = self.__dlpack_device__()
         if copy or dl_device not in (None, place):
             raise BufferError("a DeviceArray is shared only as it is and where it is. For a copy, use `.numpy()`.")
