@@ -6,8 +6,8 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from flydsl.runtime import native
 from flydsl.utils import env
@@ -27,8 +27,7 @@ _LIBRARY_FOLDERS = ("bin",) if _WINDOWS else ("lib", "lib64")
 SYSTEM_ROOT = Path("/")
 
 
-@dataclass(frozen=True)
-class Candidate:
+class Candidate(NamedTuple):
     """A file that may be a usable HIP library."""
 
     path: Path

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from flydsl.runtime import discovery, hip
 from flydsl.runtime.discovery import Candidate
@@ -18,8 +18,7 @@ from flydsl.utils import env
 from flydsl.utils.forks import ForkSafeLock
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(NamedTuple):
     """Why a candidate was taken or passed over."""
 
     candidate: Candidate
@@ -27,8 +26,7 @@ class Verdict:
     trial: Trial | None = None  # None if it was not tried
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(NamedTuple):
     """The HIP library that was chosen, and what was found of each candidate."""
 
     verdicts: tuple[Verdict, ...]

@@ -17,7 +17,7 @@ from flydsl.trace.readings import Attempt, Readings
 _T = TypeVar("_T")
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Trace:
     """One launcher on its way to MLIR, with all its kernels."""
 
@@ -69,7 +69,7 @@ class Trace:
         return name
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Function:
     """The launcher or kernel whose body is being written."""
 

@@ -3,6 +3,7 @@
 # To a type checker, only a name that is imported `as` itself is public.
 # ruff: noqa: F401
 
+import importlib as _importlib
 from typing import TYPE_CHECKING
 
 from flydsl import compat
@@ -16,7 +17,6 @@ from flydsl.expr.rocdl import cluster as cluster
 from flydsl.expr.rocdl import experimental as experimental
 from flydsl.expr.rocdl import rdna3 as rdna3
 from flydsl.expr.rocdl import rdna4 as rdna4
-from flydsl.expr.rocdl import tdm_ops as tdm_ops
 from flydsl.expr.rocdl._buffers import get_buffer_rsrc as get_buffer_rsrc
 from flydsl.expr.rocdl._buffers import make_buffer_ptr as make_buffer_ptr
 from flydsl.expr.rocdl._buffers import make_buffer_tensor as make_buffer_tensor
@@ -169,10 +169,13 @@ class SyncScope:
 
 
 if TYPE_CHECKING:
+    from flydsl.expr.rocdl import tdm_ops as tdm_ops
     from flydsl.expr.rocdl._dialect import *  # noqa: F403
 else:
 
     def __getattr__(name: str) -> object:
+        if name == "tdm_ops":  # few kernels use it, so it loads on first use
+            return _importlib.import_module("flydsl.expr.rocdl.tdm_ops")
         if name in deferred.REASONS:
             return getattr(deferred, name)
         is_module = f"{__name__}.{name}" in compat.HOMES
