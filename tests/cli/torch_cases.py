@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
 
 from flydsl.autotune import Config, autotune
 from flydsl.runtime import LaunchError, arrays, devices, stream_handle
@@ -274,3 +275,31 @@ def test_the_profiler_sees_work_on_the_device():
         torch.ones(1).abs()
     on_device = [event for event in profile.key_averages() if event.self_device_time_total > 0]
     assert sorted(event.key for event in on_device) == ["emulated add", "emulated neg"]
+
+
+def test_fake_tensors_stay_on_their_gpu_and_have_gradients():
+    with FakeTensorMode() as mode:
+        made = torch.ones(4, device="cuda:1", requires_grad=True)
+        (2 * made).sum().backward()
+        on_host = torch.ones(1)
+    converted = mode.from_tensor(integers())
+    assert [str(each.device) for each in (made, made[1:], converted, on_host)] == ["cuda:1", "cuda:1", "cuda:0", "cpu"]
+    assert made.grad.shape == (4,)
+
+
+def test_opcheck_traces_an_operator_and_finds_a_wrong_shape():
+    @torch.library.custom_op("cases::twice", mutates_args=(), device_types="cuda")
+    def twice(x: torch.Tensor) -> torch.Tensor:
+        return 2 * x
+
+    def result(x):
+        assert x.is_cuda
+        return torch.empty(x.shape, device=x.device)
+
+    twice.register_fake(result)
+    twice.register_autograd(lambda ctx, gradient: twice(gradient))
+    x = torch.randn(4, device="cuda", requires_grad=True)
+    assert torch.library.opcheck(twice, (x,))["test_aot_dispatch_dynamic"] == "SUCCESS"
+    twice.register_fake(lambda x: x.new_empty(3, 3))
+    with pytest.raises(Exception, match=r"Shapes .* are not equal"):
+        torch.library.opcheck(twice, (x,))

@@ -14,6 +14,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import torch
 from torch import Tensor
+from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
 from torch.utils._device import DeviceContext, _device_constructors
 
@@ -80,6 +81,8 @@ def tensors_in(value: object) -> Iterator[Tensor]:
 def _storage(tensor: Tensor) -> torch.UntypedStorage | None:
     if torch._C._functorch.is_functorch_wrapped_tensor(tensor):  # by torch.func's transforms
         return _storage(torch._C._functorch.get_unwrapped(tensor))
+    if isinstance(tensor, FunctionalTensor):  # by torch's tracing of both passes
+        return _storage(torch._from_functional_tensor(tensor.elem))
     return tensor.untyped_storage() if torch._C._has_storage(tensor) else None
 
 
@@ -97,7 +100,7 @@ def gpu_of(value: object) -> torch.device | None:
     return _first_mark(_storages(value))
 
 
-def _placed(value: _T, gpu: torch.device, but: Sequence[torch.UntypedStorage] = ()) -> _T:
+def placed(value: _T, gpu: torch.device, but: Sequence[torch.UntypedStorage] = ()) -> _T:
     """Mark the tensors in `value`, except those with a storage in `but`."""
     for storage in _storages(value):
         if all(storage is not other for other in but):
@@ -133,7 +136,7 @@ def _move(
     moved = tensor.to(CPU if to_gpu else device, dtype, **options)
     if to_gpu is not from_gpu and moved.grad_fn is not None:
         moved.grad_fn.register_hook(functools.partial(_moved_back, from_gpu))
-    return _placed(moved, to_gpu) if to_gpu else moved
+    return placed(moved, to_gpu) if to_gpu else moved
 
 
 def _moved_back(gpu: torch.device | None, gradients: Sequence[Tensor | None], _: object) -> tuple[Tensor] | None:
@@ -142,7 +145,7 @@ def _moved_back(gpu: torch.device | None, gradients: Sequence[Tensor | None], _:
         return None
     with unpretended():
         copy = gradients[0].clone()
-    return (_placed(copy, gpu) if gpu else copy,)
+    return (placed(copy, gpu) if gpu else copy,)
 
 
 def _to(tensor: Tensor, /, *args: Any, copy: bool = False, **kwargs: Any) -> Tensor:
@@ -223,7 +226,7 @@ def run(function: Callable[..., Any], args: Sequence[object], kwargs: dict[str, 
             result = result.clone()
     finally:
         call.gpu, call.operands = outer
-    return _placed(result, to_gpu, but=operands) if to_gpu else result
+    return placed(result, to_gpu, but=operands) if to_gpu else result
 
 
 class _Pretence(TorchFunctionMode):
@@ -237,10 +240,18 @@ class _Pretence(TorchFunctionMode):
         return run(function, args, kwargs or {})
 
 
+def _has_mode() -> bool:
+    return any(isinstance(mode, _Pretence) for mode in _get_current_function_mode_stack())
+
+
+def is_pretending() -> bool:
+    """Whether a marked tensor would now say that it is on a GPU."""
+    return torch._C._is_torch_function_mode_enabled() and _has_mode()
+
+
 def pretence() -> contextlib.AbstractContextManager[object]:
     """A mode covers one thread, and is off while a call that it has seen is running. This turns it on, once."""
-    is_on = any(isinstance(mode, _Pretence) for mode in _get_current_function_mode_stack())
-    return _NOTHING if is_on else _Pretence()
+    return _NOTHING if _has_mode() else _Pretence()
 
 
 @contextlib.contextmanager

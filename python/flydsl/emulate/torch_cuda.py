@@ -9,7 +9,18 @@ from typing import NoReturn
 
 import torch
 
-from flydsl.emulate import accelerator, autocast, callbacks, graphs, memory, operators, profiling, streams, tensors
+from flydsl.emulate import (
+    accelerator,
+    autocast,
+    callbacks,
+    fakes,
+    graphs,
+    memory,
+    operators,
+    profiling,
+    streams,
+    tensors,
+)
 from flydsl.emulate.streams import check_device
 from flydsl.runtime import devices
 
@@ -125,6 +136,7 @@ def install() -> None:
     operators.install()
     autocast.install()
     callbacks.install()
+    fakes.install()
     profiling.install()
     graphs.install()  # after that, so that a replay is profiled and a capture is not
     tensors.install()
