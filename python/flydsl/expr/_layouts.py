@@ -406,7 +406,7 @@ class IntTuple(_IntTupleFacts, _Modes):
     """An integer, or a nested tuple of them: a shape, a stride or a coordinate.
 
     Each entry is known at compile time or computed at run time. One that holds a single integer also serves as that
-    number.
+    number. `==` compares the nesting and the entries, and gives a run-time `Boolean` if run-time entries decide.
 
     >>> import flydsl.expr as fx
     >>> shape = fx.make_shape(4, (2, 3))
@@ -460,9 +460,17 @@ class IntTuple(_IntTupleFacts, _Modes):
         __lt__ = __le__ = __gt__ = __ge__ = _truth
 
 
+def _are_equal(left: algebra.IntTuple, right: algebra.IntTuple) -> bool | Boolean:
+    """Whether two plain int tuples are equal. Python's `==` takes two run-time entries to differ."""
+    if left == right or not all(isinstance(each, (int, algebra.Dynamic)) for each in algebra.flatten((left, right))):
+        return left == right
+    answer = algebra.equal(left, right)
+    return answer if isinstance(answer, bool) else Boolean(entry_number(answer))
+
+
 def _apply(self: IntTuple, op: semantics.Operator, other: object, reflected: bool) -> object:
     if op.symbol in ("==", "!=") and not (self.is_leaf and isinstance(lower(other), (int, algebra.Dynamic))):
-        return (self._plain == lower(other)) == (op.symbol == "==")
+        return _are_equal(self._plain, lower(other)) == (op.symbol == "==")
     mine, theirs = self.__scalar__(), other.__scalar__() if isinstance(other, IntTuple) else other
     own = as_numeric(mine) if isinstance(theirs, ir.Value) else mine
     name = next(name for name, each in semantics.OPERATORS.items() if each is op)
