@@ -53,6 +53,19 @@ def test_a_vector_and_a_function_without_a_twin_get_the_advice_too():
     assert "such as fx.exp" in refusal(lambda i: math.exp(i))  # noqa: PLW0108
 
 
+@pytest.mark.parametrize(
+    ("body", "cure"),
+    [
+        (lambda i: round(i / 2), "Write fx.roundeven"),
+        (lambda i: int(i / 2), "write fx.Int32(x) or fx.Float32(x)"),
+        (lambda i: max(i, 2), "fx.min and fx.max for min and max"),
+        (lambda i: all([i > 1, i < 3]), "`|` and `&` for any and all"),
+    ],
+)
+def test_a_function_of_pythons_own_names_ours(body, cure):
+    assert cure in refusal(body)
+
+
 def test_a_library_keeps_its_own_errors_and_its_results(run):
     def fine(i):
         return i + math.floor(math.exp(2)) + int(np.sqrt(9)) + math.ceil(fx.Float32(1.5))
@@ -130,6 +143,8 @@ def test_the_suggested_range_is_the_reverse(text):
 TEXTS = {
     "f-string": lambda i, x: f"i is {i}",
     "debugging f-string": lambda i, x: f"{i=}",
+    "debugging f-string of a raw value": lambda i, x: f"{i.ir_value()=}",
+    "debugging f-string of a vector": lambda i, x: f"{fx.Vector.filled(2, i, fx.Int32)=}",
     "percent": lambda i, x: "i is %s" % i,  # noqa: UP031
     "format": lambda i, x: "i is {}".format(i.ir_value()),  # noqa: UP032
     "sum": lambda i, x: "i is " + str(i),

@@ -1,5 +1,6 @@
 """An `assert` of a run-time value: what it reports when it is on, and that it leaves nothing when it is off."""
 
+import contextlib
 import functools
 
 import numpy as np
@@ -10,7 +11,7 @@ import flydsl.expr as fx
 from flydsl import runtime
 from flydsl._mlir.dialects import llvm
 from flydsl.runtime.errors import LaunchError
-from flydsl.runtime.sanitizer import KernelFault
+from flydsl.runtime.sanitizer import KernelFault, sanitize
 from support import lanes
 from support.blocks import build_block
 from support.findings import call, finding, on_each_generation, place
@@ -147,6 +148,59 @@ def test_a_generator_may_assert():
     fault = finding(kernel, VALUES)
     assert fault.place == place("generator")
     assert str(fault).endswith("3.00 is positive.")
+
+
+MESSAGES = {
+    "at=3 pair=[3, -3]": lambda at, x, pair: f"{at=} {pair=}",
+    "  3 3.0 3.00 3.00": lambda at, x, pair: f"{at:3d} {x:.1f} {x:>9,} {x:.1%}",  # printf lacks the last two formats
+}
+
+
+@pytest.mark.parametrize("expected", MESSAGES)
+def test_no_form_of_f_string_loses_its_value(expected):
+    @flyc.kernel
+    def kernel(x, out, n):
+        for at in range(n):
+            assert at < 3, MESSAGES[expected](at, x[at], fx.Vector.from_elements([at, -at]))
+
+    assert str(finding(kernel, VALUES, 4)).endswith(f"The assertion failed: {expected}.")
+
+
+def test_a_message_takes_the_numeric_formats_of_percent():
+    @flyc.kernel
+    def by_position(x, out, n):
+        assert n < 0, "%d %03i %x %6.1f%% %s %r %d" % (n, n, n, x[3], n, "a", 7.5)  # noqa: UP031
+
+    @flyc.kernel
+    def by_name(x, out, n):
+        assert n < 0, "%(n)+d of %(all)d" % {"n": n, "all": 9}  # noqa: UP031
+
+    expected = "%d %03i %x %6.1f%% %s %r %d" % (26, 26, 26, 3.0, 26, "a", 7.5)  # noqa: UP031
+    assert str(finding(by_position, VALUES, 26)).endswith(f"failed: {expected}.")
+    assert str(finding(by_name, VALUES, 4)).endswith("failed: +4 of 9.")
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(4, 6), (4, 5), (3, 6)])
+def test_shapes_are_compared_at_run_time(rows, columns):
+    @flyc.kernel
+    def kernel(a, b, out):
+        answers = (a.shape == b.shape, a.shape != b.shape, b.shape == (4, 6), (4, 6) != b.shape)  # noqa: SIM300
+        for at, answer in enumerate(answers):
+            out[at] = answer
+        assert (a.shape == a.shape, a.shape == (4, 6, 1), a.stride == (6, 2)) == (True, False, False)
+        assert a.shape == b.shape, f"{a.shape} is not {b.shape}"
+
+    @flyc.jit
+    def launcher(a, b, out):
+        kernel(a, b, out).launch(grid=1, block=1)
+
+    a, b, out = np.zeros((4, 6), np.int32), np.zeros((rows, columns), np.int32), np.zeros(4, np.int32)
+    are_equal = a.shape == b.shape
+    launcher(a, b, out)
+    assert out.tolist() == [are_equal, not are_equal] * 2
+    failure = pytest.raises(KernelFault, match=rf"\(4,6\) is not \({rows},{columns}\)")
+    with sanitize(), contextlib.nullcontext() if are_equal else failure:
+        launcher(a, b, out)
 
 
 def test_a_write_that_vanishes_with_the_condition_warns():

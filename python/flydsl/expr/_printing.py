@@ -12,6 +12,7 @@ from flydsl.expr._tensor import Tensor
 from flydsl.expr.numeric import Float64, Index, Int32, Int64, Numeric, Uint64, as_numeric
 from flydsl.expr.values.entries import entry_number
 from flydsl.expr.values.handles import behind
+from flydsl.expr.values.numeric import scalar_dtype
 from flydsl.expr.values.semantics import is_signed
 from flydsl.expr.values.vector import as_vector
 from flydsl.layout import Dynamic
@@ -24,10 +25,20 @@ _PLACE = re.compile(r"\{\{|\}\}|\{(?P<number>[0-9]*)(?P<other>[!.\[][^{}:]*)?(?:
 _SPEC = re.compile(r"([+ ]?#?\d*(?:\.\d+)?)([dxXoeEfgG])")
 
 
+def _read_spec(dtype: type[Numeric], spec: str) -> re.Match[str] | None:
+    parts = _SPEC.fullmatch(spec or (".2f" if dtype.is_float else "d"))
+    return None if parts is None or (dtype.is_float and parts[2] in "dxXo") else parts
+
+
+def takes_spec(value: object, spec: str) -> bool:
+    """Whether printf can show this run-time number or vector in this format."""
+    dtype = scalar_dtype(value) if (vector := as_vector(value)) is None else vector.dtype
+    return dtype is not None and _read_spec(dtype, spec) is not None
+
+
 def _number(number: Numeric, operands: list[ir.Value], spec: str) -> str:
     dtype = type(number)
-    parts = _SPEC.fullmatch(spec or (".2f" if dtype.is_float else "d"))
-    if parts is None or (dtype.is_float and parts[2] in "dxXo"):
+    if (parts := _read_spec(dtype, spec)) is None:
         raise ValueError(f"cannot print a {dtype} as {{:{spec}}}. Use a format such as {{:.6f}}, {{:e}} or {{:08x}}.")
     flags, code = parts.groups()
     if code in "eEfgG":

@@ -31,13 +31,16 @@ def placeholder(value: object, text: str = "?", spec: str = "") -> str:
     return text
 
 
-def template(make: Callable[[], object]) -> tuple[str, list[object]]:
-    """The text that `make` returns, as a format of `fx.printf` and the run-time values for its places."""
+def template(make: Callable[[], object], takes: Callable[[object, str], bool]) -> tuple[str, list[object]]:
+    """The text that `make` returns, as a format of `fx.printf` and the run-time values for its places.
+
+    A value keeps its format only if `takes(value, format)`.
+    """
     fields: list[tuple[object, str]] = []
     with setting(_FIELDS, fields):
         text = str(make())
     shown = [fields[int(number)] for number in _MARKED.findall(text)]
-    specs = (spec for _, spec in shown)
+    specs = (spec if takes(value, spec) else "" for value, spec in shown)
     escaped = text.replace("{", "{{").replace("}", "}}")
     return _MARKED.sub(lambda _: f"{{:{next(specs)}}}", escaped), [value for value, _ in shown]
 

@@ -41,9 +41,10 @@ def library_of(function: object) -> str | None:
     return library if library in _LIBRARIES else None
 
 
-def _is_run_time(value: object) -> bool:
+def is_run_time(value: object) -> bool:
+    """Whether it is a run-time number or vector, or a sequence that holds one."""
     if isinstance(value, (tuple, list)):
-        return any(map(_is_run_time, value))
+        return any(map(is_run_time, value))
     return isinstance(value, ir.Value) or (isinstance(value, Numeric) and not value.is_static())
 
 
@@ -52,7 +53,7 @@ def advised(library: str, name: str, function: Callable[..., _T], /, *args: obje
     try:
         return function(*args, **kwargs)
     except _FAILURES as error:
-        if not _is_run_time((*args, *kwargs.values())):
+        if not is_run_time((*args, *kwargs.values())):
             raise
         cure = CURES.get(name)
         advice = f"Write {cure} instead." if cure else "Build it from operators and functions such as fx.exp."

@@ -10,7 +10,7 @@ from typing import cast
 from flydsl._mlir import ir
 from flydsl.compiler.control import tables, writes
 from flydsl.compiler.control.advice import known_range
-from flydsl.compiler.control.assertions import holds, holds_or_vanishes
+from flydsl.compiler.control.assertions import holds, holds_or_vanishes, interpolate
 from flydsl.compiler.control.branches import Arm, trace_branch
 from flydsl.compiler.control.carried import Names
 from flydsl.compiler.control.iterators import guarded_items
@@ -232,7 +232,7 @@ class Flow:
     on_the_way, before_handler = staticmethod(tables.on_the_way), staticmethod(before_handler)
     yield_values, close_loop = staticmethod(yield_values), staticmethod(close_loop)
     holds, holds_or_vanishes = staticmethod(holds), staticmethod(holds_or_vanishes)
-    known_range = staticmethod(known_range)
+    interpolate, known_range = staticmethod(interpolate), staticmethod(known_range)
     known_true, known_false = _Singleton(True), _Singleton(False)
 
     def augment(self, target: object, name: str, value: object) -> object:

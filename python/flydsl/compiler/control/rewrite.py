@@ -211,7 +211,11 @@ class _Rewriter:
         """It stays an `assert`, so a known condition raises what Python raises, and `python -O` removes it."""
         source, binds = literal(node, ast.unparse(node.test)), _binds(node.test)
         test, node.msg = self.test(node.test), node.msg and self.visit(node.msg)
-        message = _thunk(node.msg if node.msg and not _binds(node.msg) else source)
+        shown = node.msg if node.msg and not _binds(node.msg) else source
+        match shown:
+            case ast.BinOp(ast.Constant(str()) as text, ast.Mod(), operands):
+                shown = flow_call(shown, "interpolate", text, operands)
+        message = _thunk(shown)
         method, subject = ("holds", test) if binds else ("holds_or_vanishes", _thunk(test))
         node.test = flow_call(node, method, subject, message)
         return node

@@ -175,7 +175,7 @@ class RawValue(RawBase):
         return placeholder(self, spec=spec) if spec else str(self)
 
     def __repr__(self) -> str:
-        return f"ArithValue({self.type})"
+        return placeholder(self, f"ArithValue({self.type})")
 
     def __extract_to_ir_values__(self) -> list[ir.Value]:
         return [self]

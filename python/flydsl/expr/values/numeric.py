@@ -6,7 +6,7 @@ import ctypes
 import numbers
 from collections.abc import Callable
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, ClassVar, SupportsFloat, TypeVar, overload
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, SupportsFloat, TypeVar, overload
 
 from flydsl._mlir import ir
 from flydsl.compat.keywords import DECLARED
@@ -332,8 +332,9 @@ class Numeric(NumericOperators, metaclass=NumericMeta):
         if not self.is_static():
             raise RuntimeError(
                 f"this {type(self)} is known only at run time, but Python needs a number here. Use fx.range_constexpr "
-                "for a loop whose variable must be known, or declare the argument as fx.Constexpr. For a function of "
-                '`math`, use its like, such as fx.exp; to print the value, fx.printf("x = {}", x).'
+                "for a loop whose variable must be known, or declare the argument as fx.Constexpr. To convert the "
+                "value, write fx.Int32(x) or fx.Float32(x). For a function of `math`, use its like, such as fx.exp; "
+                'to print the value, fx.printf("x = {}", x).'
             )
         return self.value
 
@@ -342,6 +343,11 @@ class Numeric(NumericOperators, metaclass=NumericMeta):
 
     def __float__(self) -> float:
         return float(self._known())
+
+    if not TYPE_CHECKING:  # so that a checker reports `round(x)` too
+
+        def __round__(self, digits: int | None = None) -> NoReturn:
+            raise TypeError(f"Python's `round` does not take an fx.{type(self)}. Write fx.roundeven instead.")
 
     def __hash__(self) -> int:
         if self.is_static():
@@ -428,10 +434,11 @@ class Numeric(NumericOperators, metaclass=NumericMeta):
 
 
 NO_TRUTH_VALUE = (
-    "this value is known only at run time, but Python needs its truth here. `if`, `while`, `and`, `or` and `not` take "
-    "run-time values in kernels, launchers and the functions that they call, if Python has their source. "
-    "Decorate any other function (a property, an operator, a callback) with @flyc.jit; use fx.min and fx.max for "
-    "min and max; and keep the conditions of comprehensions and fx.const_expr known at compile time."
+    "this value is known only at run time, but Python needs its truth here. Use fx.min and fx.max for min and max, "
+    "and `|` and `&` for any and all. `if`, `while`, `and`, `or` and `not` take run-time values in kernels, "
+    "launchers and the functions that they call, if Python has their source. Decorate any other function (a "
+    "property, an operator, a callback) with @flyc.jit, and keep the conditions of comprehensions and "
+    "fx.const_expr known at compile time."
 )
 
 

@@ -477,10 +477,10 @@ class Vector(_Base):
         return ir.Value.__hash__(self)
 
     def __repr__(self) -> str:
-        return f"Vector({self.type} o {self._shape}, {self._dtype})"
+        return placeholder(self, f"Vector({self.type} o {self._shape}, {self._dtype})")
 
     def __str__(self) -> str:
-        return placeholder(self, repr(self))
+        return repr(self)
 
     @classmethod
     def __construct_from_ir_values__(cls, values: list[ir.Value], example: object = None) -> Vector:
