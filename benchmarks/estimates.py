@@ -31,6 +31,7 @@ PRODUCTS = [(64, 64, 64, 4), (128, 64, 64, 4), (128, 128, 32, 4), (128, 128, 64,
             (256, 128, 32, 8), (256, 128, 64, 8), (256, 256, 32, 8)]  # fmt: skip
 GRADIENTS = [(64, 16, 4), (64, 32, 4), (128, 16, 8), (128, 32, 8), (128, 32, 4)]
 TOKENS = 16384  # of an attention case, in each of 4 heads
+ALIGNMENT = 4096  # bytes
 # For each group: the geometric mean and the least of our speed over the other side's.
 GOALS = {"GEMM": (1.1, 0.95), "attention": (1.2, 1.0), "bytes": (0.8, 0.8)}
 
@@ -44,7 +45,10 @@ class Work(NamedTuple):
 
 
 def blank(*shape: int) -> np.ndarray:
-    return np.zeros(shape, np.float16)
+    """Zeros that start where a GPU's allocator would put them. NumPy's own start in the middle of a cache line."""
+    size = 2 * math.prod(shape)
+    room = np.zeros(size + ALIGNMENT, np.uint8)
+    return room[-room.ctypes.data % ALIGNMENT :][:size].view(np.float16).reshape(shape)
 
 
 def calling(
@@ -61,7 +65,9 @@ def product(m: int, n: int, k: int, *, is_linear: bool) -> Work:
 
     a, b, out = blank(m, k), blank(n, k).T if is_linear else blank(k, n), blank(m, n)
     case = Case("", "matmul", [a, b], {}, out, [m, n, k, k, k if is_linear else n, n], PRODUCTS, launch)
-    return Work("GEMM", f"{'linear' if is_linear else 'matmul'} {m}x{n}x{k}", calling(kernels.matmul, a, b), [case])
+    return Work(
+        "GEMM", f"{'linear' if is_linear else 'matmul'} {m}x{n}x{k}", calling(kernels.matmul, a, b, out=out), [case]
+    )
 
 
 def attention(length: int, dim: int, *, causal: bool) -> Iterator[Work]:
@@ -81,7 +87,7 @@ def attention(length: int, dim: int, *, causal: bool) -> Iterator[Work]:
 
     *inputs, out = (blank(*shape) for _ in range(4))
     case = Case("", "attention", inputs, {}, out, [length, length * dim, dim, factor], FLASH, forward)
-    yield Work("attention", f"forward {title}", calling(kernels.attention, *inputs, causal=causal), [case])
+    yield Work("attention", f"forward {title}", calling(kernels.attention, *inputs, causal=causal, out=out), [case])
     operands = [*inputs, blank(*shape), blank(heads, 2 * length), blank(heads, 2 * length), blank(*shape)]
     cases = [
         Case("", "gradients", operands, {}, out, [length, factor], GRADIENTS, functools.partial(backward, of_keys=each))
