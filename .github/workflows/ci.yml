@@ -27,6 +27,7 @@ jobs:
           python-version: "3.10" # the oldest that the bootstrap accepts
       - run: python tasks/bootstrap.py run build
       - run: python tasks/bootstrap.py run lint
+      - run: python tasks/bootstrap.py run docs
       - run: python tasks/bootstrap.py run test
       - run: python tasks/bootstrap.py run demo
       - run: python tasks/bootstrap.py run test-hip
