@@ -17,6 +17,7 @@ OF_THE_MACHINE = ("ARCH", "FLYDSL_GPU_ARCH", "FLYDSL_EMULATOR_DEVICES")
 
 collect_ignore = ["support", "cli/autocast_rules.py", "cli/data_parallel.py"]
 collect_ignore_glob = ["*/*_cases.py"]  # these too import torch or Triton, and other tests run them
+collect_ignore += ["typecheck"]  # programs for the type checkers, which `pixi run lint` runs
 collect_ignore += ["models"]  # they download models, so they run only if named, as `pixi run test-models` does
 
 
