@@ -35,7 +35,7 @@ def main() -> None:
     sys.path.insert(0, str(ROOT / "tests"))
     clang = importlib.import_module("support.emulator.clang")
     inputs = []
-    for arch in clang.FAMILIES:
+    for arch in importlib.import_module("support.families").FAMILIES:
         accumulators = ', "a255"' if clang.get_target(arch).family.features.accumulators else ""
         (FOLDER / f"{arch}.hsaco").write_bytes(clang.compile_c(KERNEL, arch, f"-DACCUMULATORS={accumulators}"))
         inputs += [arch, FOLDER / f"{arch}.hsaco"]

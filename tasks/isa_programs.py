@@ -16,7 +16,7 @@ def main() -> None:
     options = parser.parse_args()
     sys.path.insert(0, str(ROOT / "tests"))
     programs = importlib.import_module("support.emulator.random_programs")
-    archs = options.arch or programs.clang.FAMILIES
+    archs = options.arch or importlib.import_module("support.families").FAMILIES
     turns = len(archs) if options.arch else options.families
     agreed = differed = uncompiled = 0
     mnemonics: set[str] = set()

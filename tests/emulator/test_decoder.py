@@ -10,11 +10,12 @@ import isa
 from flydsl.targets import get_target
 from support import disassembly
 from support.emulator import clang
+from support.families import FAMILIES
 
 SDWA, DPP = 249, 250  # in the first source of a short vector instruction
 
 
-@pytest.mark.parametrize("arch", clang.FAMILIES)
+@pytest.mark.parametrize("arch", FAMILIES)
 def test_random_fields(arch):
     family, rng, decoded = get_target(arch).family, random.Random(0), {}
     for form in (form for form in isa.FORMATS if family.generation in form.generations):

@@ -8,6 +8,7 @@ import pytest
 from flydsl.runtime.profile import profile
 from flydsl.targets import get_target
 from support.emulator import clang, hip
+from support.families import FAMILIES
 
 POINTER = "s_load_dwordx2 s[2:3], s[0:1], 0\n s_waitcnt lgkmcnt(0)\n"
 
@@ -42,7 +43,7 @@ def test_bank_conflicts(stride, conflicts):
     assert profile_of(image, "gfx1100", block=32).lds_bank_conflicts == conflicts
 
 
-@pytest.mark.parametrize("arch", [*clang.FAMILIES, "gfx1102", "gfx1151"])
+@pytest.mark.parametrize("arch", [*FAMILIES, "gfx1102", "gfx1151"])
 def test_occupancy_is_what_llvm_reports(arch):
     kernels = "".join(
         f"""SHARED volatile u8 tile{i}[{lds}];

@@ -11,11 +11,12 @@ import isa_coverage
 from flydsl.runtime.sanitizer import sanitize
 from support import disassembly
 from support.emulator import clang, random_programs
+from support.families import FAMILIES
 
 TASKS = Path(isa_coverage.__file__).parent
 
 
-@pytest.mark.parametrize(("seed", "arch"), [*enumerate(clang.FAMILIES), (9, "gfx1100"), (14, "gfx1201")])
+@pytest.mark.parametrize(("seed", "arch"), [*enumerate(FAMILIES), (9, "gfx1100"), (14, "gfx1201")])
 def test_the_host_and_the_emulator_agree(seed, arch):
     with sanitize():
         assert len(random_programs.check(seed, arch, random_programs.on_host(seed))) > 50
@@ -30,7 +31,7 @@ def test_so_does_the_code_for_a_processor_without_avx2():
 
 def test_every_family_has_nineteen_opcodes_in_twenty():
     families = isa_coverage.coverage()
-    assert len(families) == len(clang.FAMILIES)
+    assert len(families) == len(FAMILIES)
     for total, missing in families.values():
         assert total > 1000
         assert len(missing) <= total / 20

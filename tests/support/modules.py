@@ -12,7 +12,6 @@ from flydsl import codeobject, toolchain
 from flydsl.targets import TARGETS
 
 # One target of each family.
-FAMILIES = list({target.family: arch for arch, target in reversed(TARGETS.items())}.values())[::-1]
 HERE = 'loc("user.py":7:0)'
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
 

@@ -6,11 +6,11 @@ import ml_dtypes
 import numpy as np
 
 from flydsl.targets import TARGETS
+from support.families import FAMILIES
 
 F32, F16, BF16 = np.dtype(np.float32), np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16)
 PACKS = os.environ.get("FLYDSL_TEST_PACKS")  # a folder of built packs, to test in place of freshly compiled kernels
-ONE_OF_EACH_FAMILY = list({target.family: target.arch for target in reversed(TARGETS.values())}.values())[::-1]
-TESTED_TARGETS = list(TARGETS) if PACKS else ONE_OF_EACH_FAMILY
+TESTED_TARGETS = list(TARGETS) if PACKS else FAMILIES
 
 
 def random(seed, dtype, *shapes):

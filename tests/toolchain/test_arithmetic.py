@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from flydsl.toolchain import ToolchainError
+from support.families import FAMILIES
 from support.modules import (
-    FAMILIES,
     HERE,
     assert_same_floats,
     build,

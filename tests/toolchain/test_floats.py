@@ -6,8 +6,8 @@ import pytest
 
 from flydsl.targets import TARGETS
 from flydsl.toolchain import ToolchainError
+from support.families import FAMILIES
 from support.modules import (
-    FAMILIES,
     HERE,
     assert_same_floats,
     build,

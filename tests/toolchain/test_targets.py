@@ -6,7 +6,8 @@ import pytest
 
 from flydsl.targets import TARGETS, UnknownTargetError, get_target
 from flydsl.toolchain import ToolchainError
-from support.modules import FAMILIES, build, info, lds_kernel, mnemonics, module, per_thread
+from support.families import FAMILIES
+from support.modules import build, info, lds_kernel, mnemonics, module, per_thread
 
 E_FLAGS, ABI_VERSION, CODE_OBJECT_V5 = 48, 8, 3
 

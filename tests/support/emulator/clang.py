@@ -9,12 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from flydsl.targets import TARGETS, get_target
+from flydsl.targets import get_target
 from isa_provider import RELATIVES
 from support.peer import run_peer
 
 # One chip of each emulated family.
-FAMILIES = list({t.family: t.arch for t in reversed(TARGETS.values()) if t.family.emulated}.values())[::-1]
 
 PRELUDE = """
 typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32; typedef unsigned long long u64;
